@@ -1,0 +1,100 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// AttachPhase is how far an attachment has come. It only moves forward; a user
+// that arrives after Attached waits for the record to go and gets a new one.
+type AttachPhase string
+
+// The phases of an attachment, in order.
+const (
+	// Attaching: the controller may have attached. The node has been told nothing.
+	Attaching AttachPhase = "attaching"
+	// Attached: the node may stage, and publish for each user.
+	Attached AttachPhase = "attached"
+	// Releasing: the node must unstage, and say so.
+	Releasing AttachPhase = "releasing"
+	// Detaching: nothing is mounted, and the controller must detach.
+	Detaching AttachPhase = "detaching"
+)
+
+// Attachment is the presence of storage on a node. It is written before the
+// first call and holds all that undoing needs, so it outlives job and node (G6).
+type Attachment struct {
+	Revision
+	ID     AttachmentID
+	Handle Handle
+	Node   NodeID
+	Phase  AttachPhase
+	// Volume is the name under which the storage was attached.
+	Volume VolumeKey
+
+	Capability     Capability
+	VolumeContext  map[string]string `json:",omitempty"`
+	PublishContext map[string]string `json:",omitempty"`
+	// CSINode is the plugin's name for the node.
+	CSINode string `json:",omitempty"`
+	// NeedsAttach is whether the controller takes part.
+	NeedsAttach bool
+	// ReadOnly is what the controller is asked for. A user's own wish belongs to its publish.
+	ReadOnly bool `json:",omitempty"`
+
+	// Secrets follow the volume's, which is the one change that a retry may carry.
+	// Generation is that of the volume when they were copied.
+	Secrets    Secrets `json:",omitempty"`
+	Generation uint64
+
+	// Users are the allocations that may publish. One is added only when no
+	// excluding user is left anywhere, and removed only once its node has released it.
+	Users []AllocID `json:",omitempty"`
+	// Former are the last users, who stand for the attachment until it is gone.
+	Former []AllocID `json:",omitempty"`
+
+	// Abandon is an operator's leave to drop the record although the plugin
+	// refuses an undo. The kernel must still show that nothing is mounted.
+	Abandon bool `json:",omitempty"`
+	// Problem is why the current phase has not ended.
+	Problem *problem.Problem `json:",omitempty"`
+}
+
+// Serves reports whether the allocation may publish.
+func (a *Attachment) Serves(id AllocID) bool { return slices.Contains(a.Users, id) }
+
+// Guard exists once per handle. Whoever adds a user or starts a delete writes it
+// in the same transaction, so two such decisions never both rest on one reading.
+// It also remembers what was found on the storage.
+type Guard struct {
+	Revision
+	Handle Handle
+	// Filesystem is the UUID seen at first use, or last accepted.
+	Filesystem string `json:",omitempty"`
+	// Found is a different filesystem that a node has met since.
+	Found *string `json:",omitempty"`
+	// Written is set by the first writable use.
+	Written bool `json:",omitempty"`
+}
+
+// Step names one call on a volume's way up or down, or a check between them.
+type Step string
+
+// The steps.
+const (
+	StepCreate    Step = "create"
+	StepValidate  Step = "validate"
+	StepPlace     Step = "place"
+	StepAttach    Step = "attach"
+	StepStage     Step = "stage"
+	StepPublish   Step = "publish"
+	StepVerify    Step = "verify"
+	StepUnpublish Step = "unpublish"
+	StepUnstage   Step = "unstage"
+	StepDetach    Step = "detach"
+	StepDelete    Step = "delete"
+)
+
+// Undoes reports whether the step takes back an attach, a stage or a publish.
+func (s Step) Undoes() bool { return s == StepUnpublish || s == StepUnstage || s == StepDetach }

@@ -1,0 +1,160 @@
+package model
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Job is what a user last asked of a job: which version should run, if any.
+type Job struct {
+	Revision
+	Key     JobKey
+	Version uint64
+	Stopped bool
+	// Purged hides the job. Its records go once its allocations hold nothing.
+	Purged bool
+	// Eval is the evaluation of the last submission or stop.
+	Eval EvalID
+}
+
+// JobType says when a job's allocations are done and where they run.
+type JobType string
+
+// The job types.
+const (
+	Service JobType = "service"
+	Batch   JobType = "batch"
+	System  JobType = "system"
+)
+
+// JobSpec is one version of a job. It never changes once stored.
+type JobSpec struct {
+	Revision
+	Key       JobKey
+	Version   uint64
+	Submitted time.Time
+
+	Name     string
+	Type     JobType
+	Priority int
+	// Datacenters may hold the wildcard "*", alone or within a name.
+	Datacenters []string
+	Groups      []Group
+
+	// Document is the job as the API received it, with defaults filled in.
+	// Source is the file it came from. Both only go back to users.
+	Document json.RawMessage `json:",omitempty"`
+	Source   json.RawMessage `json:",omitempty"`
+}
+
+// Group returns the group of that name, or nil.
+func (s *JobSpec) Group(name string) *Group {
+	for i := range s.Groups {
+		if s.Groups[i].Name == name {
+			return &s.Groups[i]
+		}
+	}
+	return nil
+}
+
+// Group is a set of tasks that run together on one node.
+type Group struct {
+	Name  string
+	Count int
+	// Constraints are those of the job, the group and its tasks together.
+	Constraints []Constraint `json:",omitempty"`
+	// Volumes are sorted by name.
+	Volumes    []VolumeRequest `json:",omitempty"`
+	Reschedule ReschedulePolicy
+	Tasks      []Task
+}
+
+// Resources is the sum of what the group's tasks ask for.
+func (g *Group) Resources() Resources {
+	var sum Resources
+	for i := range g.Tasks {
+		sum = sum.Add(g.Tasks[i].Resources)
+	}
+	return sum
+}
+
+// VolumeRequest is a group's wish for a volume of the job's namespace.
+type VolumeRequest struct {
+	Name     string
+	Source   string
+	PerAlloc bool
+	ReadOnly bool
+	Use      Use
+	Options  MountOptions
+}
+
+// Constraint limits the nodes that a group may run on. Either side may be a
+// reference such as ${attr.kernel.name}.
+type Constraint struct {
+	Left     string
+	Operator Operator
+	Right    string
+}
+
+// Operator compares the two sides of a constraint.
+type Operator string
+
+// The operators, each in its one canonical spelling.
+const (
+	OpEqual          Operator = "="
+	OpNotEqual       Operator = "!="
+	OpLess           Operator = "<"
+	OpLessOrEqual    Operator = "<="
+	OpGreater        Operator = ">"
+	OpGreaterOrEqual Operator = ">="
+	OpRegexp         Operator = "regexp"
+	OpVersion        Operator = "version"
+	OpSemver         Operator = "semver"
+	OpSetContains    Operator = "set_contains"
+	OpSetContainsAny Operator = "set_contains_any"
+	OpIsSet          Operator = "is_set"
+	OpIsNotSet       Operator = "is_not_set"
+	OpDistinctHosts  Operator = "distinct_hosts"
+	OpDistinctInJob  Operator = "distinct_hosts_in_job" // distinct_hosts written at job level
+)
+
+// ReschedulePolicy says when a failed allocation is replaced. The zero value never does.
+type ReschedulePolicy struct {
+	Unlimited bool
+	Attempts  int
+	Interval  time.Duration
+	Delay     time.Duration
+	MaxDelay  time.Duration
+	Growth    Growth
+}
+
+// Growth is how a reschedule delay lengthens with each failure.
+type Growth string
+
+// The kinds of growth.
+const (
+	Constant    Growth = "constant"
+	Exponential Growth = "exponential"
+	Fibonacci   Growth = "fibonacci"
+)
+
+// Evaluation records the scheduler's answer to one submission or stop. The job's
+// latest evaluation stays up to date with what is still waiting.
+type Evaluation struct {
+	Revision
+	ID      EvalID
+	Job     JobKey
+	Stop    bool
+	Created time.Time
+	Done    bool
+	Blocked []Blocked `json:",omitempty"`
+}
+
+// Blocked is a number of a group's allocations that have no place, and why.
+type Blocked struct {
+	Group   string
+	Count   int
+	Problem problem.Problem
+}

@@ -1,0 +1,108 @@
+package model
+
+import (
+	"strings"
+	"time"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Node is what a node says about itself. It is rewritten only when that changes.
+type Node struct {
+	Revision
+	ID         NodeID
+	Name       string
+	Datacenter string
+	Class      string            `json:",omitempty"`
+	Attributes map[string]string `json:",omitempty"`
+	Meta       map[string]string `json:",omitempty"`
+	Cores      int
+	Capacity   Resources
+	Drivers    map[DriverName]DriverInfo `json:",omitempty"`
+	// Plugins are the plugin tasks that should be running, healthy or not.
+	Plugins []PluginInstance `json:",omitempty"`
+}
+
+// DriverInfo says whether a driver works on a node, and what it may do there.
+type DriverInfo struct {
+	Healthy bool
+	// Reason is why the driver is not healthy, with the setting that would help.
+	Reason string `json:",omitempty"`
+}
+
+// Resolve returns the value of a reference such as "attr.kernel.name".
+func (n *Node) Resolve(name string) (value string, ok bool) {
+	switch name {
+	case "node.unique.id":
+		return string(n.ID), true
+	case "node.unique.name":
+		return n.Name, true
+	case "node.datacenter":
+		return n.Datacenter, true
+	case "node.class":
+		return n.Class, true
+	case "node.region":
+		return "global", true
+	case "node.pool":
+		return "default", true
+	}
+	if key, found := strings.CutPrefix(name, "attr."); found {
+		value, ok = n.Attributes[key]
+	} else if key, found := strings.CutPrefix(name, "meta."); found {
+		value, ok = n.Meta[key]
+	}
+	return value, ok
+}
+
+// PluginType says which CSI services a plugin task serves.
+type PluginType string
+
+// The plugin types.
+const (
+	NodePlugin       PluginType = "node"
+	ControllerPlugin PluginType = "controller"
+	MonolithPlugin   PluginType = "monolith"
+)
+
+// Serves reports whether a task of this type can play the role, which is
+// [NodePlugin] or [ControllerPlugin].
+func (t PluginType) Serves(role PluginType) bool { return t == role || t == MonolithPlugin }
+
+// PluginInstance is one plugin task, as its node last probed it.
+type PluginInstance struct {
+	ID    PluginID
+	Type  PluginType
+	Alloc AllocID
+	Task  string
+	// Problem is nil while the instance is healthy. Since is when that last changed.
+	Problem *problem.Problem `json:",omitempty"`
+	Since   time.Time
+	Info    PluginInfo
+}
+
+// Healthy reports whether the instance takes calls.
+func (p *PluginInstance) Healthy() bool { return p.Problem == nil }
+
+// Epoch changes whenever the instance becomes healthy anew, which makes an earlier
+// refusal or back-off void.
+func (p *PluginInstance) Epoch() string {
+	return string(p.Alloc) + "@" + p.Since.UTC().Format(time.RFC3339Nano)
+}
+
+// PluginInfo is what a plugin says about itself.
+type PluginInfo struct {
+	Name    string `json:",omitempty"`
+	Version string `json:",omitempty"`
+	// HasController describes the whole deployment, and not this instance alone.
+	HasController bool `json:",omitempty"`
+	HasTopology   bool `json:",omitempty"`
+
+	Creates          bool `json:",omitempty"`
+	Attaches         bool `json:",omitempty"`
+	AttachesReadOnly bool `json:",omitempty"`
+
+	Stages     bool     `json:",omitempty"`
+	CSINode    string   `json:",omitempty"`
+	MaxVolumes int64    `json:",omitempty"`
+	Topology   Topology `json:",omitempty"`
+}

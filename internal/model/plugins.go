@@ -1,0 +1,97 @@
+package model
+
+import (
+	"iter"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Plugins lists the group's plugin tasks.
+func (g *Group) Plugins() []PluginTask {
+	var plugins []PluginTask
+	for i := range g.Tasks {
+		if plugin := g.Tasks[i].Plugin; plugin != nil {
+			plugins = append(plugins, *plugin)
+		}
+	}
+	return plugins
+}
+
+// Plugins lists the job's plugin tasks.
+func (s *JobSpec) Plugins() []PluginTask {
+	var plugins []PluginTask
+	for i := range s.Groups {
+		plugins = append(plugins, s.Groups[i].Plugins()...)
+	}
+	return plugins
+}
+
+// Instances lists the plugin's tasks on all nodes. A plugin has no record of its
+// own: it is what the nodes report, so there is no count to drift (G8).
+func (s State) Instances(id PluginID) iter.Seq2[*Node, *PluginInstance] {
+	return func(yield func(*Node, *PluginInstance) bool) {
+		for n := range s.Nodes() {
+			for i := range n.Plugins {
+				if n.Plugins[i].ID == id && !yield(n, &n.Plugins[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Declared reports whether a running job or task is meant to play the role for the plugin.
+func (s State) Declared(id PluginID, role PluginType) bool {
+	for spec := range list[*JobSpec](s, "plugin-specs/"+join(string(id))) {
+		if job := s.Job(spec.Key); job == nil || job.Stopped || job.Version != spec.Version {
+			continue
+		}
+		for _, plugin := range spec.Plugins() {
+			if plugin.ID == id && plugin.Type.Serves(role) {
+				return true
+			}
+		}
+	}
+	for _, instance := range s.Instances(id) {
+		if instance.Type.Serves(role) {
+			return true
+		}
+	}
+	return false
+}
+
+// Controller returns a healthy controller of the plugin, or says why there is none.
+func (s State) Controller(id PluginID) (*Node, *PluginInstance, *problem.Problem) {
+	var why *problem.Problem
+	for n, instance := range s.Instances(id) {
+		switch {
+		case !instance.Type.Serves(ControllerPlugin):
+		case instance.Healthy():
+			return n, instance, nil
+		default:
+			why = instance.Problem
+		}
+	}
+	if why == nil {
+		why = problem.New(problem.PluginMissing, "no controller of plugin %q is running", id)
+	}
+	return nil, nil, why
+}
+
+// NodeService returns a healthy node plugin from the list, or says why there is none.
+func NodeService(instances []PluginInstance, id PluginID) (*PluginInstance, *problem.Problem) {
+	var why *problem.Problem
+	for i := range instances {
+		switch instance := &instances[i]; {
+		case instance.ID != id || !instance.Type.Serves(NodePlugin):
+		case instance.Healthy():
+			return instance, nil
+		default:
+			why = instance.Problem
+		}
+	}
+	if why == nil {
+		why = problem.New(problem.PluginMissing, "plugin %q is not running on the node", id)
+	}
+	return nil, why
+}

@@ -1,0 +1,112 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Revision is when the store first and last wrote a record. It is zero for a new one.
+type Revision struct {
+	CreateIndex int64 `json:"-"`
+	ModifyIndex int64 `json:"-"`
+}
+
+// Rev gives access to the revision of whichever record embeds it.
+func (r *Revision) Rev() *Revision { return r }
+
+// Record is anything that the store keeps. A record in a [State] is shared and
+// must not be changed: copy it, change the copy, and put that.
+type Record interface {
+	Rev() *Revision
+	// Path is the record's key in the store. Its first segment names the kind.
+	Path() string
+	// indexes are further keys under which the record can be found.
+	indexes() []string
+}
+
+// NewRecord returns an empty record of the kind that lives at the path.
+func NewRecord(path string) (Record, error) {
+	kind, _, _ := strings.Cut(path, "/")
+	switch kind {
+	case "job":
+		return new(Job), nil
+	case "spec":
+		return new(JobSpec), nil
+	case "eval":
+		return new(Evaluation), nil
+	case "alloc":
+		return new(Alloc), nil
+	case "status":
+		return new(AllocStatus), nil
+	case "node":
+		return new(Node), nil
+	case "volume":
+		return new(Volume), nil
+	case "guard":
+		return new(Guard), nil
+	case "attachment":
+		return new(Attachment), nil
+	default:
+		return nil, fmt.Errorf("unknown kind of record %q", kind)
+	}
+}
+
+// Path implements [Record].
+func (j *Job) Path() string { return "job/" + j.Key.path() }
+
+// Path implements [Record]. The padding makes versions sort by number.
+func (s *JobSpec) Path() string { return fmt.Sprintf("spec/%s/%010d", s.Key.path(), s.Version) }
+
+// Path implements [Record].
+func (e *Evaluation) Path() string { return "eval/" + string(e.ID) }
+
+// Path implements [Record].
+func (a *Alloc) Path() string { return "alloc/" + string(a.ID) }
+
+// Path implements [Record].
+func (s *AllocStatus) Path() string { return "status/" + string(s.ID) }
+
+// Path implements [Record].
+func (n *Node) Path() string { return "node/" + string(n.ID) }
+
+// Path implements [Record].
+func (v *Volume) Path() string { return "volume/" + v.Key.path() }
+
+// Path implements [Record].
+func (g *Guard) Path() string { return "guard/" + g.Handle.path() }
+
+// Path implements [Record].
+func (a *Attachment) Path() string { return "attachment/" + a.Handle.path() + "/" + string(a.Node) }
+
+func (*Revision) indexes() []string { return nil }
+
+func (e *Evaluation) indexes() []string { return []string{"job-evals/" + e.Job.path()} }
+
+func (a *Alloc) indexes() []string {
+	keys := []string{"job-allocs/" + a.Job.path(), "node-allocs/" + string(a.Node)}
+	for _, claim := range a.Claims {
+		keys = append(keys, "handle-allocs/"+claim.Handle.path())
+	}
+	return keys
+}
+
+func (s *JobSpec) indexes() []string {
+	var keys []string
+	for _, plugin := range s.Plugins() {
+		keys = append(keys, "plugin-specs/"+join(string(plugin.ID)))
+	}
+	return keys
+}
+
+func (v *Volume) indexes() []string {
+	var keys []string
+	if v.Storage != nil {
+		keys = append(keys, "handle-volumes/"+v.Handle().path())
+	}
+	if v.Work != nil || v.Failure != nil {
+		keys = append(keys, "busy-volumes")
+	}
+	return keys
+}
+
+func (a *Attachment) indexes() []string { return []string{"node-attachments/" + string(a.Node)} }

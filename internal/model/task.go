@@ -1,0 +1,115 @@
+package model
+
+import "time"
+
+// DriverName names a task driver.
+type DriverName string
+
+// The drivers.
+const (
+	Exec    DriverName = "exec"
+	RawExec DriverName = "raw_exec"
+)
+
+// Task is one process of a group. Strings in Config, Env, Meta and Mounts may hold
+// references such as ${NOMAD_TASK_DIR}, which the node resolves.
+type Task struct {
+	Name   string
+	Driver DriverName
+	// User is a name or a number, with an optional ":group". Empty leaves it to the driver.
+	User   string `json:",omitempty"`
+	Config TaskConfig
+	Env    map[string]string `json:",omitempty"`
+	// Meta is that of the job, the group and the task; the innermost wins.
+	Meta      map[string]string `json:",omitempty"`
+	Resources Resources
+	Restart   RestartPolicy
+	Logs      LogPolicy
+	// KillSignal is a name such as "SIGINT". Empty leaves it to the driver.
+	KillSignal  string `json:",omitempty"`
+	KillTimeout time.Duration
+	Mounts      []VolumeMount `json:",omitempty"`
+	Plugin      *PluginTask   `json:",omitempty"`
+}
+
+// TaskConfig holds the options of a task's config block. Each driver takes some of them.
+type TaskConfig struct {
+	Command    string
+	Args       []string `json:",omitempty"`
+	WorkDir    string   `json:",omitempty"`
+	Privileged bool     `json:",omitempty"`
+	// CapAdd and CapDrop hold names such as "CAP_SYS_ADMIN", or "ALL".
+	CapAdd  []string      `json:",omitempty"`
+	CapDrop []string      `json:",omitempty"`
+	HostPID bool          `json:",omitempty"`
+	HostIPC bool          `json:",omitempty"`
+	Mounts  []ConfigMount `json:",omitempty"`
+}
+
+// ConfigMount is a mount block in a task's config: a bind of a host path, or a tmpfs.
+type ConfigMount struct {
+	Tmpfs bool `json:",omitempty"`
+	// Source is a host path, or a path relative to the task's directory.
+	Source      string `json:",omitempty"`
+	Target      string
+	ReadOnly    bool        `json:",omitempty"`
+	Propagation Propagation `json:",omitempty"`
+	TmpfsBytes  int64       `json:",omitempty"`
+	TmpfsMode   uint32      `json:",omitempty"`
+}
+
+// VolumeMount puts one of the group's volumes into a task.
+type VolumeMount struct {
+	// Volume is the name of a [VolumeRequest].
+	Volume string
+	// Destination is taken from the task's root when it is relative.
+	Destination string
+	ReadOnly    bool
+	Propagation Propagation
+}
+
+// Propagation says in which directions mounts made later pass through a mount.
+type Propagation string
+
+// The propagation modes. The zero value counts as Private.
+const (
+	Private       Propagation = "private"
+	HostToTask    Propagation = "host-to-task"
+	Bidirectional Propagation = "bidirectional"
+)
+
+// Resources is an amount of processor and memory.
+type Resources struct {
+	CPUMHz    int
+	MemoryMiB int
+}
+
+// Add returns the sum of two amounts.
+func (r Resources) Add(other Resources) Resources {
+	return Resources{CPUMHz: r.CPUMHz + other.CPUMHz, MemoryMiB: r.MemoryMiB + other.MemoryMiB}
+}
+
+// RestartPolicy says how often a task is restarted where it is.
+type RestartPolicy struct {
+	Attempts int
+	Interval time.Duration
+	Delay    time.Duration
+	// Fail gives up once the attempts are spent, instead of waiting for the next interval.
+	Fail bool
+}
+
+// LogPolicy bounds what is kept of each of a task's two output streams.
+type LogPolicy struct {
+	Disabled  bool
+	MaxFiles  int
+	FileBytes int64
+}
+
+// PluginTask marks a task as a CSI plugin.
+type PluginTask struct {
+	ID   PluginID
+	Type PluginType
+	// MountDir is where an isolated task finds the directory for its socket.
+	MountDir      TaskPath
+	HealthTimeout time.Duration
+}

@@ -1,0 +1,106 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Volume is a user's name for storage. What the user wrote and what the plugin
+// returned are kept apart, so that applying a spec again cannot erase the latter.
+type Volume struct {
+	Revision
+	Key     VolumeKey
+	Created time.Time
+	Changed time.Time
+	Spec    VolumeSpec
+	// Generation counts the times that a spec was applied.
+	Generation uint64
+	// Storage is nil until the first create or register has succeeded.
+	Storage *Storage `json:",omitempty"`
+	// Work is the controller call that is owed, if any. The API sets it and the
+	// leader clears it.
+	Work *VolumeWork `json:",omitempty"`
+	// Failure is why the last work was given up. It is how the caller learns of it.
+	Failure *VolumeFailure `json:",omitempty"`
+}
+
+// Exists reports whether users can see the volume. A record that only carries a
+// refused or unfinished registration is not a volume yet.
+func (v *Volume) Exists() bool {
+	return v.Storage != nil || v.Work != nil && v.Work.Step != StepValidate
+}
+
+// Deleting reports whether the storage is about to go.
+func (v *Volume) Deleting() bool { return v.Work != nil && v.Work.Step == StepDelete }
+
+// Handle identifies the storage. It is meaningful once Storage is set.
+func (v *Volume) Handle() Handle {
+	if v.Storage == nil {
+		return Handle{Plugin: v.Spec.Plugin}
+	}
+	return Handle{Plugin: v.Spec.Plugin, External: v.Storage.External}
+}
+
+// VolumeSpec is the part of a volume that its user owns.
+type VolumeSpec struct {
+	Name   string
+	Plugin PluginID
+	// External and Context are given on registration only.
+	External ExternalID        `json:",omitempty"`
+	Context  map[string]string `json:",omitempty"`
+
+	Uses     []Use
+	Options  MountOptions
+	MinBytes int64 `json:",omitempty"`
+	MaxBytes int64 `json:",omitempty"`
+	// Parameters go to the plugin. They hold none of Berth's reserved keys.
+	Parameters map[string]string `json:",omitempty"`
+	Secrets    Secrets           `json:",omitempty"`
+	// Reserved holds the "berth/" parameters as written, to be shown again.
+	Reserved       map[string]string `json:",omitempty"`
+	SkipValidation bool              `json:",omitempty"`
+	// Topology is nil when the spec has no request. Its lists keep nil and empty apart.
+	Topology *TopologyRequest `json:",omitempty"`
+}
+
+// TopologyRequest says where a new volume must be, and should be, reachable from.
+type TopologyRequest struct {
+	Required  []Topology
+	Preferred []Topology
+}
+
+// Topology is a place, as segments such as zone and rack.
+type Topology map[string]string
+
+// Storage is the part of a volume that its plugin owns.
+type Storage struct {
+	External ExternalID
+	Context  map[string]string `json:",omitempty"`
+	// Bytes is zero when the size is unknown.
+	Bytes      int64      `json:",omitempty"`
+	Topologies []Topology `json:",omitempty"`
+	// Made is true when Berth created the storage, and false when it was registered.
+	Made bool
+	// NeedsAttach remembers that the controller attaches, for times when it is away.
+	NeedsAttach bool
+}
+
+// VolumeWork is the durable intent to create, validate or delete.
+type VolumeWork struct {
+	// ID ties the outcome to the request that asked for the work.
+	ID   string
+	Step Step
+	// Spec is the spec to work with. It becomes the volume's when validation succeeds.
+	Spec VolumeSpec
+	// Problem is the last failure, and Stalled is set once retries have not helped.
+	Problem *problem.Problem `json:",omitempty"`
+	Stalled bool             `json:",omitempty"`
+}
+
+// VolumeFailure is work that was given up.
+type VolumeFailure struct {
+	Work    string
+	At      time.Time
+	Problem problem.Problem
+}

@@ -1,0 +1,117 @@
+// Package wire is all that passes between a node and the servers. Every message is
+// plain data, and the node inside a server's process uses the same two interfaces
+// as any other.
+package wire
+
+import (
+	"context"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Server is what a node asks of the servers. An error carries a [problem.Problem].
+type Server interface {
+	// Serve sends the node its assignments and calls until ctx ends or the link breaks.
+	Serve(ctx context.Context, id model.NodeID, node Node) error
+	// Report returns once what the node says is stored. It may be repeated.
+	Report(ctx context.Context, id model.NodeID, report Report) error
+}
+
+// Node is what the servers ask of a node. An error carries a [problem.Problem].
+type Node interface {
+	// Assign replaces the node's desired state. It does not block.
+	Assign(Assignment)
+	// Controller makes one call to a controller plugin on the node.
+	Controller(ctx context.Context, call ControllerCall) (ControllerReply, error)
+	// Logs passes a task's output to emit, in order.
+	Logs(ctx context.Context, request LogRequest, emit func(LogChunk) error) error
+}
+
+// Assignment is all that a node should have. What it lacks, the node removes.
+// Its records are shared with the sender and must not be changed.
+type Assignment struct {
+	// Index is the store's revision. A node ignores an assignment older than its last.
+	Index  int64
+	Allocs []AssignedAlloc
+	// Attachments are those that are attached or releasing.
+	Attachments []AssignedAttachment
+}
+
+// AssignedAlloc is an allocation with what it runs.
+type AssignedAlloc struct {
+	Alloc   *model.Alloc
+	JobName string
+	Group   *model.Group
+	// Released allocations are over; the node only keeps their logs.
+	Released bool
+}
+
+// AssignedAttachment is an attachment with what is known of its storage.
+type AssignedAttachment struct {
+	Attachment *model.Attachment
+	Guard      *model.Guard
+	// Made is whether Berth created the storage.
+	Made bool
+}
+
+// Report is what has changed on a node.
+type Report struct {
+	Node        *model.Node
+	Allocs      []*model.AllocStatus
+	Attachments []AttachmentReport
+}
+
+// AttachmentReport is the node's side of one attachment.
+type AttachmentReport struct {
+	Handle model.Handle
+	ID     model.AttachmentID
+	// Released is the node's word that nothing is staged or published any more.
+	// It is the evidence on which the storage passes to another node (G2).
+	Released bool
+	// Problem is what holds up the release.
+	Problem *problem.Problem
+	// Filesystem is the UUID that the node found, once it has looked. It is empty
+	// for storage that has none.
+	Filesystem *string
+	// Written is set once a writer has been given the volume.
+	Written bool
+}
+
+// ControllerCall is one call to a controller. Create, validate and delete read
+// Volume and Spec; attach and detach read Attachment.
+type ControllerCall struct {
+	Step       model.Step
+	Plugin     model.PluginID
+	Volume     *model.Volume
+	Spec       *model.VolumeSpec
+	Attachment *model.Attachment
+}
+
+// ControllerReply is what a controller returned.
+type ControllerReply struct {
+	// Storage answers create.
+	Storage *model.Storage
+	// PublishContext answers attach.
+	PublishContext map[string]string
+}
+
+// LogRequest asks for one of a task's output streams.
+type LogRequest struct {
+	Alloc  model.AllocID
+	Task   string
+	Stderr bool
+	// Offset counts bytes from the oldest one kept, or back from the newest with FromEnd.
+	Offset  int64
+	FromEnd bool
+	// Follow keeps the stream open until the task has ended for good.
+	Follow bool
+}
+
+// LogChunk is a piece of a log. Data is valid only during the call that delivers it.
+type LogChunk struct {
+	File string
+	// Offset is where in File the data ends.
+	Offset int64
+	Data   []byte
+}
