@@ -1,0 +1,60 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"regexp"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	pluginName  = "local.csi.berth"
+	topologyKey = pluginName + "/node"
+)
+
+type identity struct {
+	csi.UnimplementedIdentityServer
+	version string
+	store   store
+}
+
+func (i *identity) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
+	return &csi.GetPluginInfoResponse{Name: pluginName, VendorVersion: cmp.Or(i.version, "unknown")}, nil
+}
+
+func (*identity) GetPluginCapabilities(context.Context, *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
+	reply := &csi.GetPluginCapabilitiesResponse{}
+	for _, service := range []csi.PluginCapability_Service_Type{
+		csi.PluginCapability_Service_CONTROLLER_SERVICE,
+		csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS,
+	} {
+		reply.Capabilities = append(reply.Capabilities, &csi.PluginCapability{
+			Type: &csi.PluginCapability_Service_{Service: &csi.PluginCapability_Service{Type: service}},
+		})
+	}
+	return reply, nil
+}
+
+func (i *identity) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, error) {
+	if _, err := os.Stat(i.store.volumesDir()); err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "the volumes are out of reach: %v", err)
+	}
+	control, err := os.Open(loopControl)
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "loop devices need root, privilege and the host's /dev: %v", err)
+	}
+	return &csi.ProbeResponse{}, control.Close()
+}
+
+// topology pins a volume to the node that holds its image.
+func topology(nodeID string) *csi.Topology {
+	segment := nodeID
+	if valid, _ := regexp.MatchString(`^[[:alnum:]]([-\w.]{0,61}[[:alnum:]])?$`, nodeID); !valid {
+		segment = digest(nodeID)
+	}
+	return &csi.Topology{Segments: map[string]string{topologyKey: segment}}
+}

@@ -1,0 +1,107 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+type node struct {
+	csi.UnimplementedNodeServer
+	id    string
+	store store
+}
+
+func (n *node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+	return &csi.NodeGetInfoResponse{NodeId: n.id, AccessibleTopology: topology(n.id)}, nil
+}
+
+func (*node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+	return &csi.NodeGetCapabilitiesResponse{Capabilities: []*csi.NodeServiceCapability{{
+		Type: &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{
+			Type: csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME,
+		}},
+	}}}, nil
+}
+
+func (n *node) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
+	staging, c := req.GetStagingTargetPath(), req.GetVolumeCapability()
+	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("staging_target_path", staging), checkCapability(c)); err != nil {
+		return nil, err
+	}
+	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	if err != nil {
+		return nil, err
+	}
+	if c.GetBlock() != nil {
+		return &csi.NodeStageVolumeResponse{}, stageBlock(v)
+	}
+	return &csi.NodeStageVolumeResponse{}, stageFilesystem(n.store, v, staging, c.GetMount())
+}
+
+// NodeUnstageVolume succeeds for a volume that is gone, so that an undo never sticks.
+func (n *node) NodeUnstageVolume(_ context.Context, req *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
+	staging := req.GetStagingTargetPath()
+	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("staging_target_path", staging)); err != nil {
+		return nil, err
+	}
+	if err := unmount(staging); err != nil {
+		return nil, err
+	}
+	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	if err == nil {
+		err = unstageBlock(v)
+	}
+	if err != nil && status.Code(err) != codes.NotFound {
+		return nil, err
+	}
+	return &csi.NodeUnstageVolumeResponse{}, nil
+}
+
+func (n *node) NodePublishVolume(_ context.Context, req *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+	staging, target, c := req.GetStagingTargetPath(), req.GetTargetPath(), req.GetVolumeCapability()
+	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("target_path", target), checkCapability(c)); err != nil {
+		return nil, err
+	}
+	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	if err != nil {
+		return nil, err
+	}
+	if staging == "" {
+		return nil, errNotStaged(v)
+	}
+	readOnly := req.GetReadonly() || readerOnly(c)
+	if c.GetBlock() != nil {
+		return &csi.NodePublishVolumeResponse{}, publishBlock(v, target, readOnly)
+	}
+	return &csi.NodePublishVolumeResponse{}, publishFilesystem(v, staging, target, readOnly)
+}
+
+func (*node) NodeUnpublishVolume(_ context.Context, req *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+	target := req.GetTargetPath()
+	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("target_path", target)); err != nil {
+		return nil, err
+	}
+	if err := unmount(target); err != nil {
+		return nil, err
+	}
+	if err := os.Remove(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("remove the target: %w", err)
+	}
+	return &csi.NodeUnpublishVolumeResponse{}, nil
+}
+
+func errNotStaged(v volume) error {
+	return status.Errorf(codes.FailedPrecondition, "volume %s has not been staged for this use", v.id)
+}
+
+func errOccupied(path string) error {
+	return status.Errorf(codes.AlreadyExists, "%s already holds another volume, or this one with other options", path)
+}

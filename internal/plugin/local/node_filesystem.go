@@ -1,0 +1,99 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// stageFilesystem mounts the volume at staging. Only the mount holds the loop device,
+// so neither a crash nor the end of a namespace can leak it.
+func stageFilesystem(s store, v volume, staging string, options *csi.VolumeCapability_MountVolume) error {
+	if staged, ours, err := mountOf(v, staging); err != nil {
+		return err
+	} else if staged != nil {
+		if !ours || options.GetFsType() != "" && options.GetFsType() != staged.FSType {
+			return errOccupied(staging)
+		}
+		return nil
+	}
+
+	f, err := ensureFormatted(s, v, options.GetFsType())
+	if err != nil {
+		return err
+	}
+	l, err := ensureLoop(v.image, unix.LO_FLAGS_AUTOCLEAR)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	if l.pinned() {
+		return status.Errorf(codes.FailedPrecondition, "volume %s is in use as the block device %s", v.id, l.Name())
+	}
+	return mountDevice(l.Name(), staging, f.name, options.GetMountFlags())
+}
+
+func ensureFormatted(s store, v volume, fsType string) (filesystem, error) {
+	f, blank, err := filesystemFor(v, fsType)
+	if err != nil {
+		return f, err
+	}
+	if !blank {
+		// The call that formatted it may have died before its rename was durable.
+		return f, syncPath(filepath.Dir(v.image))
+	}
+	// A loop device may hold writes that have not reached the image, so it is proven
+	// blank only once there is none.
+	if err := checkUnused(v.id, v.image); err != nil {
+		return f, err
+	}
+	if f, blank, err = filesystemFor(v, fsType); err != nil || !blank {
+		return f, err
+	}
+	return f, s.format(v, f)
+}
+
+func publishFilesystem(v volume, staging, target string, readOnly bool) error {
+	staged, ours, err := mountOf(v, staging)
+	if err != nil {
+		return err
+	}
+	if !ours {
+		return errNotStaged(v)
+	}
+	readOnly = readOnly || isReadOnly(staged)
+	if published, err := mountAt(target); err != nil {
+		return err
+	} else if published != nil {
+		if published.Source != staged.Source || isReadOnly(published) != readOnly {
+			return errOccupied(target)
+		}
+		return nil
+	}
+	if err := os.Mkdir(target, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("make the target: %w", err)
+	}
+	return bind(staging, target, readOnly)
+}
+
+// mountOf returns the mount at path, if any, and whether it is the volume's file system.
+func mountOf(v volume, path string) (m *mountinfo.Info, ours bool, err error) {
+	if m, err = mountAt(path); m == nil {
+		return nil, false, err
+	}
+	l, err := findLoop(v.image)
+	if l == nil {
+		return m, false, err
+	}
+	defer l.Close()
+	// The device number that btrfs reports is not its device's.
+	return m, m.Source == l.Name(), nil
+}
