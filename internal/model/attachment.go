@@ -64,6 +64,22 @@ type Attachment struct {
 // Serves reports whether the allocation may publish.
 func (a *Attachment) Serves(id AllocID) bool { return slices.Contains(a.Users, id) }
 
+// AttachmentReport is the node's side of one attachment.
+type AttachmentReport struct {
+	Handle Handle
+	ID     AttachmentID
+	// Released is the node's word that nothing is staged or published any more.
+	// It is the evidence on which the storage passes to another node (G2).
+	Released bool
+	// Problem is what holds up the release.
+	Problem *problem.Problem
+	// Filesystem is the UUID that the node found, once it has looked. It is empty
+	// for storage that has none.
+	Filesystem *string
+	// Written is set once a writer has been given the volume.
+	Written bool
+}
+
 // Guard exists once per handle. Whoever adds a user or starts a delete writes it
 // in the same transaction, so two such decisions never both rest on one reading.
 // It also remembers what was found on the storage.

@@ -54,3 +54,15 @@ func (r VolumeRequest) Mismatch(v *Volume) *problem.Problem {
 	}
 	return nil
 }
+
+// InUseBy describes the claim of an allocation to someone who wants the volume,
+// perhaps under another name.
+func (c Claim) InUseBy(a *Alloc, node string, wanted VolumeKey) *problem.Problem {
+	p := problem.New(problem.VolumeInUse, "it is in use (%s) by allocation %s of job %q on node %s",
+		c.Capability.Access, a.ID.Short(), a.Job.ID, node)
+	if c.Volume != wanted {
+		p.Message += fmt.Sprintf(", through volume %q, which is the same storage", c.Volume.ID)
+	}
+	p.Volume = wanted.ID
+	return p
+}

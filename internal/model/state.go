@@ -87,6 +87,9 @@ func (s State) Specs(key JobKey) iter.Seq[*JobSpec] { return list[*JobSpec](s, "
 // Eval returns an evaluation.
 func (s State) Eval(id EvalID) *Evaluation { return get(s, &Evaluation{ID: id}) }
 
+// Evals lists all evaluations.
+func (s State) Evals() iter.Seq[*Evaluation] { return list[*Evaluation](s, "eval") }
+
 // JobEvals lists a job's evaluations.
 func (s State) JobEvals(key JobKey) iter.Seq[*Evaluation] {
 	return list[*Evaluation](s, "job-evals/"+key.path())

@@ -1,6 +1,9 @@
 package model
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -64,10 +67,26 @@ type VolumeSpec struct {
 	Topology *TopologyRequest `json:",omitempty"`
 }
 
+// Registered returns the storage that a registration describes.
+func (s *VolumeSpec) Registered(needsAttach bool) *Storage {
+	storage := &Storage{External: s.External, Context: s.Context, NeedsAttach: needsAttach}
+	if s.Topology != nil {
+		storage.Topologies = s.Topology.Required
+	}
+	return storage
+}
+
 // TopologyRequest says where a new volume must be, and should be, reachable from.
 type TopologyRequest struct {
 	Required  []Topology
 	Preferred []Topology
+}
+
+// Equal reports whether two requests, either of which may be nil, ask for the same.
+func (r *TopologyRequest) Equal(other *TopologyRequest) bool {
+	a, b := cmp.Or(r, &TopologyRequest{}), cmp.Or(other, &TopologyRequest{})
+	same := func(x, y Topology) bool { return maps.Equal(x, y) }
+	return slices.EqualFunc(a.Required, b.Required, same) && slices.EqualFunc(a.Preferred, b.Preferred, same)
 }
 
 // Topology is a place, as segments such as zone and rack.

@@ -98,3 +98,6 @@ func (c Code) HTTPStatus() int {
 	}
 	return http.StatusInternalServerError
 }
+
+// WayOut is the usual advice for this code.
+func (c Code) WayOut() string { return catalogue[c].wayOut }

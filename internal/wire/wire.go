@@ -7,10 +7,9 @@ import (
 	"context"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/problem"
 )
 
-// Server is what a node asks of the servers. An error carries a [problem.Problem].
+// Server is what a node asks of the servers. An error carries a problem with its code.
 type Server interface {
 	// Serve sends the node its assignments and calls until ctx ends or the link breaks.
 	Serve(ctx context.Context, id model.NodeID, node Node) error
@@ -18,12 +17,12 @@ type Server interface {
 	Report(ctx context.Context, id model.NodeID, report Report) error
 }
 
-// Node is what the servers ask of a node. An error carries a [problem.Problem].
+// Node is what the servers ask of a node. An error carries a problem with its code.
 type Node interface {
 	// Assign replaces the node's desired state. It does not block.
 	Assign(Assignment)
 	// Controller makes one call to a controller plugin on the node.
-	Controller(ctx context.Context, call ControllerCall) (ControllerReply, error)
+	Controller(ctx context.Context, call model.Call) (model.Reply, error)
 	// Logs passes a task's output to emit, in order.
 	Logs(ctx context.Context, request LogRequest, emit func(LogChunk) error) error
 }
@@ -59,41 +58,7 @@ type AssignedAttachment struct {
 type Report struct {
 	Node        *model.Node
 	Allocs      []*model.AllocStatus
-	Attachments []AttachmentReport
-}
-
-// AttachmentReport is the node's side of one attachment.
-type AttachmentReport struct {
-	Handle model.Handle
-	ID     model.AttachmentID
-	// Released is the node's word that nothing is staged or published any more.
-	// It is the evidence on which the storage passes to another node (G2).
-	Released bool
-	// Problem is what holds up the release.
-	Problem *problem.Problem
-	// Filesystem is the UUID that the node found, once it has looked. It is empty
-	// for storage that has none.
-	Filesystem *string
-	// Written is set once a writer has been given the volume.
-	Written bool
-}
-
-// ControllerCall is one call to a controller. Create, validate and delete read
-// Volume and Spec; attach and detach read Attachment.
-type ControllerCall struct {
-	Step       model.Step
-	Plugin     model.PluginID
-	Volume     *model.Volume
-	Spec       *model.VolumeSpec
-	Attachment *model.Attachment
-}
-
-// ControllerReply is what a controller returned.
-type ControllerReply struct {
-	// Storage answers create.
-	Storage *model.Storage
-	// PublishContext answers attach.
-	PublishContext map[string]string
+	Attachments []model.AttachmentReport
 }
 
 // LogRequest asks for one of a task's output streams.

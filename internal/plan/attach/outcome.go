@@ -1,0 +1,98 @@
+package attach
+
+import (
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Finish records the outcome of an attach or a detach. An outcome that the record
+// has moved past is dropped: a late attach is undone by the detach that follows it.
+func Finish(draft *model.Draft, call model.Call, reply model.Reply, failure *problem.Problem) {
+	at := draft.Attachment(call.Attachment.Handle, call.Attachment.Node)
+	if at == nil || at.ID != call.Attachment.ID || at.Phase != call.Attachment.Phase {
+		return
+	}
+	next := *at
+	switch {
+	case failure == nil && call.Step == model.StepAttach:
+		next.Phase, next.PublishContext, next.Problem = model.Attached, reply.PublishContext, nil
+		draft.Put(&next)
+	case failure == nil, call.Step == model.StepDetach && call.Attachment.Abandon && failure.Code != problem.PluginUnanswered:
+		draft.Delete(at)
+	default:
+		next.Problem = failure.At(at.Volume.ID, draft.NodeName(at.Node), string(call.Step))
+		if !problem.Equal(next.Problem, at.Problem) {
+			draft.Put(&next)
+		}
+	}
+}
+
+// Hear records what a node says about one of its attachments.
+func Hear(draft *model.Draft, node model.NodeID, report model.AttachmentReport) {
+	at := draft.Attachment(report.Handle, node)
+	if at == nil || at.ID != report.ID {
+		return
+	}
+	next := *at
+	switch {
+	case at.Phase == model.Attached:
+		learn(draft, at, report)
+	case at.Phase != model.Releasing:
+	case report.Released && at.NeedsAttach:
+		next.Phase, next.Problem = model.Detaching, nil
+		draft.Put(&next)
+	case report.Released:
+		draft.Delete(at)
+	case !problem.Equal(report.Problem, at.Problem):
+		next.Problem = report.Problem
+		draft.Put(&next)
+	}
+}
+
+// learn remembers the first filesystem found on the storage, and notes any other (G1).
+func learn(draft *model.Draft, at *model.Attachment, report model.AttachmentReport) {
+	known := draft.Guard(at.Handle)
+	guard := *known
+	guard.Written = guard.Written || report.Written
+	switch found := report.Filesystem; {
+	case found == nil:
+	case guard.Filesystem == "" || guard.Filesystem == *found:
+		guard.Filesystem, guard.Found = *found, nil
+	default:
+		guard.Found = found
+	}
+	if guard != *known {
+		draft.Put(&guard)
+		draft.DependOn(at)
+	}
+}
+
+// Accept takes the filesystem that a node found as the volume's own. It counts as
+// new, so its first writer is given it like any new volume (G9).
+func Accept(draft *model.Draft, v *model.Volume) *problem.Problem {
+	guard := *draft.Guard(v.Handle())
+	if guard.Found == nil {
+		return problem.New(problem.Conflict, "volume %q has no changed filesystem to accept", v.Key.ID)
+	}
+	guard.Filesystem, guard.Found, guard.Written = *guard.Found, nil, false
+	draft.Put(&guard)
+	return nil
+}
+
+// Abandon lets the volume's attachment on the node go although the plugin refuses
+// an undo. The node must still see that nothing is mounted (G6).
+func Abandon(draft *model.Draft, v *model.Volume, node model.NodeID) *problem.Problem {
+	at := draft.Attachment(v.Handle(), node)
+	if at == nil {
+		return nil
+	}
+	for a, claim := range draft.Claims(at.Handle) {
+		if at.Serves(a.ID) && !draft.Status(a.ID).Phase.Final() {
+			return claim.InUseBy(a, draft.NodeName(node), v.Key)
+		}
+	}
+	next := *at
+	next.Abandon = true
+	draft.Put(&next)
+	return nil
+}

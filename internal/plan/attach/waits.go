@@ -1,0 +1,70 @@
+package attach
+
+import (
+	"slices"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Waits lists why the allocation's volumes are not yet mounted, or not yet let go (G10).
+func Waits(s model.State, a *model.Alloc) []problem.Problem {
+	status := s.Status(a.ID)
+	waits := slices.Clone(status.Waits)
+	if a.Held != nil {
+		waits = append(waits, *a.Held)
+	}
+	for _, claim := range a.Claims {
+		at := s.Attachment(claim.Handle, a.Node)
+		if s.Live(a) && (at == nil || !at.Serves(a.ID)) {
+			waits = append(waits, grantWaits(s, a, claim)...)
+		} else if at != nil && (at.Serves(a.ID) || slices.Contains(at.Former, a.ID)) {
+			if why := Wait(s, at); why != nil {
+				waits = append(waits, *why)
+			}
+		}
+	}
+	return waits
+}
+
+// grantWaits says why the allocation is no user yet and, where others are in the
+// way, what holds those up in turn.
+func grantWaits(s model.State, a *model.Alloc, claim model.Claim) []problem.Problem {
+	why := obstacle(s, a, claim)
+	if why == nil && s.Attachment(claim.Handle, a.Node) == nil {
+		_, why = describe(s, a.Node, claim)
+	}
+	if why == nil {
+		return nil
+	}
+	waits := []problem.Problem{*why.At(claim.Volume.ID, s.NodeName(a.Node), string(model.StepAttach))}
+	for at := range s.HandleAttachments(claim.Handle) {
+		if at.Problem != nil {
+			waits = append(waits, *at.Problem)
+		}
+		for _, user := range at.Users {
+			waits = append(waits, s.Status(user).Waits...)
+		}
+	}
+	return waits
+}
+
+// Wait says why the attachment's current phase has not ended, or returns nil.
+func Wait(s model.State, at *model.Attachment) *problem.Problem {
+	step := model.StepAttach
+	switch at.Phase {
+	case model.Attached, model.Releasing:
+		return at.Problem
+	case model.Detaching:
+		step = model.StepDetach
+	case model.Attaching:
+	}
+	_, _, why := s.Controller(at.Handle.Plugin)
+	if why == nil && at.Problem != nil {
+		return at.Problem
+	}
+	if why == nil {
+		why = problem.New(problem.StepRunning, "waiting for plugin %q to answer", at.Handle.Plugin)
+	}
+	return why.At(at.Volume.ID, s.NodeName(at.Node), string(step))
+}

@@ -1,0 +1,68 @@
+package place
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// evalGrace is how long a purged job's evaluations stay, for clients that watch one.
+const evalGrace = time.Minute
+
+// answerEvals records what waits in the job's latest evaluation, and closes older ones.
+func (j *jobPlan) answerEvals() {
+	for eval := range j.draft.JobEvals(j.job.Key) {
+		var blocked []model.Blocked
+		if eval.ID == j.job.Eval {
+			blocked = j.blocked
+		}
+		if j.draft.Full() || eval.Done && slices.Equal(eval.Blocked, blocked) {
+			continue
+		}
+		answered := *eval
+		answered.Done, answered.Blocked = true, blocked
+		j.draft.Put(&answered)
+	}
+}
+
+// purge removes a purged job once its allocations hold nothing. The current version
+// goes last, with the job, since every pass reads it.
+func (j *jobPlan) purge() {
+	if !j.job.Purged {
+		return
+	}
+	allocs := slices.Collect(j.draft.JobAllocs(j.job.Key))
+	if slices.ContainsFunc(allocs, func(a *model.Alloc) bool { return !j.draft.Settled(a) }) {
+		return
+	}
+	j.draft.DependOn(j.job)
+	for _, a := range allocs {
+		if j.draft.Full() {
+			return
+		}
+		j.draft.Delete(j.draft.Status(a.ID))
+		j.draft.Delete(a)
+	}
+	for spec := range j.draft.Specs(j.job.Key) {
+		if j.draft.Full() {
+			return
+		}
+		j.draft.Delete(spec)
+	}
+	j.draft.Delete(j.job)
+}
+
+// collectEvals removes the evaluations of jobs that are gone.
+func (p *planner) collectEvals() {
+	for eval := range p.draft.Evals() {
+		if p.draft.Full() || p.draft.Job(eval.Job) != nil {
+			continue
+		}
+		if due := eval.Created.Add(evalGrace); p.Now.Before(due) {
+			p.wake = model.Earliest(p.wake, due)
+		} else {
+			p.draft.Delete(eval)
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package place
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+type rejection struct {
+	node *model.Node
+	why  *problem.Problem
+}
+
+// chooseNode returns the best node for the allocation. A system job names the only one to try.
+func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.NodeID) (model.NodeID, *problem.Problem) {
+	var fit []*model.Node
+	var rejected []rejection
+	for node := range j.draft.Nodes() {
+		if only != "" && node.ID != only {
+			continue
+		}
+		why := j.unsuited(group, node)
+		if why == nil {
+			why = j.unable(group, a, node)
+		}
+		if why != nil {
+			rejected = append(rejected, rejection{node, why})
+		} else {
+			fit = append(fit, node)
+		}
+	}
+	if len(fit) == 0 {
+		return "", summarize(rejected)
+	}
+	return slices.MinFunc(fit, func(x, y *model.Node) int {
+		return cmp.Or(cmp.Compare(j.aversion(a, x), j.aversion(a, y)), cmp.Compare(j.load(x), j.load(y)))
+	}).ID, nil
+}
+
+// aversion keeps a new version where its volumes are attached, and moves a failure on.
+func (j *jobPlan) aversion(a *model.Alloc, node *model.Node) int {
+	previous := j.draft.Alloc(a.Previous)
+	switch {
+	case previous == nil || previous.Node != node.ID:
+		return 0
+	case len(a.Reschedules) > 0:
+		return 1
+	default:
+		return -1
+	}
+}
+
+func (j *jobPlan) load(node *model.Node) float64 {
+	return float64(j.usage(node.ID).MemoryMiB) / float64(max(node.Capacity.MemoryMiB, 1))
+}
+
+// unsuited says why the group is not meant for the node, whatever runs there.
+func (j *jobPlan) unsuited(group *model.Group, node *model.Node) *problem.Problem {
+	if !slices.ContainsFunc(j.spec.Datacenters, func(pattern string) bool {
+		matched, err := path.Match(pattern, node.Datacenter)
+		return pattern == node.Datacenter || matched && err == nil
+	}) {
+		return problem.New(problem.NoNode, "it is in datacenter %q, and the job asks for %q", node.Datacenter, j.spec.Datacenters)
+	}
+	for _, c := range group.Constraints {
+		if !satisfies(node, c) {
+			return problem.New(problem.NoNode, "it fails the constraint %s", strings.TrimSpace(fmt.Sprint(c.Left, " ", c.Operator, " ", c.Right)))
+		}
+	}
+	return nil
+}
+
+// unable says why the node cannot take the allocation just now.
+func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *problem.Problem {
+	if !j.Connected[node.ID] {
+		return problem.New(problem.NoNode, "it is down")
+	}
+	for i := range group.Tasks {
+		name := group.Tasks[i].Driver
+		if info := node.Drivers[name]; !info.Healthy {
+			return problem.New(problem.NoNode, "driver %q cannot be used: %s", name, cmp.Or(info.Reason, "the node does not have it"))
+		}
+	}
+	if why := j.crowded(group, a, node); why != nil {
+		return why
+	}
+	for _, claim := range a.Claims {
+		if why := j.unreachable(claim, node, a.Previous); why != nil {
+			return why.At(claim.Volume.ID, node.Name, string(model.StepPlace))
+		}
+	}
+	return nil
+}
+
+// crowded says which of the node's other allocations leave no room.
+func (j *jobPlan) crowded(group *model.Group, a *model.Alloc, node *model.Node) *problem.Problem {
+	for _, c := range group.Constraints {
+		if c.Operator != model.OpDistinctHosts && c.Operator != model.OpDistinctInJob {
+			continue
+		}
+		for other := range j.draft.JobAllocs(a.Job) {
+			if other.Node == node.ID && other.ID != a.Previous && j.draft.Live(other) &&
+				(c.Operator == model.OpDistinctInJob || other.Group == a.Group) {
+				return problem.New(problem.NoNode, "it runs allocation %s, and the job asks for distinct hosts", other.ID.Short())
+			}
+		}
+	}
+	used := j.usage(node.ID)
+	free := model.Resources{CPUMHz: node.Capacity.CPUMHz - used.CPUMHz, MemoryMiB: node.Capacity.MemoryMiB - used.MemoryMiB}
+	if previous := j.draft.Alloc(a.Previous); previous != nil && previous.Node == node.ID && j.draft.Live(previous) {
+		free = free.Add(previous.Resources)
+	}
+	switch {
+	case a.Resources.MemoryMiB > free.MemoryMiB:
+		return problem.New(problem.NoNode, "memory is exhausted: the group needs %d MiB, and %d are free", a.Resources.MemoryMiB, free.MemoryMiB)
+	case a.Resources.CPUMHz > free.CPUMHz:
+		return problem.New(problem.NoNode, "cpu is exhausted: the group needs %d MHz, and %d are free", a.Resources.CPUMHz, free.CPUMHz)
+	}
+	return nil
+}
+
+func (p *planner) usage(node model.NodeID) model.Resources {
+	used, known := p.used[node]
+	if !known {
+		for a := range p.draft.NodeAllocs(node) {
+			if p.draft.Live(a) {
+				used = used.Add(a.Resources)
+			}
+		}
+		p.used[node] = used
+	}
+	return used
+}
+
+// summarize makes one problem of the reasons against each node. A node that only a
+// volume keeps out came closest, so its reason is the one worth acting on.
+func summarize(rejected []rejection) *problem.Problem {
+	const mostNodes = 3
+	if len(rejected) == 0 {
+		return problem.New(problem.NoNode, "no node has joined")
+	}
+	var reasons []string
+	for _, r := range rejected {
+		if r.why.Volume != "" {
+			return r.why
+		}
+		reasons = append(reasons, r.node.Name+": "+r.why.Message)
+	}
+	if more := len(reasons) - mostNodes; more > 0 {
+		reasons = append(reasons[:mostNodes], fmt.Sprintf("and %d more", more))
+	}
+	return problem.New(problem.NoNode, "no node fits (%s)", strings.Join(reasons, "; "))
+}

@@ -1,0 +1,233 @@
+// Package place decides which allocations should exist, and on which nodes. It is
+// the only writer of [model.Alloc] records, and does no I/O.
+package place
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Input is all that placement depends on.
+type Input struct {
+	State model.State
+	// Connected holds the nodes that can take work.
+	Connected map[model.NodeID]bool
+	Now       time.Time
+	NewID     func() string
+}
+
+// Plan returns the next transaction towards what the jobs ask for, and when to plan
+// again if nothing changes first. One transaction may not hold all that is to do;
+// planning on its result continues the work.
+func Plan(in Input) (draft *model.Draft, wake time.Time) {
+	p := &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}}
+	for job := range in.State.Jobs() {
+		if p.draft.Full() {
+			break
+		}
+		p.planJob(job)
+	}
+	p.collectEvals()
+	return p.draft, p.wake
+}
+
+type planner struct {
+	Input
+	draft *model.Draft
+	wake  time.Time
+	// used caches what each node's live allocations take.
+	used map[model.NodeID]model.Resources
+}
+
+// slot is a position that one allocation at a time fills: a group's index or, for a
+// system job, the group on a node.
+type slot struct {
+	group string
+	index int
+	node  model.NodeID
+}
+
+// jobPlan is the work on one job.
+type jobPlan struct {
+	*planner
+	job  *model.Job
+	spec *model.JobSpec
+	// latest is the last allocation placed in each slot, running or not.
+	latest map[slot]*model.Alloc
+	// kept are the allocations that fill a wanted slot. All others are retired.
+	kept    map[model.AllocID]bool
+	blocked []model.Blocked
+}
+
+func (p *planner) planJob(job *model.Job) {
+	j := &jobPlan{
+		planner: p, job: job, spec: p.draft.Spec(job.Key, job.Version),
+		latest: map[slot]*model.Alloc{}, kept: map[model.AllocID]bool{},
+	}
+	for a := range p.draft.JobAllocs(job.Key) {
+		if s := j.slotOf(a); a.Next == "" && (j.latest[s] == nil || j.latest[s].Created.Before(a.Created)) {
+			j.latest[s] = a
+		}
+	}
+	if !job.Stopped {
+		for i := range j.spec.Groups {
+			j.planGroup(&j.spec.Groups[i])
+		}
+	}
+	for a := range p.draft.JobAllocs(job.Key) {
+		// A full draft has not looked at every slot, so kept is not complete.
+		if p.draft.Full() {
+			return
+		}
+		if !a.Stop && !j.kept[a.ID] {
+			j.retire(a)
+		}
+	}
+	if !p.draft.Full() {
+		j.answerEvals()
+		j.purge()
+	}
+}
+
+func (j *jobPlan) slotOf(a *model.Alloc) slot {
+	if j.spec.Type == model.System {
+		return slot{group: a.Group, node: a.Node}
+	}
+	return slot{group: a.Group, index: a.Index}
+}
+
+func (j *jobPlan) planGroup(group *model.Group) {
+	if j.spec.Type == model.System {
+		j.planSystemGroup(group)
+		return
+	}
+	perAlloc := slices.ContainsFunc(group.Volumes, func(r model.VolumeRequest) bool { return r.PerAlloc })
+	var noRoom *problem.Problem
+	for index := 0; index < group.Count && !j.draft.Full(); index++ {
+		s := slot{group: group.Name, index: index}
+		alike := j.latest[s] == nil && !perAlloc
+		if alike && noRoom != nil {
+			j.block(group, noRoom)
+		} else if why := j.fill(group, s); why != nil {
+			j.block(group, why)
+			if alike {
+				noRoom = why
+			}
+		}
+	}
+}
+
+// planSystemGroup gives the group a slot on each node that it is meant for.
+func (j *jobPlan) planSystemGroup(group *model.Group) {
+	if group.Count == 0 {
+		return
+	}
+	var passedOver []rejection
+	meant := false
+	for node := range j.draft.Nodes() {
+		if j.draft.Full() {
+			return
+		}
+		if why := j.unsuited(group, node); why != nil {
+			passedOver = append(passedOver, rejection{node, why})
+			continue
+		}
+		meant = true
+		if why := j.fill(group, slot{group: group.Name, node: node.ID}); why != nil {
+			j.block(group, why)
+		}
+	}
+	if !meant {
+		j.block(group, summarize(passedOver))
+	}
+}
+
+// fill sees to it that the slot has an allocation of the current version, or says
+// why not. An outdated one keeps running until its replacement has a place.
+func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
+	current := j.latest[s]
+	if current == nil || current.Stop {
+		return j.place(group, s, current, nil)
+	}
+	j.kept[current.ID] = true
+	status := j.draft.Status(current.ID)
+	switch {
+	case current.JobVersion == j.spec.Version && status.Phase == model.Failed:
+		return j.reschedule(group, s, current)
+	case current.JobVersion == j.spec.Version:
+		return nil
+	case !status.Phase.Final() && j.unchanged(group, current):
+		updated := *current
+		updated.JobVersion, updated.Eval, updated.Held = j.spec.Version, j.job.Eval, nil
+		j.put(&updated)
+		return nil
+	default:
+		return j.place(group, s, current, nil)
+	}
+}
+
+// unchanged reports whether the allocation already runs what the current version asks for.
+func (j *jobPlan) unchanged(group *model.Group, a *model.Alloc) bool {
+	spec := j.draft.Spec(a.Job, a.JobVersion)
+	running := spec.Group(a.Group)
+	return spec.Type == j.spec.Type && spec.Name == j.spec.Name &&
+		reflect.DeepEqual(running.Tasks, group.Tasks) && reflect.DeepEqual(running.Volumes, group.Volumes) &&
+		j.unsuited(group, j.draft.Node(a.Node)) == nil
+}
+
+// place adds an allocation to the slot, and takes the guard of each of its volumes.
+// The one before it is retired in the same transaction, so an attachment that both
+// want is never without a user.
+func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, history []model.Reschedule) *problem.Problem {
+	a := &model.Alloc{
+		Job: j.job.Key, JobVersion: j.spec.Version, Eval: j.job.Eval, Group: group.Name, Index: s.index,
+		Created: j.Now, Resources: group.Resources(), Reschedules: history,
+	}
+	if previous != nil {
+		a.Previous = previous.ID
+	}
+	var why *problem.Problem
+	if a.Claims, why = j.claims(group, a); why != nil {
+		return why
+	}
+	if a.Node, why = j.chooseNode(group, a, s.node); why != nil {
+		return why
+	}
+	a.ID = model.AllocID(j.NewID())
+	j.put(a)
+	j.kept[a.ID] = true
+	for _, claim := range a.Claims {
+		j.draft.DependOn(j.draft.Volume(claim.Volume))
+		j.draft.TakeGuard(claim.Handle)
+	}
+	if previous != nil {
+		replaced := *previous
+		replaced.Next = a.ID
+		j.put(&replaced)
+		if !replaced.Stop {
+			j.retire(&replaced)
+		}
+	}
+	return nil
+}
+
+func (j *jobPlan) put(a *model.Alloc) {
+	j.draft.Put(a)
+	j.draft.DependOn(j.job)
+	delete(j.used, a.Node)
+}
+
+func (j *jobPlan) block(group *model.Group, why *problem.Problem) {
+	const mostReasons = 32
+	for i := range j.blocked {
+		if b := &j.blocked[i]; b.Group == group.Name && (b.Problem == *why || len(j.blocked) >= mostReasons) {
+			b.Count++
+			return
+		}
+	}
+	j.blocked = append(j.blocked, model.Blocked{Group: group.Name, Count: 1, Problem: *why})
+}

@@ -1,0 +1,93 @@
+package place
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// claims resolves the group's volumes for a new allocation. Only live allocations
+// stand in its way: one that is ending delays the attachment, not the placement.
+func (j *jobPlan) claims(group *model.Group, a *model.Alloc) ([]model.Claim, *problem.Problem) {
+	var claims []model.Claim
+	for _, request := range group.Volumes {
+		key := model.VolumeKey{Namespace: a.Job.Namespace, ID: request.VolumeID(a.Index)}
+		claim, why := j.claim(key, request, a.Previous)
+		if i := slices.IndexFunc(claims, func(c model.Claim) bool { return c.Handle == claim.Handle }); why == nil && i >= 0 {
+			why = problem.New(problem.VolumeMismatch, "it is the same storage as volume %q of the same group", claims[i].Volume.ID).
+				Fix("Ask for it once, and mount it twice.")
+		}
+		if why != nil {
+			return nil, why.At(key.ID, "", string(model.StepPlace))
+		}
+		claims = append(claims, claim)
+	}
+	return claims, nil
+}
+
+func (j *jobPlan) claim(key model.VolumeKey, request model.VolumeRequest, replaces model.AllocID) (model.Claim, *problem.Problem) {
+	v := j.draft.Volume(key)
+	switch {
+	case v == nil || !v.Exists():
+		return model.Claim{}, problem.New(problem.VolumeMissing, "there is no such volume")
+	case v.Deleting() || v.Storage != nil && j.draft.Deleting(v.Handle()) != nil:
+		return model.Claim{}, problem.New(problem.VolumeNotReady, "it is being deleted")
+	case v.Storage == nil:
+		return model.Claim{}, problem.New(problem.VolumeNotReady, "it is still being created")
+	case v.Work != nil:
+		return model.Claim{}, problem.New(problem.VolumeNotReady, "its new spec is being validated")
+	}
+	if why := request.Mismatch(v); why != nil {
+		return model.Claim{}, why
+	}
+	claim := model.Claim{
+		Name: request.Name, Volume: key, Handle: v.Handle(),
+		Capability: v.Spec.Capability(request.Use, request.Options),
+		ReadOnly:   request.ReadOnly || request.Use.Access.ReaderOnly(),
+	}
+	for other, held := range j.draft.Claims(claim.Handle) {
+		if other.ID != replaces && j.draft.Live(other) && claim.Excludes(held) {
+			return model.Claim{}, held.InUseBy(other, j.draft.NodeName(other.Node), key)
+		}
+	}
+	return claim, nil
+}
+
+// unreachable says why the claim cannot be met on the node, or returns nil.
+func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, replaces model.AllocID) *problem.Problem {
+	instance, why := model.NodeService(node.Plugins, claim.Handle.Plugin)
+	if why != nil {
+		return why
+	}
+	if !j.staying(instance) {
+		return problem.New(problem.PluginMissing, "plugin %q is stopping, and takes no new users", instance.ID)
+	}
+	places := j.draft.Volume(claim.Volume).Storage.Topologies
+	if len(places) > 0 && !slices.ContainsFunc(places, func(t model.Topology) bool { return within(instance.Info.Topology, t) }) {
+		return problem.New(problem.NoNode, "the volume is reachable from %v, and the node is in %v", places, instance.Info.Topology)
+	}
+	for other, held := range j.draft.Claims(claim.Handle) {
+		if other.Node == node.ID && other.ID != replaces && j.draft.Live(other) && !held.Capability.Equal(claim.Capability) {
+			return problem.New(problem.VolumeInUse, "allocation %s of job %q has it mounted as %q, and a node mounts a volume in one way only",
+				other.ID.Short(), other.Job.ID, held.Capability).
+				Fix("Give both jobs the same access mode and mount options, or stop that job.")
+		}
+	}
+	return nil
+}
+
+// within reports whether the node has every segment of the place. Keys are case-insensitive.
+func within(node, place model.Topology) bool {
+	lowered := model.Topology{}
+	for key, value := range node {
+		lowered[strings.ToLower(key)] = value
+	}
+	for key, want := range place {
+		if have, ok := lowered[strings.ToLower(key)]; !ok || have != want {
+			return false
+		}
+	}
+	return true
+}

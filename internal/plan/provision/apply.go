@@ -1,0 +1,147 @@
+package provision
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Request is a user's wish to create or register a volume, or to do so again.
+type Request struct {
+	Key      model.VolumeKey
+	Spec     model.VolumeSpec
+	Register bool
+	// Work is the ID to give any work that the request starts.
+	Work string
+	Now  time.Time
+}
+
+// Apply records the request. If the volume then has Work, its outcome is the request's.
+func Apply(draft *model.Draft, r Request) *problem.Problem {
+	v := &model.Volume{Key: r.Key, Created: r.Now, Changed: r.Now, Spec: r.Spec}
+	if stored := draft.Volume(r.Key); stored != nil && (stored.Exists() || stored.Work != nil) {
+		v = new(*stored)
+		r.Spec = merged(v, r.Spec)
+	}
+	v.Failure = nil
+	var why *problem.Problem
+	switch {
+	case v.Deleting():
+		why = problem.New(problem.VolumeNotReady, "it is being deleted")
+	case v.Work != nil && !v.Work.Stalled && reflect.DeepEqual(v.Work.Spec, r.Spec):
+		return nil
+	case v.Work != nil && (!v.Work.Stalled || r.Register):
+		why = problem.New(problem.VolumeNotReady, "an earlier request to %s it has not finished", v.Work.Step)
+	case v.Storage != nil:
+		why = change(draft, v, r)
+	case r.Register:
+		why = register(draft, v, r)
+	default:
+		why = create(draft, v, r)
+	}
+	if why != nil {
+		return why.At(r.Key.ID, "", "")
+	}
+	draft.Put(v)
+	return nil
+}
+
+// merged fills in what a repeated spec leaves out, so that it erases nothing.
+func merged(v *model.Volume, spec model.VolumeSpec) model.VolumeSpec {
+	if len(spec.Secrets) == 0 {
+		spec.Secrets = v.Spec.Secrets
+	}
+	if len(spec.Context) == 0 {
+		spec.Context = v.Spec.Context
+	}
+	return spec
+}
+
+func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
+	_, controller, why := draft.Controller(r.Spec.Plugin)
+	switch {
+	case why != nil:
+		return why
+	case !controller.Info.Creates:
+		return problem.New(problem.PluginUnsupported, "plugin %q cannot create volumes", r.Spec.Plugin).
+			Fix("Make the volume at the back end, and use `berth volume register`.")
+	case v.Spec.Name != r.Spec.Name || v.Spec.Plugin != r.Spec.Plugin:
+		return problem.New(problem.Conflict, "it already exists with name %q on plugin %q, half created", v.Spec.Name, v.Spec.Plugin).
+			Fix("Delete it first.")
+	}
+	// A plugin takes one name for one volume (CSI, CreateVolume).
+	for other := range draft.Volumes() {
+		made := other.Exists() && (other.Storage == nil || other.Storage.Made)
+		if made && other.Key != r.Key && other.Spec.Plugin == r.Spec.Plugin && other.Spec.Name == r.Spec.Name {
+			return problem.New(problem.Conflict, "name %q already exists on plugin %q, as volume %q", r.Spec.Name, r.Spec.Plugin, other.Key.ID).
+				Fix("Choose another name, or the two would be the same storage.")
+		}
+	}
+	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec}
+	if v.Work != nil {
+		work.Problem = v.Work.Problem
+	}
+	v.Spec, v.Work = r.Spec, work
+	return nil
+}
+
+// register has the spec validated, or takes it as it is where that is not wanted or
+// there is no controller to ask.
+func register(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
+	_, controller, why := draft.Controller(r.Spec.Plugin)
+	if why != nil && (draft.Declared(r.Spec.Plugin, model.ControllerPlugin) || !draft.Declared(r.Spec.Plugin, model.NodePlugin)) {
+		return why
+	}
+	if why == nil && !r.Spec.SkipValidation {
+		v.Work = &model.VolumeWork{ID: r.Work, Step: model.StepValidate, Spec: r.Spec}
+		return nil
+	}
+	adopt(v, r.Spec, r.Spec.Registered(why == nil && controller.Info.Attaches), r.Now)
+	return nil
+}
+
+// change applies a spec to a volume that has storage.
+func change(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
+	if why := immutable(v, r.Spec); why != nil {
+		return why
+	}
+	r.Spec.External = v.Spec.External
+	if slices.Equal(v.Spec.Uses, r.Spec.Uses) && v.Spec.Options.Equal(r.Spec.Options) && maps.Equal(v.Spec.Context, r.Spec.Context) {
+		adopt(v, r.Spec, nil, r.Now)
+		return nil
+	}
+	if why := inUse(draft, v); why != nil {
+		return why.Fix("Capabilities, mount options and context change only while it is unused. %s", why.WayOut)
+	}
+	return register(draft, v, r)
+}
+
+func immutable(v *model.Volume, spec model.VolumeSpec) *problem.Problem {
+	var field string
+	switch {
+	case spec.Plugin != v.Spec.Plugin:
+		field = "plugin_id"
+	case spec.Name != v.Spec.Name:
+		field = "name"
+	case spec.External != "" && spec.External != v.Storage.External:
+		field = "external_id"
+	case !maps.Equal(spec.Parameters, v.Spec.Parameters):
+		field = "parameters"
+	case !spec.Topology.Equal(v.Spec.Topology):
+		field = "topology_request"
+	case v.Storage.Made && len(spec.Context) > 0 && !maps.Equal(spec.Context, v.Storage.Context):
+		field = "context"
+	case spec.MinBytes > max(v.Storage.Bytes, v.Spec.MinBytes):
+		return problem.New(problem.Invalid, "the requested capacity is larger than the volume, and growing a volume is not supported yet")
+	case spec.MaxBytes != v.Spec.MaxBytes && spec.MaxBytes != 0 && spec.MaxBytes < v.Storage.Bytes:
+		return problem.New(problem.Invalid, "the requested capacity is smaller than the volume, which cannot shrink")
+	default:
+		return nil
+	}
+	return problem.New(problem.Conflict, "it already exists with a different %s, which cannot change", field).
+		Fix("Use another ID, or deregister this one first.")
+}

@@ -1,0 +1,76 @@
+package provision
+
+import (
+	"maps"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Delete records the intent to destroy the volume's storage, unless it has users
+// under any name (G7). The secrets override the volume's for this call only.
+func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work string) *problem.Problem {
+	if v.Deleting() && !v.Work.Stalled {
+		return nil
+	}
+	if why := inUse(draft, v); why != nil {
+		return why
+	}
+	_, controller, why := draft.Controller(v.Spec.Plugin)
+	if why == nil && !controller.Info.Creates {
+		why = problem.New(problem.PluginUnsupported, "plugin %q cannot delete volumes", v.Spec.Plugin).
+			Fix("`berth volume deregister` forgets the volume.")
+	}
+	if why != nil {
+		return why.At(v.Key.ID, "", string(model.StepDelete))
+	}
+	spec := v.Spec
+	spec.Secrets = model.Secrets{}
+	maps.Copy(spec.Secrets, v.Spec.Secrets)
+	maps.Copy(spec.Secrets, secrets)
+
+	doomed := *v
+	doomed.Work, doomed.Failure = &model.VolumeWork{ID: work, Step: model.StepDelete, Spec: spec}, nil
+	draft.Put(&doomed)
+	return nil
+}
+
+// Deregister forgets the volume and leaves its storage as it is.
+func Deregister(draft *model.Draft, v *model.Volume) *problem.Problem {
+	_, _, noController := draft.Controller(v.Spec.Plugin)
+	if v.Work != nil && !v.Work.Stalled && noController == nil {
+		return problem.New(problem.VolumeNotReady, "a request to %s it has not finished", v.Work.Step).At(v.Key.ID, "", "")
+	}
+	draft.Delete(v)
+	if v.Storage == nil {
+		return nil
+	}
+	// Users of the storage under other names need nothing of this one.
+	for a, claim := range draft.Holders(v.Handle()) {
+		if claim.Volume == v.Key {
+			return claim.InUseBy(a, draft.NodeName(a.Node), v.Key)
+		}
+	}
+	draft.TakeGuard(v.Handle())
+	for range draft.HandleVolumes(v.Handle()) {
+		return nil
+	}
+	draft.Delete(draft.Guard(v.Handle()))
+	return nil
+}
+
+// inUse names a user of the storage. If there is none it takes the guard, so that a
+// placement racing with this draft makes one of the two start again.
+func inUse(draft *model.Draft, v *model.Volume) *problem.Problem {
+	if v.Storage == nil {
+		return nil
+	}
+	for a, claim := range draft.Holders(v.Handle()) {
+		return claim.InUseBy(a, draft.NodeName(a.Node), v.Key)
+	}
+	for at := range draft.HandleAttachments(v.Handle()) {
+		return problem.New(problem.VolumeInUse, "it is in use: still attached to node %s", draft.NodeName(at.Node)).At(v.Key.ID, "", "")
+	}
+	draft.TakeGuard(v.Handle())
+	return nil
+}

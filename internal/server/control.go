@@ -1,0 +1,104 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/store"
+)
+
+type outcome struct {
+	call    model.Call
+	failure *problem.Problem
+}
+
+// control keeps attachments in line with claims, and makes every call to a
+// controller. Each call has a goroutine, so a slow one delays only its own volume.
+func (s *Server) control(ctx context.Context, term *store.Term) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	calls := model.NewCalls()
+	outcomes := make(chan outcome)
+	for {
+		state, changed := s.store.Watch()
+		now := time.Now()
+		maps.DeleteFunc(calls.Attempts, func(subject string, _ model.Attempt) bool { return state.At(subject) == nil })
+		attachCalls, attachRetry := attach.Calls(state, calls, now)
+		volumeCalls, volumeRetry := provision.Calls(state, calls, now)
+		for _, call := range append(attachCalls, volumeCalls...) {
+			before := calls.Attempts[call.Subject()]
+			running.Go(func() {
+				select {
+				case outcomes <- outcome{call, s.perform(ctx, term, call, before)}:
+				case <-ctx.Done():
+				}
+			})
+		}
+
+		draft := model.NewDraft(state)
+		attach.Plan(draft, uuid.NewString)
+		wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
+		wake, leading := s.commit(ctx, term, draft, wake)
+		if !leading {
+			return
+		}
+		select {
+		case o := <-outcomes:
+			calls.End(o.call, o.failure, time.Now())
+		case <-changed:
+		case <-alarm(wake):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// perform makes the call and stores its outcome. If that cannot be stored, the call
+// counts as unanswered and is made again.
+func (s *Server) perform(ctx context.Context, term *store.Term, call model.Call, before model.Attempt) *problem.Problem {
+	var reply model.Reply
+	node, err := s.node(call.Node)
+	if err == nil {
+		reply, err = node.Controller(ctx, call)
+	}
+	var failure *problem.Problem
+	if err != nil {
+		failure = problem.From(err)
+	}
+	if ctx.Err() != nil {
+		return failure
+	}
+	if failure != nil {
+		s.log.Warn("controller call failed", "step", call.Step, "record", call.Subject(), "error", failure.Summary())
+	}
+	now := time.Now()
+	_, err = term.Update(ctx, func(draft *model.Draft) error {
+		switch {
+		case call.Attachment != nil:
+			attach.Finish(draft, call, reply, failure)
+		case failure == nil:
+			provision.Succeed(draft, call, reply, now)
+		default:
+			provision.Fail(draft, call, failure, before.Fail(call.Request, failure, now).Failures, now)
+		}
+		return nil
+	})
+	if err == nil {
+		return failure
+	}
+	if !errors.Is(err, store.ErrDeposed) && ctx.Err() == nil {
+		s.log.Error("cannot store a call's outcome", "step", call.Step, "record", call.Subject(), "error", err)
+	}
+	return problem.New(problem.PluginUnanswered, "%v", err)
+}

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/place"
+	"github.com/berth-project/berth/internal/store"
+)
+
+// schedule places allocations whenever the state or the set of nodes changes.
+func (s *Server) schedule(ctx context.Context, term *store.Term) {
+	for {
+		state, changed := s.store.Watch()
+		draft, wake := place.Plan(place.Input{State: state, Connected: s.connected(), Now: time.Now(), NewID: uuid.NewString})
+		wake, leading := s.commit(ctx, term, draft, wake)
+		if !leading {
+			return
+		}
+		select {
+		case <-changed:
+		case <-s.linksChanged:
+		case <-alarm(wake):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// commit writes a loop's draft. Success and conflict both change the state, which
+// wakes the loop; any other failure brings its wake time forward.
+func (s *Server) commit(ctx context.Context, term *store.Term, draft *model.Draft, wake time.Time) (_ time.Time, leading bool) {
+	switch err := term.Commit(ctx, draft); {
+	case errors.Is(err, store.ErrDeposed) || ctx.Err() != nil:
+		return wake, false
+	case err != nil && !errors.Is(err, store.ErrConflict):
+		s.log.Error("cannot store a decision", "error", err)
+		return model.Earliest(wake, time.Now().Add(troublePause)), true
+	default:
+		return wake, true
+	}
+}

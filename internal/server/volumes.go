@@ -1,0 +1,174 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+const (
+	// pluginPatience is how long a request waits for a controller that is starting.
+	pluginPatience = 30 * time.Second
+	// workPatience is how long a request waits for its outcome. The work goes on without it.
+	workPatience = 5 * time.Minute
+	// detachPatience is how long a request waits for an abandoned attachment to go.
+	detachPatience = 30 * time.Second
+)
+
+// CreateVolume has the plugin create a volume, or applies the spec to one that exists.
+// It returns once that has finished.
+func (s *Server) CreateVolume(ctx context.Context, key model.VolumeKey, spec model.VolumeSpec) (v *model.Volume, notices []string, err error) {
+	return s.apply(ctx, provision.Request{Key: key, Spec: spec})
+}
+
+// RegisterVolume is CreateVolume for storage that exists already.
+func (s *Server) RegisterVolume(ctx context.Context, key model.VolumeKey, spec model.VolumeSpec) (v *model.Volume, notices []string, err error) {
+	return s.apply(ctx, provision.Request{Key: key, Spec: spec, Register: true})
+}
+
+func (s *Server) apply(ctx context.Context, request provision.Request) (*model.Volume, []string, error) {
+	s.awaitController(ctx, request.Spec.Plugin)
+	request.Work, request.Now = uuid.NewString(), time.Now()
+	state, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) })
+	if err != nil {
+		return nil, nil, err
+	}
+	v := state.Volume(request.Key)
+	if v == nil || v.Storage == nil {
+		return nil, nil, problem.New(problem.Conflict, "volume %q was removed by another request", request.Key.ID)
+	}
+	return v, volumeNotices(state, v, request), nil
+}
+
+func volumeNotices(state model.State, v *model.Volume, request provision.Request) []string {
+	var notices []string
+	for other := range state.HandleVolumes(v.Handle()) {
+		if other.Key != v.Key && other.Key.Namespace == v.Key.Namespace {
+			notices = append(notices, fmt.Sprintf("volume %q is the same storage; the two share one set of users", other.Key.ID))
+		}
+	}
+	_, controller, why := state.Controller(v.Spec.Plugin)
+	if why == nil && !request.Register && !controller.Info.HasTopology && !v.Spec.Topology.Equal(nil) {
+		notices = append(notices, fmt.Sprintf("topology_request was not sent: plugin %q has no topology", v.Spec.Plugin))
+	}
+	if why != nil && request.Register && !v.Spec.SkipValidation {
+		notices = append(notices, fmt.Sprintf("the volume was not validated: plugin %q has no controller", v.Spec.Plugin))
+	}
+	return notices
+}
+
+// DeleteVolume destroys the volume's storage and forgets it. It returns once that has finished.
+func (s *Server) DeleteVolume(ctx context.Context, key model.VolumeKey, secrets model.Secrets) error {
+	if v := s.State().Volume(key); v != nil {
+		s.awaitController(ctx, v.Spec.Plugin)
+	}
+	work := uuid.NewString()
+	_, err := s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
+		return provision.Delete(draft, v, secrets, work)
+	}))
+	return err
+}
+
+// DeregisterVolume forgets the volume and leaves its storage as it is.
+func (s *Server) DeregisterVolume(ctx context.Context, key model.VolumeKey) error {
+	return s.decide(ctx, existing(key, provision.Deregister))
+}
+
+// AcceptVolume takes a changed filesystem as the volume's own, and so lets its users start.
+func (s *Server) AcceptVolume(ctx context.Context, key model.VolumeKey) error {
+	return s.decide(ctx, existing(key, attach.Accept))
+}
+
+// DetachVolume drops an attachment whose plugin refuses to undo it, once the node
+// shows nothing mounted. It returns when the attachment is gone.
+func (s *Server) DetachVolume(ctx context.Context, key model.VolumeKey, node model.NodeID) error {
+	var abandoned *model.Attachment
+	err := s.decide(ctx, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
+		abandoned = draft.Attachment(v.Handle(), node)
+		return attach.Abandon(draft, v, node)
+	}))
+	if err != nil || abandoned == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, detachPatience)
+	defer cancel()
+	if _, err := s.store.Until(ctx, func(state model.State) bool {
+		at := state.Attachment(abandoned.Handle, node)
+		return at == nil || at.ID != abandoned.ID || !at.Abandon
+	}); err != nil {
+		return problem.New(problem.Unavailable, "volume %q is not detached yet", key.ID).
+			Fix("`berth volume status` shows what holds it; Berth keeps trying.")
+	}
+	return nil
+}
+
+// existing applies a decision to the volume with exactly that ID.
+func existing(key model.VolumeKey, decision func(*model.Draft, *model.Volume) *problem.Problem) func(*model.Draft) *problem.Problem {
+	return func(draft *model.Draft) *problem.Problem {
+		v := draft.Volume(key)
+		if v == nil || !v.Exists() {
+			return problem.New(problem.NotFound, "volume %q not found", key.ID)
+		}
+		return decision(draft, v)
+	}
+}
+
+func (s *Server) decide(ctx context.Context, decision func(*model.Draft) *problem.Problem) error {
+	_, err := s.store.Update(ctx, func(draft *model.Draft) error {
+		if why := decision(draft); why != nil {
+			return why
+		}
+		return nil
+	})
+	return err
+}
+
+// work stores a decision on a volume, and waits for the outcome of any work that it
+// leaves for the leader.
+func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*model.Draft) *problem.Problem) (model.State, error) {
+	var work *model.VolumeWork
+	if err := s.decide(ctx, func(draft *model.Draft) *problem.Problem {
+		why := decision(draft)
+		if why == nil {
+			work = draft.Volume(key).Work
+		}
+		return why
+	}); err != nil || work == nil {
+		return s.State(), err
+	}
+	ctx, cancel := context.WithTimeout(ctx, workPatience)
+	defer cancel()
+	pending := func(v *model.Volume) bool { return v != nil && v.Work != nil && v.Work.ID == work.ID }
+	state, err := s.store.Until(ctx, func(state model.State) bool {
+		v := state.Volume(key)
+		return !pending(v) || v.Work.Stalled
+	})
+	switch v := state.Volume(key); {
+	case err != nil:
+		return state, problem.New(problem.PluginUnanswered, "the plugin has not finished").At(key.ID, "", string(work.Step))
+	case pending(v):
+		return state, v.Work.Problem
+	case v != nil && v.Failure != nil && v.Failure.Work == work.ID:
+		return state, new(v.Failure.Problem)
+	default:
+		return state, nil
+	}
+}
+
+// awaitController gives a controller that is on its way some time to become healthy.
+// If it does not, the decision that follows says so.
+func (s *Server) awaitController(ctx context.Context, plugin model.PluginID) {
+	ctx, cancel := context.WithTimeout(ctx, pluginPatience)
+	defer cancel()
+	_, _ = s.store.Until(ctx, func(state model.State) bool {
+		_, _, why := state.Controller(plugin)
+		return why == nil || !state.Declared(plugin, model.ControllerPlugin)
+	})
+}
