@@ -1,0 +1,80 @@
+package jobspec
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// maxDepth is far more nesting than a job has, and far less than exhausts the stack.
+const maxDepth = 500
+
+// parseBody reports the first syntax error only: the rest tend to follow from it.
+func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
+	if err := checkDepth(source); err != nil {
+		return nil, err
+	}
+	file, diags := hclsyntax.ParseConfig(source.Text, source.Name, hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, problem.Mistakes{mistakeOf(diags[0])}.Err()
+	}
+	return file.Body.(*hclsyntax.Body), nil
+}
+
+// checkDepth keeps the recursive parser from overflowing its stack, which would
+// end a server's process.
+func checkDepth(source *problem.Source) error {
+	tokens, _ := hclsyntax.LexConfig(source.Text, source.Name, hcl.InitialPos)
+	// Operators nest as brackets do, until a comma or a new attribute.
+	brackets, operators := 0, 0
+	for _, token := range tokens {
+		switch token.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			brackets++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			brackets = max(brackets-1, 0)
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
+			operators++
+		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
+			operators = 0
+		default:
+		}
+		if brackets+operators > maxDepth {
+			return problem.Mistakes{{Place: placeOf(token.Range), Message: "this is nested too deeply"}}.Err()
+		}
+	}
+	return nil
+}
+
+func placeOf(r hcl.Range) problem.Place {
+	return problem.Place{File: r.Filename, Line: r.Start.Line, Column: r.Start.Column}
+}
+
+// quotation is the part of an error that may repeat a value, which may be a secret.
+var quotation = regexp.MustCompile("(?s)[\"'`].*[\"'`]")
+
+func mistakeOf(diag *hcl.Diagnostic) problem.Mistake {
+	message := diag.Summary + "; " + diag.Detail
+	call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](diag)
+	switch {
+	case ok && call.FunctionCallError() != nil:
+		reason := call.FunctionCallError().Error()
+		if _, takesPath := fileFunctions("")[call.CalledFunctionName()]; !takesPath {
+			reason = quotation.ReplaceAllString(reason, model.Redacted)
+		}
+		message = fmt.Sprintf("%s() failed: %s", call.CalledFunctionName(), reason)
+	case diag.Summary == "Duplicate object key":
+		message = diag.Summary + "; two items of the 'for' expression give the same key"
+	}
+	mistake := problem.Mistake{Message: strings.Join(strings.Fields(message), " ")}
+	if diag.Subject != nil {
+		mistake.Place = placeOf(*diag.Subject)
+	}
+	return mistake
+}

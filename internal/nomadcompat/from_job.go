@@ -1,0 +1,175 @@
+package nomadcompat
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// maxCount keeps a slip of the finger from flooding the scheduler.
+const maxCount = 50_000
+
+// ToJob converts a submitted job, which it leaves unchanged. The spec is never nil,
+// but is of use only if nothing was refused. Equal submissions give equal documents.
+// Version, Submitted and Source are left to the caller.
+func ToJob(submitted *api.Job) (*model.JobSpec, Findings) {
+	at := newReview()
+	job := privateCopy(at, submitted)
+	if job == nil {
+		return new(model.JobSpec), at.review.findings
+	}
+	noticeStageDirs(at, job)
+	fillDefaults(job)
+	clearServerFields(job)
+	spec := toJobSpec(at, job)
+	var err error
+	if spec.Document, err = json.Marshal(job); err != nil {
+		at.refuse("the job cannot be written as JSON: %v", err)
+	}
+	return spec, at.review.findings
+}
+
+func toJobSpec(at field, job *api.Job) *model.JobSpec {
+	spec := &model.JobSpec{
+		Key:         model.JobKey{Namespace: *job.Namespace, ID: *job.ID},
+		Name:        *job.Name,
+		Type:        toJobType(at.child("type"), *job.Type),
+		Priority:    at.child("priority").between(*job.Priority, 1, 100),
+		Datacenters: job.Datacenters,
+	}
+	checkJobNames(at, job)
+	checkJobFeatures(at, job)
+	checkReservedMeta(at, job.Meta, nil)
+
+	constraints := toConstraints(at, job.Constraints, model.OpDistinctInJob)
+	if len(job.TaskGroups) == 0 {
+		at.refuse(`the job has no group; add a block group "NAME" { … }`)
+	}
+	named := map[string]bool{}
+	for _, group := range job.TaskGroups {
+		g := groupIn{job: job, group: group, jobAt: at, at: at.child("group").key(*group.Name)}
+		if named[*group.Name] {
+			g.at.refuse("there is already a group %q; rename one", *group.Name)
+		}
+		named[*group.Name] = true
+		spec.Groups = append(spec.Groups, g.toGroup(constraints))
+	}
+	return spec
+}
+
+func toJobType(at field, name string) model.JobType {
+	if name == api.JobTypeSysbatch {
+		at.refuse("type %q is not supported yet", name)
+		return ""
+	}
+	return oneOf(at, model.JobType(name), model.Service, model.Batch, model.System)
+}
+
+func checkJobNames(at field, job *api.Job) {
+	if at.child("id").identifier("the job's ID", *job.ID) && strings.Contains(*job.ID, " ") {
+		at.child("id").refuse("the job's ID %q must not hold spaces", *job.ID)
+	}
+	if *job.Name != *job.ID {
+		at.child("name").identifier("the job's name", *job.Name)
+	}
+	at.child("namespace").onlyDefault(*job.Namespace, model.DefaultNamespace)
+	at.child("region").onlyDefault(*job.Region, api.GlobalRegion)
+	at.child("node_pool").onlyDefault(*job.NodePool, api.NodePoolDefault)
+	for i, datacenter := range job.Datacenters {
+		at.child("datacenters").index(i).identifier("a datacenter's name", datacenter)
+	}
+}
+
+func checkJobFeatures(at field, job *api.Job) {
+	at.unsupported(map[string]bool{
+		"affinity":         job.Affinities != nil,
+		"consul_namespace": *job.ConsulNamespace != "",
+		"multiregion":      job.Multiregion != nil,
+		"parameterized":    job.ParameterizedJob != nil,
+		"payload":          job.Payload != nil,
+		"periodic":         job.Periodic != nil,
+		"spread":           job.Spreads != nil,
+		"vault_namespace":  *job.VaultNamespace != "",
+	})
+	if *job.AllAtOnce {
+		at.child("all_at_once").warn("all_at_once has no effect: each allocation is placed as soon as it fits")
+	}
+	if job.UI != nil && !reflect.ValueOf(*job.UI).IsZero() {
+		at.child("ui").warn("ui has no effect yet")
+	}
+}
+
+// groupIn is a group with the job that it inherits from. Both have their defaults filled in.
+type groupIn struct {
+	job       *api.Job
+	group     *api.TaskGroup
+	jobAt, at field
+}
+
+func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
+	g.at.identifier("a group's name", *g.group.Name)
+	g.checkFeatures()
+	g.noticeIdlePolicies()
+	checkReservedMeta(g.at, g.group.Meta, g.reservedMeta())
+	group := model.Group{
+		Name:       *g.group.Name,
+		Count:      g.count(),
+		Volumes:    g.toVolumeRequests(),
+		Reschedule: g.toReschedule(),
+	}
+	group.Constraints = append(group.Constraints, jobConstraints...)
+	group.Constraints = append(group.Constraints, toConstraints(g.at, g.group.Constraints, model.OpDistinctHosts)...)
+
+	if len(g.group.Tasks) == 0 {
+		g.at.refuse(`group %q has no task; add a block task "NAME" { … }`, group.Name)
+	}
+	named := map[string]bool{}
+	for _, task := range g.group.Tasks {
+		at := g.at.child("task").key(task.Name)
+		if named[task.Name] {
+			at.refuse("there is already a task %q in this group; rename one", task.Name)
+		}
+		named[task.Name] = true
+		group.Constraints = append(group.Constraints, toConstraints(at, task.Constraints, model.OpDistinctHosts)...)
+		group.Tasks = append(group.Tasks, g.toTask(at, task))
+	}
+	checkPluginRoles(g.at, group.Tasks)
+	return group
+}
+
+func (g groupIn) isSystem() bool { return *g.job.Type == api.JobTypeSystem }
+
+func (g groupIn) count() int {
+	count := g.at.child("count").between(*g.group.Count, 0, maxCount)
+	if g.isSystem() && count > 1 {
+		g.at.child("count").refuse("count must not exceed 1 in a system job, which runs once on each node")
+	}
+	return count
+}
+
+func (g groupIn) checkFeatures() {
+	group := g.group
+	g.at.unsupported(map[string]bool{
+		"affinity":                     group.Affinities != nil,
+		"consul":                       usesConsul(group.Consul),
+		"disconnect":                   group.Disconnect != nil,
+		"max_client_disconnect":        orZero(group.MaxClientDisconnect) != 0,
+		"max_run_duration":             orZero(group.MaxRunDuration) != 0,
+		"network":                      group.Networks != nil,
+		"prevent_reschedule_on_lost":   orZero(group.PreventRescheduleOnLost),
+		"scaling":                      group.Scaling != nil,
+		"service":                      group.Services != nil,
+		"shutdown_delay":               orZero(group.ShutdownDelay) != 0,
+		"spread":                       group.Spreads != nil,
+		"stop_after_client_disconnect": orZero(group.StopAfterClientDisconnect) != 0,
+	})
+}
+
+// usesConsul is false for the empty block that older clients give every group.
+func usesConsul(consul *api.Consul) bool {
+	return consul != nil && *consul != api.Consul{} && *consul != api.Consul{Cluster: "default"}
+}

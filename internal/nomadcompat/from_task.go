@@ -1,0 +1,146 @@
+package nomadcompat
+
+import (
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+const (
+	// maxAmount bounds a number of MHz or MiB, so that no sum or size in bytes overflows.
+	maxAmount = 1 << 30
+	// minMemoryMiB is the least in which a process can be started.
+	minMemoryMiB = 10
+	// sharedDir is the directory that lies beside those of an allocation's tasks.
+	sharedDir = "alloc"
+)
+
+func (g groupIn) toTask(at field, task *api.Task) model.Task {
+	at.segment("a task's name", task.Name)
+	if task.Name == sharedDir {
+		at.refuse("a task must not be named %q, which is the directory that tasks share", sharedDir)
+	}
+	checkTaskFeatures(at, task)
+	checkReservedMeta(at, task.Meta, reservedTaskMeta(task))
+	result := model.Task{
+		Name:        task.Name,
+		Driver:      toDriver(at.child("driver"), task.Driver),
+		User:        toUser(at.child("user"), task.User),
+		Env:         toEnv(at.child("env"), task.Env),
+		Meta:        mergeMeta(g.job.Meta, g.group.Meta, task.Meta),
+		Resources:   toResources(at.child("resources"), task.Resources),
+		Restart:     g.toRestart(at, task.RestartPolicy),
+		Logs:        toLogs(at.child("logs"), task.LogConfig),
+		KillSignal:  toSignal(at.child("kill_signal"), task.KillSignal),
+		KillTimeout: at.child("kill_timeout").duration(*task.KillTimeout),
+		Mounts:      g.toVolumeMounts(at, task),
+		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
+	}
+	if result.Driver != "" {
+		result.Config = toTaskConfig(at.child("config"), result.Driver, task.Config)
+	}
+	checkDestinations(at, &result)
+	noticePluginIsolation(at, &result)
+	return result
+}
+
+func checkTaskFeatures(at field, task *api.Task) {
+	at.unsupported(map[string]bool{
+		"action":           task.Actions != nil,
+		"affinity":         task.Affinities != nil,
+		"artifact":         task.Artifacts != nil,
+		"consul":           usesConsul(task.Consul),
+		"dispatch_payload": task.DispatchPayload != nil,
+		"identity":         task.Identity != nil || task.Identities != nil,
+		"kind":             task.Kind != "",
+		"leader":           task.Leader,
+		"lifecycle":        task.Lifecycle != nil,
+		"scaling":          task.ScalingPolicies != nil,
+		"schedule":         task.Schedule != nil,
+		"secret":           task.Secrets != nil,
+		"service":          task.Services != nil,
+		"shutdown_delay":   task.ShutdownDelay != 0,
+		"template":         task.Templates != nil,
+		"vault":            task.Vault != nil,
+	})
+}
+
+var userPattern = regexp.MustCompile(`^[^:\s\x00]+(:[^:\s\x00]+)?$`)
+
+func toUser(at field, user string) string {
+	if user != "" && !userPattern.MatchString(user) {
+		at.refuse(`user %q is malformed; write it like "nobody", "1000" or "1000:1000"`, user)
+	}
+	return user
+}
+
+func toEnv(at field, env map[string]string) map[string]string {
+	for _, name := range sortedKeys(env) {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			at.key(name).refuse("%q cannot be the name of an environment variable", name)
+		}
+		at.key(name).argument(env[name])
+	}
+	return env
+}
+
+// mergeMeta lets each level win over the ones before it.
+func mergeMeta(levels ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, level := range levels {
+		maps.Copy(merged, level)
+	}
+	if len(merged) == 0 {
+		return nil
+	}
+	return merged
+}
+
+func toResources(at field, r *api.Resources) model.Resources {
+	at.unsupported(map[string]bool{
+		"cores":      *r.Cores != 0,
+		"device":     r.Devices != nil,
+		"disk":       orZero(r.DiskMB) != 0,
+		"iops":       orZero(r.IOPS) != 0,
+		"memory_max": orZero(r.MemoryMaxMB) != 0,
+		"network":    r.Networks != nil,
+		"numa":       r.NUMA != nil,
+		"secrets":    orZero(r.SecretsMB) != 0,
+	})
+	if *r.Cores == 0 {
+		at.child("cpu").between(*r.CPU, 1, maxAmount)
+	}
+	return model.Resources{CPUMHz: *r.CPU, MemoryMiB: at.child("memory").between(*r.MemoryMB, minMemoryMiB, maxAmount)}
+}
+
+func toLogs(at field, logs *api.LogConfig) model.LogPolicy {
+	return model.LogPolicy{
+		Disabled:  *logs.Disabled || logs.Enabled != nil && !*logs.Enabled,
+		MaxFiles:  at.child("max_files").between(*logs.MaxFiles, 1, maxAmount),
+		FileBytes: int64(at.child("max_file_size").between(*logs.MaxFileSizeMB, 1, maxAmount)) << 20,
+	}
+}
+
+// lastNamedSignal is the last before the real-time signals.
+const lastNamedSignal = 31
+
+func toSignal(at field, name string) string {
+	if name == "" {
+		return ""
+	}
+	var known []string
+	for signal := unix.Signal(1); signal <= lastNamedSignal; signal++ {
+		known = append(known, unix.SignalName(signal))
+	}
+	return oneOf(at, withPrefix("SIG", name), known...)
+}
+
+// withPrefix spells a name as the kernel's headers do, whichever way it was written.
+func withPrefix(prefix, name string) string {
+	return prefix + strings.TrimPrefix(strings.ToUpper(name), prefix)
+}

@@ -1,0 +1,121 @@
+package volspec
+
+import (
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// reservedPrefix marks the parameters that carry Berth's own settings over Nomad's API.
+const reservedPrefix = "berth/"
+
+func (d *decoder) volume(root node) *api.CSIVolume {
+	v := new(api.CSIVolume)
+	var settings []node
+	known := keys{
+		"type":             d.volumeType,
+		"id":               stringInto(d, &v.ID),
+		"name":             stringInto(d, &v.Name),
+		"namespace":        stringInto(d, &v.Namespace),
+		"plugin_id":        stringInto(d, &v.PluginID),
+		"external_id":      stringInto(d, &v.ExternalID),
+		"snapshot_id":      stringInto(d, &v.SnapshotID),
+		"clone_id":         stringInto(d, &v.CloneID),
+		"access_mode":      stringInto(d, &v.AccessMode),
+		"attachment_mode":  stringInto(d, &v.AttachmentMode),
+		"capacity_min":     d.bytesInto(&v.RequestedCapacityMin),
+		"capacity_max":     d.bytesInto(&v.RequestedCapacityMax),
+		"secrets":          d.mapInto((*map[string]string)(&v.Secrets)),
+		"parameters":       d.mapInto(&v.Parameters),
+		"context":          d.mapInto(&v.Context),
+		"capability":       repeated(d, &v.RequestedCapabilities, d.capabilityKeys),
+		"mount_options":    single(d, &v.MountOptions, d.mountOptionKeys),
+		"topology_request": single(d, &v.RequestedTopologies, d.topologyRequestKeys),
+	}
+	d.addSettingKeys(known, &settings)
+	d.block(root, "", known)
+	d.applySettings(v, settings)
+	return v
+}
+
+// single reads a block of which there is one. Several are read as if they were one.
+func single[T any](d *decoder, into **T, keysOf func(*T) keys) reader {
+	return func(n node, at problem.Path) {
+		if *into == nil {
+			*into = new(T)
+		}
+		d.block(n, at, keysOf(*into))
+	}
+}
+
+func (d *decoder) volumeType(n node, _ problem.Path) {
+	switch d.scalar(n, n.key) {
+	case api.CSIVolumeTypeCSI:
+	case api.CSIVolumeTypeHost:
+		d.mistakes.Add(n.place, `host volumes are not supported yet; use type = "csi"`)
+	default:
+		d.mistakes.Add(n.place, `unknown volume type; use type = "csi"`)
+	}
+}
+
+func (d *decoder) capabilityKeys(c *api.CSIVolumeCapability) keys {
+	return keys{"access_mode": stringInto(d, &c.AccessMode), "attachment_mode": stringInto(d, &c.AttachmentMode)}
+}
+
+func (d *decoder) mountOptionKeys(o *api.CSIMountOptions) keys {
+	return keys{"fs_type": stringInto(d, &o.FSType), "mount_flags": d.stringsInto(&o.MountFlags)}
+}
+
+func (d *decoder) topologyRequestKeys(r *api.CSITopologyRequest) keys {
+	topologies := func(into *[]*api.CSITopology) reader {
+		return func(n node, at problem.Path) {
+			d.block(n, at, keys{"topology": repeated(d, into, func(t *api.CSITopology) keys {
+				return keys{"segments": d.mapInto(&t.Segments)}
+			})})
+		}
+	}
+	return keys{"required": topologies(&r.Required), "preferred": topologies(&r.Preferred)}
+}
+
+// addSettingKeys adds Berth's own keys. Each is collected under the name of the
+// reserved parameter that it stands for.
+func (d *decoder) addSettingKeys(known keys, settings *[]node) {
+	as := func(name string) reader {
+		return func(n node, _ problem.Path) {
+			n.key = reservedPrefix + name
+			*settings = append(*settings, n)
+		}
+	}
+	for _, name := range []string{"owner", "mode", "protect", "failover", "validate", "secrets_from"} {
+		known[name] = as(name)
+	}
+	known["snapshots"] = func(n node, at problem.Path) {
+		d.block(n, at, keys{"cron": as("snapshots.cron"), "keep": as("snapshots.keep")})
+	}
+	known["mutable_parameters"] = func(n node, at problem.Path) {
+		for _, body := range d.bodies(n) {
+			for _, child := range body.children {
+				child.kind, child.text = text, d.scalar(child, "each value in "+n.key)
+				as("mutable/"+child.key)(child, at)
+			}
+		}
+	}
+}
+
+// applySettings keeps each value as it was spelled, so that mode = 0750 stays octal.
+func (d *decoder) applySettings(v *api.CSIVolume, settings []node) {
+	if v.Parameters == nil && len(settings) > 0 {
+		v.Parameters = map[string]string{}
+	}
+	for _, setting := range settings {
+		name := setting.key[len(reservedPrefix):]
+		if setting.kind == list || setting.kind == object {
+			d.mistakes.Add(setting.place, "%s must be a single value; write it in double quotes", name)
+		}
+		if _, taken := v.Parameters[setting.key]; taken {
+			d.mistakes.Add(setting.place, "%s is set twice (it is the parameter %q); keep one", name, setting.key)
+		}
+		v.Parameters[setting.key] = setting.text
+		d.positions[problem.Path("parameters").Key(setting.key)] = setting.place
+	}
+}
