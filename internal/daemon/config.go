@@ -1,0 +1,164 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-project/berth/internal/driver/exec"
+	"github.com/berth-project/berth/internal/driver/rawexec"
+)
+
+// Config is all that an agent is told.
+type Config struct {
+	Dev bool
+	// Insecure allows an API without authentication beyond loopback.
+	Insecure   bool
+	Name       string
+	Datacenter string
+	// DataDir is absolute. It is empty only with Dev, and then means a temporary one.
+	DataDir string
+	// BindAddr is the IP address of the HTTP API.
+	BindAddr string
+	HTTPPort int
+	LogLevel slog.Level
+	Server   bool
+	Client   ClientConfig
+	Exec     exec.Config
+	RawExec  rawexec.Config
+}
+
+// ClientConfig describes the agent's node.
+type ClientConfig struct {
+	Enabled bool
+	Class   string
+	Meta    map[string]string
+	// CPUMHz and MemoryMiB are measured when they are zero.
+	CPUMHz    int
+	MemoryMiB int
+}
+
+// ConfigFlags is the agent's command line. What it sets wins over the files.
+type ConfigFlags struct {
+	Dev      bool
+	Insecure bool
+	// Paths name files, or directories of them. A later one wins over an earlier one.
+	Paths      []string
+	DataDir    string
+	Name       string
+	Datacenter string
+	BindAddr   string
+	LogLevel   string
+}
+
+// DefaultConfig is what holds where neither a file nor a flag speaks.
+func DefaultConfig() Config {
+	return Config{Datacenter: "dc1", BindAddr: "127.0.0.1", HTTPPort: 4646, LogLevel: slog.LevelInfo}
+}
+
+// DevConfig is the default under -dev: one agent that does everything and allows everything.
+func DevConfig() Config {
+	c := DefaultConfig()
+	c.Dev, c.Server, c.Client.Enabled = true, true, true
+	c.Exec = exec.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
+	c.RawExec = rawexec.Config{Enabled: true}
+	return c
+}
+
+// LoadConfig builds a configuration from the defaults, the files and the flags.
+// The warnings are worth showing even when it fails.
+func LoadConfig(flags ConfigFlags) (c Config, warnings []string, err error) {
+	r := configReader{config: DefaultConfig()}
+	if flags.Dev {
+		r.config = DevConfig()
+	}
+	for _, path := range flags.Paths {
+		r.readPath(path)
+	}
+	if err := errors.Join(r.errors...); err != nil {
+		return Config{}, r.warnings, err
+	}
+	c = r.config
+	c.BindAddr = cmp.Or(r.httpAddr, c.BindAddr)
+	if err := c.override(flags); err != nil {
+		return Config{}, r.warnings, err
+	}
+	if err := c.check(); err != nil {
+		return Config{}, r.warnings, err
+	}
+	return c, r.warnings, nil
+}
+
+func (c *Config) override(flags ConfigFlags) (err error) {
+	c.Insecure = flags.Insecure
+	c.Datacenter = cmp.Or(flags.Datacenter, c.Datacenter)
+	if c.Name = cmp.Or(flags.Name, c.Name); c.Name == "" {
+		if c.Name, err = os.Hostname(); err != nil {
+			return fmt.Errorf("name the node with -node, since the host name is unknown: %w", err)
+		}
+	}
+	if c.DataDir = cmp.Or(flags.DataDir, c.DataDir); c.DataDir != "" {
+		if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+			return fmt.Errorf("find the data directory: %w", err)
+		}
+	}
+	if flags.BindAddr != "" {
+		if c.BindAddr, err = parseBindAddr(flags.BindAddr); err != nil {
+			return fmt.Errorf("-bind: %w", err)
+		}
+	}
+	if flags.LogLevel != "" {
+		if c.LogLevel, err = parseLogLevel(flags.LogLevel); err != nil {
+			return fmt.Errorf("-log-level: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) check() error {
+	switch {
+	case !c.Server && c.Client.Enabled:
+		return errors.New("a client needs `server { enabled = true }` in the same agent, because clusters are not built yet")
+	case !c.Server:
+		return errors.New("the agent has nothing to do: pass -dev, or a -config file with `server { enabled = true }` and `client { enabled = true }`")
+	case c.DataDir == "" && !c.Dev:
+		return errors.New("the agent needs a directory for its state: set data_dir or pass -data-dir")
+	case !c.Insecure && !netip.MustParseAddr(c.BindAddr).IsLoopback():
+		return fmt.Errorf("the HTTP API has no authentication, so anyone who reaches %s could run tasks as root: bind to 127.0.0.1, or pass -insecure", c.BindAddr)
+	}
+	return nil
+}
+
+func parseBindAddr(text string) (string, error) {
+	if text == "" || text == "localhost" {
+		return DefaultConfig().BindAddr, nil
+	}
+	if strings.Contains(text, "{{") {
+		return "", errors.New("address templates are not built yet; write an IP address")
+	}
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not an IP address such as 127.0.0.1; a port belongs in `ports { http = … }`", text)
+	}
+	return addr.String(), nil
+}
+
+func parseLogLevel(text string) (slog.Level, error) {
+	switch strings.ToLower(text) {
+	case "trace", "debug":
+		return slog.LevelDebug, nil
+	case "info":
+		return slog.LevelInfo, nil
+	case "warn":
+		return slog.LevelWarn, nil
+	case "error":
+		return slog.LevelError, nil
+	default:
+		return 0, fmt.Errorf("%q is not a log level; use debug, info, warn or error", text)
+	}
+}

@@ -1,0 +1,166 @@
+package daemon
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/capability"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+const noClusters = "has no effect, because clusters are not built yet"
+
+// agentKeys is the grammar of a configuration file.
+func (r *configReader) agentKeys() configRule {
+	c := &r.config
+	return r.block(configRules{
+		"name":       r.text(&c.Name),
+		"datacenter": r.text(&c.Datacenter),
+		"data_dir":   r.text(&c.DataDir),
+		"bind_addr":  configValue(r, &c.BindAddr, parseBindAddr),
+		"log_level":  configValue(r, &c.LogLevel, parseLogLevel),
+		"addresses":  r.block(configRules{"http": configValue(r, &r.httpAddr, parseBindAddr)}, "rpc serf"),
+		"ports": r.block(configRules{
+			"http": r.number(&c.HTTPPort, 1, math.MaxUint16),
+			"rpc":  r.warn(noClusters),
+		}, "serf"),
+		"server": r.serverKeys(),
+		"client": r.clientKeys(),
+		"acl":    r.aclKeys(),
+		"tls":    r.tlsKeys(),
+		"plugin": r.each(r.driverKeys),
+	}, `advertise audit autopilot consul disable_anonymous_signature disable_update_check enable_debug
+		enable_syslog eventlog http_api_response_headers keyring leave_on_interrupt leave_on_terminate limits
+		log_file log_include_location log_json log_rotate_bytes log_rotate_duration log_rotate_max_files
+		plugin_dir region reporting rpc sentinel syslog_facility telemetry ui vault`)
+}
+
+func (r *configReader) serverKeys() configRule {
+	return r.block(configRules{
+		"enabled": r.flag(&r.config.Server),
+		"bootstrap_expect": func(s setting) {
+			var servers int
+			if r.number(&servers, 0, math.MaxInt32)(s); servers > 1 {
+				r.warn(noClusters + "; this server runs alone")(s)
+			}
+		},
+		"join_token_file": r.warn(noClusters),
+		"server_join":     r.warn(noClusters),
+		"retry_join":      r.warn(noClusters),
+		"start_join":      r.warn(noClusters),
+	}, `acl_token_gc_threshold authoritative_region batch_eval_gc_threshold client_introduction
+		csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
+		default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
+		enabled_schedulers encrypt eval_gc_threshold event_buffer_size failover_heartbeat_ttl heartbeat_grace
+		job_default_priority job_gc_interval job_gc_threshold job_max_count job_max_priority job_max_source_size
+		job_tracked_versions license_path max_heartbeats_per_second min_heartbeat_ttl node_gc_threshold
+		non_voting_server num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_multiplier
+		raft_protocol raft_snapshot_interval raft_snapshot_threshold raft_trailing_logs redundancy_zone
+		rejoin_after_leave retry_interval retry_max root_key_gc_interval root_key_gc_threshold
+		root_key_rotation_threshold search start_timeout upgrade_version`)
+}
+
+func (r *configReader) clientKeys() configRule {
+	c := &r.config
+	return r.block(configRules{
+		"enabled":           r.flag(&c.Client.Enabled),
+		"node_class":        r.text(&c.Client.Class),
+		"meta":              r.pairs(&c.Client.Meta),
+		"cpu_total_compute": r.number(&c.Client.CPUMHz, 0, math.MaxInt32),
+		"memory_total_mb":   r.number(&c.Client.MemoryMiB, 0, math.MaxInt32),
+		"chroot_env":        r.pairs(&c.Exec.ChrootEnv),
+		"servers":           r.warn(noClusters + "; the client uses the server in its own agent"),
+		"server_join":       r.warn(noClusters),
+		"join_token_file":   r.warn(noClusters),
+		"host_volume":       r.each(r.warn("has no effect, because host volumes are not built yet")),
+		"options": r.each(func(s setting) {
+			if s.key == "driver.raw_exec.enable" {
+				r.flag(&c.RawExec.Enabled)(s)
+			} else {
+				r.warn("this Nomad option has no effect in Berth")(s)
+			}
+		}),
+	}, `alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
+		bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent client_max_port
+		client_min_port cni_config_dir cni_path cpu_disable_dmidecode disable_remote_exec disk_free_mb
+		disk_total_mb drain_on_shutdown gc_disk_usage_threshold gc_inode_usage_threshold gc_interval
+		gc_max_allocs gc_parallel_destroys gc_volumes_on_node_gc host_network host_volume_plugin_dir
+		host_volumes_dir max_dynamic_port max_kill_timeout min_dynamic_port network_interface network_speed
+		no_host_uuid node_max_allocs node_pool nomad_service_discovery preferred_address_family
+		reservable_cores reserved state_dir template users`)
+}
+
+func (r *configReader) aclKeys() configRule {
+	return r.block(configRules{
+		"enabled": r.whenTrue(r.warn("access control is not built yet, so the API is NOT protected: it asks nobody for a token")),
+	}, "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl token_ttl")
+}
+
+// tlsKeys warns once for the whole block, and then only checks the spelling.
+func (r *configReader) tlsKeys() configRule {
+	rules := configRules{}
+	for key := range strings.FieldsSeq(`ca_file cert_file http key_file rpc rpc_upgrade_mode tls_cipher_suites
+		tls_min_version tls_prefer_server_cipher_suites verify_https_client verify_server_hostname`) {
+		rules[key] = func(setting) {}
+	}
+	return func(s setting) {
+		r.warn("TLS is not built yet, so the API is NOT protected: it is plain HTTP and checks no certificate")(s)
+		r.block(rules, "")(s)
+	}
+}
+
+// driverKeys reads one plugin block, whose key is its label.
+func (r *configReader) driverKeys(s setting) {
+	c := &r.config
+	var config configRule
+	switch s.key {
+	case "exec":
+		config = r.block(configRules{
+			"enabled": func(s setting) {
+				enabled := true
+				r.flag(&enabled)(s)
+				c.Exec.Disabled = !enabled
+			},
+			"allow_privileged": r.flag(&c.Exec.AllowPrivileged),
+			"allow_caps":       r.capabilities(&c.Exec.AllowCaps),
+			"volumes":          r.block(configRules{"enabled": r.flag(&c.Exec.Volumes)}, "selinuxlabel"),
+		}, "default_ipc_mode default_pid_mode denied_host_gids denied_host_uids no_pivot_root")
+	case "raw_exec":
+		config = r.block(configRules{"enabled": r.flag(&c.RawExec.Enabled)},
+			"denied_envvars denied_host_gids denied_host_uids no_cgroups")
+	case "docker", "containerd-driver":
+		r.warn("has no effect, because this driver is not built yet")(s)
+		return
+	default:
+		r.warn("has no effect, because Berth has no such driver" + problem.Suggest(s.key, []string{"exec", "raw_exec", "docker", "containerd-driver"}))(s)
+		return
+	}
+	r.block(configRules{"config": config}, "args")(s)
+}
+
+// capabilities reads names such as "sys_admin", and spells them as the kernel does.
+func (r *configReader) capabilities(target *[]string) configRule {
+	known := []string{"all"}
+	for _, c := range capability.ListKnown() {
+		known = append(known, c.String())
+	}
+	return func(s setting) {
+		if s.kind != listSetting {
+			r.refuse(s, `expected a list, as in ["chown", "sys_admin"]`)
+			return
+		}
+		*target = []string{}
+		for _, element := range s.items {
+			switch name := strings.TrimPrefix(strings.ToLower(element.text), "cap_"); {
+			case !slices.Contains(known, name):
+				r.refuse(s, "unknown capability %q%s", element.text, problem.Suggest(name, known))
+			case name == "all":
+				*target = append(*target, "ALL")
+			default:
+				*target = append(*target, "CAP_"+strings.ToUpper(name))
+			}
+		}
+	}
+}

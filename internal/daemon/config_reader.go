@@ -1,0 +1,161 @@
+package daemon
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// configReader applies files to a configuration, and collects every mistake in them.
+type configReader struct {
+	config Config
+	// httpAddr is addresses.http, which wins over bind_addr wherever that is set.
+	httpAddr string
+	warnings []string
+	errors   []error
+}
+
+// configRule does what one key asks for.
+type configRule func(setting)
+
+// configRules are the keys that a block knows.
+type configRules map[string]configRule
+
+// readPath reads a file, or a directory's .hcl and .json files in the order of their names.
+func (r *configReader) readPath(path string) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		r.readFile(path)
+		return
+	}
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
+		ext := filepath.Ext(e.Name())
+		return e.IsDir() || strings.HasPrefix(e.Name(), ".") || ext != ".hcl" && ext != ".json"
+	})
+	if len(entries) == 0 {
+		r.warnings = append(r.warnings, path+": the directory has no .hcl or .json file")
+	}
+	for _, entry := range entries {
+		r.readFile(filepath.Join(path, entry.Name()))
+	}
+}
+
+func (r *configReader) readFile(path string) {
+	source, err := os.ReadFile(path)
+	if err != nil {
+		r.errors = append(r.errors, fmt.Errorf("read the configuration: %w", err))
+		return
+	}
+	root, err := parseSettings(path, source)
+	if err != nil {
+		r.errors = append(r.errors, err)
+		return
+	}
+	r.agentKeys()(root)
+}
+
+func (r *configReader) refuse(s setting, format string, args ...any) {
+	r.errors = append(r.errors, fmt.Errorf("%s: %s: %s", s.at, s.path, fmt.Sprintf(format, args...)))
+}
+
+// warn accepts a key, whatever it holds, and says why it changes nothing.
+func (r *configReader) warn(why string) configRule {
+	return func(s setting) { r.warnings = append(r.warnings, fmt.Sprintf("%s: %s: %s", s.at, s.path, why)) }
+}
+
+// each applies the rule to every key of a block. JSON may spell a block as a list of objects.
+func (r *configReader) each(rule configRule) configRule {
+	return func(s setting) {
+		switch s.kind {
+		case scalarSetting:
+			r.refuse(s, "expected a block, as in `%s { … }`", s.key)
+		case listSetting:
+			for _, element := range s.items {
+				r.each(rule)(element)
+			}
+		case blockSetting:
+			for _, item := range s.items {
+				rule(item)
+			}
+		}
+	}
+}
+
+// block reads a block with the rules. The foreign keys are those that only Nomad acts on.
+func (r *configReader) block(rules configRules, foreign string) configRule {
+	for key := range strings.FieldsSeq(foreign) {
+		rules[key] = r.warn("this Nomad setting has no effect in Berth")
+	}
+	return r.each(func(s setting) {
+		if rule, ok := rules[s.key]; ok {
+			rule(s)
+		} else {
+			r.refuse(s, "unknown key%s", problem.Suggest(s.key, slices.Collect(maps.Keys(rules))))
+		}
+	})
+}
+
+// configValue reads a scalar. Like Nomad, it takes "true" for true and "4646" for 4646.
+func configValue[T any](r *configReader, target *T, parse func(string) (T, error)) configRule {
+	return func(s setting) {
+		if s.kind != scalarSetting {
+			r.refuse(s, "expected a single value, as in `%s = …`", s.key)
+		} else if value, err := parse(s.text); err != nil {
+			r.refuse(s, "%v", err)
+		} else {
+			*target = value
+		}
+	}
+}
+
+func (r *configReader) text(target *string) configRule {
+	return configValue(r, target, func(text string) (string, error) { return text, nil })
+}
+
+func (r *configReader) flag(target *bool) configRule {
+	return configValue(r, target, func(text string) (bool, error) {
+		value, err := strconv.ParseBool(text)
+		if err != nil {
+			return false, fmt.Errorf("expected true or false, not %q", text)
+		}
+		return value, nil
+	})
+}
+
+func (r *configReader) number(target *int, least, most int) configRule {
+	return configValue(r, target, func(text string) (int, error) {
+		value, err := strconv.Atoi(text)
+		if err != nil || value < least || value > most {
+			return 0, fmt.Errorf("expected a whole number from %d to %d, not %q", least, most, text)
+		}
+		return value, nil
+	})
+}
+
+// pairs adds a block's keys to a map, so that several files can each give some.
+func (r *configReader) pairs(target *map[string]string) configRule {
+	return r.each(func(s setting) {
+		var value string
+		r.text(&value)(s)
+		if *target == nil {
+			*target = map[string]string{}
+		}
+		(*target)[s.key] = value
+	})
+}
+
+// whenTrue applies the rule to a switch that is turned on.
+func (r *configReader) whenTrue(rule configRule) configRule {
+	return func(s setting) {
+		var on bool
+		if r.flag(&on)(s); on {
+			rule(s)
+		}
+	}
+}

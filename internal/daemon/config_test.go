@@ -1,0 +1,150 @@
+package daemon
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/internal/driver/exec"
+	"github.com/berth-project/berth/internal/driver/rawexec"
+)
+
+// loadConfigText loads the text as the file "agent.hcl" of a new working directory.
+func loadConfigText(t *testing.T, flags ConfigFlags, text string) (Config, []string, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("agent.hcl", []byte(text), 0o600))
+	flags.Paths = append(flags.Paths, "agent.hcl")
+	return LoadConfig(flags)
+}
+
+func TestConfigReadsBothSyntaxes(t *testing.T) {
+	want := Config{
+		Name: "n1", Datacenter: "east", DataDir: "/var/lib/berth", BindAddr: "::1", HTTPPort: 5000,
+		LogLevel: slog.LevelDebug, Server: true,
+		Client: ClientConfig{Enabled: true, Class: "big", Meta: map[string]string{"a.b": "1"}, CPUMHz: 900, MemoryMiB: 512},
+		Exec: exec.Config{
+			AllowPrivileged: true, AllowCaps: []string{"CAP_CHOWN", "CAP_SYS_ADMIN"}, Volumes: true,
+			ChrootEnv: map[string]string{"/bin": "/bin"},
+		},
+		RawExec: rawexec.Config{Enabled: true},
+	}
+	for syntax, text := range map[string]string{
+		"hcl": `
+			name = "n1", datacenter = "east", data_dir = "/var/lib/berth", bind_addr = "::1", log_level = "DEBUG"
+			ports { http = 5000 }
+			server { enabled = true, bootstrap_expect = 1 }
+			client {
+				enabled = true, node_class = "big", cpu_total_compute = 900, memory_total_mb = "512"
+				meta { "a.b" = 1 }
+				chroot_env = { "/bin" = "/bin" }
+			}
+			acl { enabled = false }
+			plugin "raw_exec" { config { enabled = true } }
+			plugin "exec" { config { allow_privileged = true, allow_caps = ["chown", "CAP_SYS_ADMIN"], volumes { enabled = true } } }`,
+		"json": `{
+			"name": "n1", "datacenter": "east", "data_dir": "/var/lib/berth", "bind_addr": "::1", "log_level": "trace",
+			"ports": {"http": 5000}, "server": [{"enabled": true}],
+			"client": {"enabled": true, "node_class": "big", "cpu_total_compute": 900, "memory_total_mb": 512,
+				"meta": {"a.b": "1"}, "chroot_env": {"/bin": "/bin"}, "options": {"driver.raw_exec.enable": "1"}},
+			"plugin": [{"exec": {"config": {"allow_privileged": true, "allow_caps": ["chown", "sys_admin"], "volumes": {"enabled": true}}}}]}`,
+	} {
+		t.Run(syntax, func(t *testing.T) {
+			got, warnings, err := loadConfigText(t, ConfigFlags{}, text)
+			require.NoError(t, err)
+			require.Empty(t, warnings)
+			require.Equal(t, want, got)
+		})
+	}
+}
+
+func TestConfigAllowsDangerOnlyUnderDev(t *testing.T) {
+	plain, _, err := loadConfigText(t, ConfigFlags{DataDir: "/d"}, `server { enabled = true }`)
+	require.NoError(t, err)
+	require.Zero(t, plain.Exec)
+	require.Zero(t, plain.RawExec)
+	require.Equal(t, "127.0.0.1", plain.BindAddr)
+
+	dev, _, err := LoadConfig(ConfigFlags{Dev: true})
+	require.NoError(t, err)
+	require.True(t, dev.Server && dev.Client.Enabled && dev.RawExec.Enabled && dev.Exec.AllowPrivileged)
+	require.Empty(t, dev.DataDir)
+	require.NotEmpty(t, dev.Name)
+}
+
+func TestConfigLaterSourcesWin(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"1.hcl":     `name = "first", datacenter = "first", addresses { http = "127.0.0.2" }, client { meta { a = "1" } }`,
+		"2.json":    `{"name": "second", "datacenter": "second", "bind_addr": "0.0.0.0", "client": {"meta": {"b": "2"}}}`,
+		"notes.txt": `not configuration`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	c, _, err := loadConfigText(t, ConfigFlags{Dev: true, Paths: []string{dir}, Name: "flag", DataDir: "state"},
+		`plugin "raw_exec" { config { enabled = false } }`)
+	require.NoError(t, err)
+	require.Equal(t, "flag", c.Name)
+	require.Equal(t, "second", c.Datacenter)
+	require.Equal(t, "127.0.0.2", c.BindAddr)
+	require.Equal(t, map[string]string{"a": "1", "b": "2"}, c.Client.Meta)
+	require.False(t, c.RawExec.Enabled)
+	require.True(t, filepath.IsAbs(c.DataDir))
+}
+
+func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
+	for text, want := range map[string]string{
+		`acl { enabled = true }`:                     "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
+		`tls { http = true, ca_file = "ca.pem" }`:    "1:1: tls: TLS is not built yet, so the API is NOT protected",
+		`ports { serf = 4648 }`:                      "1:9: ports.serf: this Nomad setting has no effect",
+		`client { servers = ["a"] }`:                 "1:10: client.servers: has no effect",
+		`client { host_volume "a" { path = "/a" } }`: "1:22: client.host_volume.a: has no effect",
+		`server { bootstrap_expect = 3 }`:            "1:10: server.bootstrap_expect: has no effect",
+		`plugin "docker" { config { a = 1 } }`:       "1:8: plugin.docker: has no effect",
+		`plugin "raw-exec" {}`:                       `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
+		"{\n  \"consul\": {}}":                       "2:3: consul: this Nomad setting has no effect",
+	} {
+		_, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
+		require.NoError(t, err, text)
+		require.Len(t, warnings, 1, text)
+		require.Contains(t, warnings[0], "agent.hcl:"+want)
+	}
+}
+
+func TestConfigLocatesMistakes(t *testing.T) {
+	for text, want := range map[string]string{
+		"client {\n  enabeld = true\n}":                         `2:3: client.enabeld: unknown key; did you mean "enabled"?`,
+		"{\"name\": \"a\",\n \"datadir\": \"/d\"}":              `2:2: datadir: unknown key; did you mean "data_dir"?`,
+		`ports { http = 70000 }`:                                "1:9: ports.http: expected a whole number from 1 to 65535",
+		`server { enabled = "yes" }`:                            "1:10: server.enabled: expected true or false",
+		`server = true`:                                         "1:1: server: expected a block",
+		`name = ["a"]`:                                          "1:1: name: expected a single value",
+		`name = "\777"`:                                         "1:8: the string has an invalid escape",
+		`bind_addr = "127.0.0.1:80"`:                            `1:1: bind_addr: "127.0.0.1:80" is not an IP address`,
+		`plugin "exec" { config { allow_caps = ["sysadmin"] }}`: `1:26: plugin.exec.config.allow_caps: unknown capability "sysadmin"; did you mean "sys_admin"?`,
+		"name = \"a\"\nserver {":                                "3:1: object expected closing",
+		"{\n\"name\": }":                                        "2:9: invalid JSON",
+	} {
+		_, _, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
+		require.ErrorContains(t, err, "agent.hcl:"+want)
+	}
+}
+
+func TestConfigRefusesAgentsThatCannotRun(t *testing.T) {
+	for text, want := range map[string]string{
+		``:                          "nothing to do",
+		`client { enabled = true }`: "clusters are not built yet",
+		`server { enabled = true }`: "set data_dir",
+	} {
+		_, _, err := loadConfigText(t, ConfigFlags{}, text)
+		require.ErrorContains(t, err, want)
+	}
+
+	_, _, err := LoadConfig(ConfigFlags{Dev: true, BindAddr: "0.0.0.0"})
+	require.ErrorContains(t, err, "pass -insecure")
+	_, _, err = LoadConfig(ConfigFlags{Dev: true, BindAddr: "0.0.0.0", Insecure: true})
+	require.NoError(t, err)
+}
