@@ -1,0 +1,57 @@
+package httpapi
+
+import (
+	"iter"
+	"net/http"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+func allocStubs(s model.State, allocs iter.Seq[*model.Alloc], wanted func(*model.Alloc) bool) []*nomadcompat.AllocStubView {
+	stubs := []*nomadcompat.AllocStubView{}
+	for a := range allocs {
+		if wanted(a) {
+			stubs = append(stubs, nomadcompat.NewAllocStubView(s, a))
+		}
+	}
+	return stubs
+}
+
+// listAllocs includes those of purged jobs, which may still hold volumes.
+func listAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
+	wanted, job := selectionOf(r), r.URL.Query().Get("job")
+	return allocStubs(s, s.Allocs(), func(a *model.Alloc) bool {
+		return wanted.has(a.Job.Namespace, string(a.ID)) && (job == "" || job == a.Job.ID)
+	}), nil
+}
+
+func findAlloc(s model.State, r *http.Request) (*model.Alloc, error) {
+	a := s.Alloc(model.AllocID(r.PathValue("id")))
+	if a == nil {
+		return nil, notFound("allocation", r.PathValue("id"))
+	}
+	return a, nil
+}
+
+func getAlloc(s model.State, r *http.Request) (*nomadcompat.AllocView, error) {
+	a, err := findAlloc(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewAllocView(s, a)
+}
+
+// listAllocChecks is empty, since no job that Berth accepts has a service check.
+func listAllocChecks(s model.State, r *http.Request) (api.AllocCheckStatuses, error) {
+	_, err := findAlloc(s, r)
+	return api.AllocCheckStatuses{}, err
+}
+
+// noStatistics answers the routes that the nomad CLI asks on its own accord, and goes on without.
+func noStatistics(http.ResponseWriter, *http.Request) error {
+	return problem.New(problem.NotFound, "resource statistics are not built yet")
+}

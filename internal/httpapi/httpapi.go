@@ -1,0 +1,222 @@
+// Package httpapi answers Nomad's HTTP API. A handler decodes a request, reads one
+// snapshot or makes one call to the server, and encodes a view; it decides nothing.
+package httpapi
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/server"
+)
+
+// Agent is what the API says about the process that serves it.
+type Agent struct {
+	Name       string
+	Datacenter string
+	Version    string
+	// Addr is the IP address and port of the API.
+	Addr string
+	// NodeID is empty for an agent that has no node.
+	NodeID model.NodeID
+}
+
+type handler struct {
+	server *server.Server
+	agent  Agent
+	log    *slog.Logger
+}
+
+// endpoint answers one method of one route. It returns an error only if it has written nothing.
+type endpoint func(http.ResponseWriter, *http.Request) error
+
+// methods are the endpoints of one route.
+type methods map[string]endpoint
+
+// New returns the API of the server.
+func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
+	h := &handler{server: s, agent: agent, log: log}
+	mux := http.NewServeMux()
+	for pattern, route := range h.routes() {
+		mux.Handle(pattern, h.dispatch(route))
+	}
+	mux.HandleFunc("/", noRoute)
+	return h.guard(mux)
+}
+
+func (h *handler) routes() map[string]methods {
+	const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
+	return map[string]methods{
+		"/v1/jobs":                 {get: read(h, listJobs), put: write(h, h.submitJob)},
+		"/v1/jobs/parse":           {put: write(h, parseJob)},
+		validateRoute:              {put: write(h, h.validateJob)},
+		"/v1/job/{id}":             {get: read(h, getJob), put: write(h, h.submitJob), del: write(h, h.stopJob)},
+		"/v1/job/{id}/summary":     {get: read(h, getJobSummary)},
+		"/v1/job/{id}/allocations": {get: read(h, listJobAllocs)},
+		"/v1/job/{id}/evaluations": {get: read(h, listJobEvals)},
+		"/v1/job/{id}/versions":    {get: read(h, listJobVersions)},
+		"/v1/job/{id}/submission":  {get: read(h, getJobSubmission)},
+		"/v1/job/{id}/deployment":  {get: read(h, getJobDeployment)},
+		"/v1/job/{id}/deployments": {get: read(h, listJobDeployments)},
+
+		"/v1/evaluations":                 {get: read(h, listEvals)},
+		"/v1/evaluation/{id}":             {get: read(h, getEval)},
+		"/v1/evaluation/{id}/allocations": {get: read(h, listEvalAllocs)},
+
+		"/v1/allocations":                   {get: read(h, listAllocs)},
+		"/v1/allocation/{id}":               {get: read(h, getAlloc)},
+		"/v1/client/allocation/{id}/checks": {get: read(h, listAllocChecks)},
+		"/v1/client/allocation/{id}/stats":  {get: noStatistics},
+		"/v1/client/stats":                  {get: noStatistics},
+		"/v1/client/fs/logs/{id}":           {get: h.streamLogs},
+
+		"/v1/nodes":                 {get: read(h, h.listNodes)},
+		"/v1/node/{id}":             {get: read(h, h.getNode)},
+		"/v1/node/{id}/allocations": {get: read(h, listNodeAllocs)},
+
+		"/v1/plugins":         {get: read(h, listPlugins)},
+		"/v1/plugin/csi/{id}": {get: read(h, getPlugin)},
+
+		"/v1/volumes":                {get: read(h, listVolumes)},
+		"/v1/volume/csi/{id}":        {get: read(h, getVolume), put: write(h, h.registerVolume), del: write(h, h.deregisterVolume)},
+		"/v1/volume/csi/{id}/create": {put: write(h, h.createVolume)},
+		"/v1/volume/csi/{id}/accept": {put: write(h, h.acceptVolume)},
+		"/v1/volume/csi/{id}/detach": {del: write(h, h.detachVolume)},
+		"/v1/volume/csi/{id}/delete": {del: write(h, h.deleteVolume)},
+
+		"/v1/status/leader": {get: read(h, h.getLeader)},
+		"/v1/agent/self":    {get: read(h, h.getSelf)},
+		"/v1/agent/health":  {get: h.getHealth},
+		"/v1/agent/members": {get: read(h, h.listMembers)},
+	}
+}
+
+func (h *handler) dispatch(route methods) http.Handler {
+	if put, ok := route[http.MethodPut]; ok {
+		route[http.MethodPost] = put
+	}
+	allowed := strings.Join(slices.Sorted(maps.Keys(route)), ", ")
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		serve, ok := route[r.Method]
+		if !ok {
+			w.Header().Set("Allow", allowed)
+			refuse(w, http.StatusMethodNotAllowed, fmt.Sprintf("this route takes %s, not %s", allowed, r.Method))
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		err := checkParameters(r)
+		if err == nil {
+			err = serve(w, r)
+		}
+		if err != nil {
+			h.fail(w, r, err)
+		}
+	})
+}
+
+// guard keeps web pages from writing to an API that asks for no credentials. It also
+// keeps the mux from redirecting an unclean path, which would turn the deletion of
+// one thing into that of another.
+func (h *handler) guard(next http.Handler) http.Handler {
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch escaped := r.URL.EscapedPath(); {
+		case origins.Check(r) != nil || h.rebound(r):
+			refuse(w, http.StatusForbidden, "a web page of another origin may not write to this API")
+		case escaped != path.Clean(escaped):
+			noRoute(w, r)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// rebound reports whether a browser reached a loopback API under some site's own
+// name. Such a page counts as same-origin, but is not ours.
+func (h *handler) rebound(r *http.Request) bool {
+	bound, _ := netip.ParseAddrPort(h.agent.Addr)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	_, notAddress := netip.ParseAddr(host)
+	return r.Header.Get("Origin") != "" && bound.Addr().IsLoopback() && notAddress != nil && host != "localhost"
+}
+
+func noRoute(w http.ResponseWriter, r *http.Request) {
+	refuse(w, http.StatusNotFound, fmt.Sprintf("Berth has no route %s", r.URL.EscapedPath()))
+}
+
+// read makes an endpoint of a function of one snapshot, and gives it blocking queries.
+func read[T any](h *handler, show func(model.State, *http.Request) (T, error)) endpoint {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		s, err := h.await(r)
+		if err != nil {
+			return err
+		}
+		setIndex(w, s.Index)
+		view, err := show(s, r)
+		if err != nil {
+			return err
+		}
+		return reply(w, http.StatusOK, view)
+	}
+}
+
+// write makes an endpoint of a function that may change the state.
+func write[T any](h *handler, do func(*http.Request) (T, error)) endpoint {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if namespace(r) == everyNamespace {
+			return problem.New(problem.Invalid, "a change needs one namespace, not %q", everyNamespace)
+		}
+		result, err := do(r)
+		if err != nil {
+			return err
+		}
+		setIndex(w, h.server.State().Index)
+		return reply(w, http.StatusOK, result)
+	}
+}
+
+// setIndex never sends zero, with which a client's next query would not block.
+func setIndex(w http.ResponseWriter, index int64) {
+	w.Header().Set("X-Nomad-Index", strconv.FormatInt(max(index, 1), 10))
+	w.Header().Set("X-Nomad-LastContact", "0")
+	w.Header().Set("X-Nomad-KnownLeader", "true")
+}
+
+func reply[T any](w http.ResponseWriter, status int, body T) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return fmt.Errorf("encode the reply: %w", err)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(encoded, '\n')) // A client that has gone needs no reply.
+	return nil
+}
+
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	p := problem.From(err)
+	if p.Code == problem.Internal && r.Context().Err() == nil {
+		h.log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	w.Header().Set("X-Berth-Problem", string(p.Code))
+	refuse(w, p.Code.HTTPStatus(), err.Error())
+}
+
+// refuse ends the text without a newline, since clients quote it within a line of their own.
+func refuse(w http.ResponseWriter, status int, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, text)
+}

@@ -1,0 +1,168 @@
+package httpapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+func jobKey(r *http.Request) model.JobKey {
+	return model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")}
+}
+
+func findJob(s model.State, r *http.Request) (*model.Job, error) {
+	job := s.Job(jobKey(r))
+	if job == nil || job.Purged {
+		return nil, notFound("job", r.PathValue("id"))
+	}
+	return job, nil
+}
+
+// listJobs sorts by ID, which puts an exact match before the others of its prefix.
+func listJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
+	wanted, jobs := selectionOf(r), []*nomadcompat.JobStubView{}
+	for job := range s.Jobs() {
+		if !job.Purged && wanted.has(job.Key.Namespace, job.Key.ID) {
+			jobs = append(jobs, nomadcompat.NewJobStubView(s, job))
+		}
+	}
+	slices.SortStableFunc(jobs, func(a, b *nomadcompat.JobStubView) int { return cmp.Compare(a.ID, b.ID) })
+	return jobs, nil
+}
+
+func getJob(s model.State, r *http.Request) (*nomadcompat.JobView, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewJobView(s, job, s.Spec(job.Key, job.Version))
+}
+
+func getJobSummary(s model.State, r *http.Request) (*api.JobSummary, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewJobSummaryView(s, job), nil
+}
+
+func listJobAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return allocStubs(s, s.JobAllocs(job.Key), func(*model.Alloc) bool { return true }), nil
+}
+
+func listJobEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	evals := []*nomadcompat.EvalView{}
+	for eval := range s.JobEvals(job.Key) {
+		evals = append(evals, nomadcompat.NewEvalView(s, eval))
+	}
+	return evals, nil
+}
+
+// listJobVersions puts the newest first.
+func listJobVersions(s model.State, r *http.Request) (*api.JobVersionsResponse, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	if diffs, err := flagParameter(r, "diffs"); err != nil || diffs {
+		return nil, problem.New(problem.Invalid, `the parameter "diffs" is not built yet`)
+	}
+	response := new(api.JobVersionsResponse)
+	for spec := range s.Specs(job.Key) {
+		version, err := nomadcompat.NewJobView(s, job, spec)
+		if err != nil {
+			return nil, err
+		}
+		response.Versions = append(response.Versions, &version.Job)
+	}
+	slices.Reverse(response.Versions)
+	return response, nil
+}
+
+func getJobSubmission(s model.State, r *http.Request) (json.RawMessage, error) {
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
+	}
+	version := job.Version
+	if r.URL.Query().Has("version") {
+		number, err := numberParameter(r, "version")
+		if err != nil {
+			return nil, err
+		}
+		version = uint64(number)
+	}
+	spec := s.Spec(job.Key, version)
+	if spec == nil || len(spec.Source) == 0 {
+		return nil, problem.New(problem.NotFound, "job source not found for version %d of %q", version, job.Key.ID)
+	}
+	return spec.Source, nil
+}
+
+// getJobDeployment answers null, as Nomad does for a job that has had no deployment.
+// A new version replaces the old without one.
+func getJobDeployment(s model.State, r *http.Request) (*api.Deployment, error) {
+	_, err := findJob(s, r)
+	return nil, err
+}
+
+func listJobDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) {
+	_, err := findJob(s, r)
+	return []*api.Deployment{}, err
+}
+
+func listEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, error) {
+	query := r.URL.Query()
+	wanted, evals := selectionOf(r), []*nomadcompat.EvalView{}
+	for job := range s.Jobs() {
+		if id := query.Get("job"); id != "" && id != job.Key.ID {
+			continue
+		}
+		for eval := range s.JobEvals(job.Key) {
+			if wanted.has(job.Key.Namespace, string(eval.ID)) {
+				evals = append(evals, nomadcompat.NewEvalView(s, eval))
+			}
+		}
+	}
+	status := query.Get("status")
+	return slices.DeleteFunc(evals, func(e *nomadcompat.EvalView) bool { return status != "" && e.Status != status }), nil
+}
+
+func findEval(s model.State, r *http.Request) (*model.Evaluation, error) {
+	eval := s.Eval(model.EvalID(r.PathValue("id")))
+	if eval == nil {
+		return nil, notFound("evaluation", r.PathValue("id"))
+	}
+	return eval, nil
+}
+
+func getEval(s model.State, r *http.Request) (*nomadcompat.EvalView, error) {
+	eval, err := findEval(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewEvalView(s, eval), nil
+}
+
+func listEvalAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
+	eval, err := findEval(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return allocStubs(s, s.JobAllocs(eval.Job), func(a *model.Alloc) bool { return a.Eval == eval.ID }), nil
+}

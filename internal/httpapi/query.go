@@ -1,0 +1,106 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+const (
+	// maxWait is the default and the limit of a blocking query.
+	maxWait        = 5 * time.Minute
+	everyNamespace = "*"
+	validateRoute  = "/v1/validate/job"
+)
+
+// checkParameters refuses what would otherwise be answered as if it had not been asked.
+func checkParameters(r *http.Request) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return problem.New(problem.Invalid, "the query string is malformed")
+	}
+	for _, name := range []string{"filter", "per_page", "next_token", "reverse"} {
+		if value := query.Get(name); value != "" && value != "0" && value != "false" {
+			return problem.New(problem.Invalid, "the parameter %q is not built yet", name)
+		}
+	}
+	// A validation refuses the region in its reply, where the nomad CLI heeds it.
+	if region := query.Get("region"); region != "" && region != api.GlobalRegion && r.Pattern != validateRoute {
+		return problem.New(problem.Invalid, `the parameter "region" must be %s, because regions are not built yet`, api.GlobalRegion)
+	}
+	return nil
+}
+
+// await returns the state, once it is past the request's index or its wait is over.
+func (h *handler) await(r *http.Request) (model.State, error) {
+	index, err := numberParameter(r, "index")
+	if err != nil || index == 0 {
+		return h.server.State(), err
+	}
+	wait, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0"))
+	if err != nil || wait < 0 {
+		return model.State{}, problem.New(problem.Invalid, `the parameter "wait" must be a duration such as 30s`)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), min(cmp.Or(wait, maxWait), maxWait))
+	defer cancel()
+	return h.server.WaitPast(ctx, index), nil
+}
+
+// numberParameter is zero when the parameter is absent.
+func numberParameter(r *http.Request, name string) (int64, error) {
+	value, err := strconv.ParseInt(cmp.Or(r.URL.Query().Get(name), "0"), 10, 64)
+	if err != nil || value < 0 {
+		return 0, problem.New(problem.Invalid, "the parameter %q must be a whole number that is not negative", name)
+	}
+	return value, nil
+}
+
+// flagParameter is false when the parameter is absent.
+func flagParameter(r *http.Request, name string) (bool, error) {
+	value, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get(name), "false"))
+	if err != nil {
+		return false, problem.New(problem.Invalid, "the parameter %q must be true or false", name)
+	}
+	return value, nil
+}
+
+func namespace(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("namespace"), model.DefaultNamespace)
+}
+
+// targetNamespace is where a submitted job or volume goes. Clients fill in "default"
+// unasked, in the body or the query, so the other name wins over it.
+func targetNamespace(r *http.Request, inBody string) (string, error) {
+	switch inQuery := namespace(r); {
+	case inBody == "" || inBody == model.DefaultNamespace:
+		return inQuery, nil
+	case inQuery == inBody || inQuery == model.DefaultNamespace:
+		return inBody, nil
+	default:
+		return "", problem.New(problem.Invalid, "the request names the namespace %q, but its body names %q", inQuery, inBody)
+	}
+}
+
+// selection is what a listing asks for.
+type selection struct{ namespace, prefix string }
+
+func selectionOf(r *http.Request) selection {
+	return selection{namespace: namespace(r), prefix: r.URL.Query().Get("prefix")}
+}
+
+func (s selection) has(namespace, id string) bool {
+	return (s.namespace == everyNamespace || s.namespace == namespace) && strings.HasPrefix(id, s.prefix)
+}
+
+func notFound(kind, id string) error {
+	return problem.New(problem.NotFound, "%s %q not found", kind, id)
+}

@@ -1,0 +1,137 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/jobspec"
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// jobRequest takes its job as a view, so that what a GET returned can be sent back as it is.
+type jobRequest struct {
+	api.JobRegisterRequest
+	Job *nomadcompat.JobView
+}
+
+// job returns the request's job, in the namespace that it is meant for.
+func (body *jobRequest) job(r *http.Request) (*api.Job, error) {
+	if body.Job == nil {
+		return nil, problem.New(problem.Invalid, `the request has no job; send {"Job": {…}}`)
+	}
+	job := &body.Job.Job
+	if id := r.PathValue("id"); id != "" && (job.ID == nil || *job.ID != id) {
+		return nil, problem.New(problem.Invalid, "the URL names the job %q, but the body does not", id)
+	}
+	inBody := body.Namespace
+	if job.Namespace != nil && *job.Namespace != "" {
+		inBody = *job.Namespace
+	}
+	target, err := targetNamespace(r, inBody)
+	job.Namespace = &target
+	return job, err
+}
+
+func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error) {
+	body, warnings, err := decode[jobRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case body.PreserveCounts:
+		return nil, problem.New(problem.Invalid, "PreserveCounts is not built yet")
+	case body.PreserveResources:
+		return nil, problem.New(problem.Invalid, "PreserveResources is not built yet")
+	case body.EvalPriority != 0:
+		warnings = append(warnings, "EvalPriority: has no effect, because evaluations are not queued by priority")
+	}
+	submitted, err := body.job(r)
+	if err != nil {
+		return nil, err
+	}
+	spec, findings := nomadcompat.ToJob(submitted)
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	if body.Submission != nil {
+		if spec.Source, err = json.Marshal(body.Submission); err != nil {
+			return nil, fmt.Errorf("encode the job's source: %w", err)
+		}
+	}
+	var checkIndex *int64
+	if body.EnforceIndex {
+		checkIndex = new(int64(min(body.JobModifyIndex, math.MaxInt64)))
+	}
+	job, notices, err := h.server.SubmitJob(r.Context(), spec, checkIndex)
+	if err != nil {
+		return nil, err
+	}
+	return &nomadcompat.SubmittedView{JobVersion: job.Version, JobRegisterResponse: api.JobRegisterResponse{
+		EvalID:          string(job.Eval),
+		EvalCreateIndex: uint64(job.ModifyIndex),
+		JobModifyIndex:  uint64(job.ModifyIndex),
+		Warnings:        lines(warnings, findings.Warnings(), notices),
+	}}, nil
+}
+
+// validateJob answers 200 for an invalid job too: after an HTTP error, the nomad CLI
+// falls back to checks of its own.
+func (h *handler) validateJob(r *http.Request) (*api.JobValidateResponse, error) {
+	body, warnings, err := decode[jobRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	submitted, err := body.job(r)
+	if err != nil {
+		return nil, err
+	}
+	var notices []string
+	spec, findings := nomadcompat.ToJob(submitted)
+	refusal := findings.Err()
+	if refusal == nil {
+		notices, refusal = h.server.CheckJob(spec)
+	}
+	response := &api.JobValidateResponse{DriverConfigValidated: true, Warnings: lines(warnings, findings.Warnings(), notices)}
+	if refusal != nil {
+		response.Error, response.ValidationErrors = refusal.Error(), []string{refusal.Error()}
+	}
+	return response, nil
+}
+
+// parseJob gives the file neither a directory nor an environment: the agent's own are not the caller's to read.
+func parseJob(r *http.Request) (*api.Job, error) {
+	body, _, err := decode[api.JobsParseRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	input := jobspec.Input{Name: "input.hcl", Source: []byte(body.JobHCL)}
+	if body.Variables != "" {
+		input.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(body.Variables)}}
+	}
+	file, err := jobspec.Parse(input)
+	if err != nil {
+		return nil, problem.New(problem.Invalid, "%v", err)
+	}
+	if body.Canonicalize {
+		file.Job.Canonicalize()
+	}
+	return file.Job, nil
+}
+
+func (h *handler) stopJob(r *http.Request) (*api.JobDeregisterResponse, error) {
+	purge, err := flagParameter(r, "purge")
+	if err != nil {
+		return nil, err
+	}
+	job, err := h.server.StopJob(r.Context(), jobKey(r), purge)
+	if err != nil {
+		return nil, err
+	}
+	index := uint64(job.ModifyIndex)
+	return &api.JobDeregisterResponse{EvalID: string(job.Eval), EvalCreateIndex: index, JobModifyIndex: index}, nil
+}

@@ -1,0 +1,157 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// done is the reply of a change that has no result.
+type done struct{}
+
+func volumeKey(r *http.Request) model.VolumeKey {
+	return model.VolumeKey{Namespace: namespace(r), ID: r.PathValue("id")}
+}
+
+// asksForCSI is false for host volumes, of which there are none. The nomad CLI asks for those first.
+func asksForCSI(r *http.Request) (bool, error) {
+	switch r.URL.Query().Get("type") {
+	case "csi", "":
+		return true, nil
+	case "host":
+		return false, nil
+	default:
+		return false, problem.New(problem.Invalid, `the parameter "type" must be csi or host`)
+	}
+}
+
+func listVolumes(s model.State, r *http.Request) ([]*nomadcompat.VolumeStubView, error) {
+	stubs := []*nomadcompat.VolumeStubView{}
+	if csi, err := asksForCSI(r); !csi {
+		return stubs, err
+	}
+	wanted, plugins := selectionOf(r), nomadcompat.NewPluginsView(s)
+	plugin, node := model.PluginID(r.URL.Query().Get("plugin_id")), model.NodeID(r.URL.Query().Get("node_id"))
+	for v := range s.Volumes() {
+		switch {
+		case !v.Exists() || !wanted.has(v.Key.Namespace, v.Key.ID):
+		case plugin != "" && v.Spec.Plugin != plugin:
+		case node != "" && s.Attachment(v.Handle(), node) == nil:
+		default:
+			stubs = append(stubs, nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, plugins[v.Spec.Plugin])))
+		}
+	}
+	slices.SortStableFunc(stubs, func(a, b *nomadcompat.VolumeStubView) int { return cmp.Compare(a.ID, b.ID) })
+	return stubs, nil
+}
+
+func getVolume(s model.State, r *http.Request) (*nomadcompat.VolumeView, error) {
+	v := s.Volume(volumeKey(r))
+	if v == nil || !v.Exists() {
+		return nil, notFound("volume", r.PathValue("id"))
+	}
+	return showVolume(s, v), nil
+}
+
+func showVolume(s model.State, v *model.Volume) *nomadcompat.VolumeView {
+	return nomadcompat.NewVolumeView(s, v, nomadcompat.NewPluginsView(s)[v.Spec.Plugin])
+}
+
+func (h *handler) createVolume(r *http.Request) (*nomadcompat.VolumesAppliedView, error) {
+	return h.applyVolume(r, false, h.server.CreateVolume)
+}
+
+func (h *handler) registerVolume(r *http.Request) (*nomadcompat.VolumesAppliedView, error) {
+	return h.applyVolume(r, true, h.server.RegisterVolume)
+}
+
+type applyFunc func(context.Context, model.VolumeKey, model.VolumeSpec) (*model.Volume, []string, error)
+
+func (h *handler) applyVolume(r *http.Request, register bool, apply applyFunc) (*nomadcompat.VolumesAppliedView, error) {
+	body, warnings, err := decode[api.CSIVolumeRegisterRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	submitted, err := soleVolume(r, body)
+	if err != nil {
+		return nil, err
+	}
+	key, spec, findings := nomadcompat.ToVolume(submitted, register)
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	v, notices, err := apply(r.Context(), key, spec)
+	if err != nil {
+		return nil, err
+	}
+	return &nomadcompat.VolumesAppliedView{
+		Volumes:  []*nomadcompat.VolumeView{showVolume(h.server.State(), v)},
+		Warnings: lines(warnings, findings.Warnings(), notices),
+	}, nil
+}
+
+// soleVolume returns the request's volume, in the namespace that it is meant for.
+func soleVolume(r *http.Request, body *api.CSIVolumeRegisterRequest) (v *api.CSIVolume, err error) {
+	if len(body.Volumes) != 1 || body.Volumes[0] == nil {
+		return nil, problem.New(problem.Invalid, `the request needs exactly one volume; send {"Volumes": [{…}]}`)
+	}
+	v = body.Volumes[0]
+	if id := r.PathValue("id"); v.ID != id {
+		return nil, problem.New(problem.Invalid, "the URL names the volume %q, but the body names %q", id, v.ID)
+	}
+	if v.MountOptions != nil && slices.Contains(v.MountOptions.MountFlags, model.Redacted) {
+		return nil, problem.New(problem.Invalid, "the mount flags are %s, as a reply shows them; send the real ones", model.Redacted)
+	}
+	v.Namespace, err = targetNamespace(r, cmp.Or(v.Namespace, body.Namespace))
+	return v, err
+}
+
+// deregisterVolume accepts force, which Terraform always sends, and checks all the same (G7).
+func (h *handler) deregisterVolume(r *http.Request) (done, error) {
+	return done{}, h.server.DeregisterVolume(r.Context(), volumeKey(r))
+}
+
+func (h *handler) deleteVolume(r *http.Request) (done, error) {
+	secrets, err := requestSecrets(r)
+	if err != nil {
+		return done{}, err
+	}
+	return done{}, h.server.DeleteVolume(r.Context(), volumeKey(r), secrets)
+}
+
+func requestSecrets(r *http.Request) (model.Secrets, error) {
+	const name = "X-Nomad-CSI-Secrets"
+	header := r.Header.Get(name)
+	if header == "" {
+		return nil, nil
+	}
+	secrets := model.Secrets{}
+	for pair := range strings.SplitSeq(header, ",") {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			return nil, problem.New(problem.Invalid, "the header %s must read key=value,key=value; a value cannot hold a comma", name)
+		}
+		secrets[key] = value
+	}
+	return secrets, nil
+}
+
+func (h *handler) acceptVolume(r *http.Request) (done, error) {
+	return done{}, h.server.AcceptVolume(r.Context(), volumeKey(r))
+}
+
+func (h *handler) detachVolume(r *http.Request) (done, error) {
+	node := model.NodeID(r.URL.Query().Get("node"))
+	if node == "" {
+		return done{}, problem.New(problem.Invalid, `the parameter "node" must give a node's whole ID`)
+	}
+	return done{}, h.server.DetachVolume(r.Context(), volumeKey(r), node)
+}

@@ -1,0 +1,166 @@
+package nomadcompat
+
+import (
+	"strconv"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// AllocStubView is an allocation in a listing.
+type AllocStubView struct {
+	api.AllocationListStub
+	// Waits say why its volumes are not yet mounted, or not yet released.
+	Waits []problem.Problem
+	// Settled is whether it has ended and holds no volume any more.
+	Settled bool
+}
+
+// NewAllocStubView shows the allocation in a listing.
+func NewAllocStubView(s model.State, a *model.Alloc) *AllocStubView {
+	status, waits := s.Status(a.ID), attach.Waits(s, a)
+	v := &AllocStubView{Waits: waits, Settled: s.Settled(a), AllocationListStub: api.AllocationListStub{
+		ID:                 string(a.ID),
+		EvalID:             string(a.Eval),
+		Name:               a.Name(),
+		Namespace:          a.Job.Namespace,
+		NodeID:             string(a.Node),
+		NodeName:           s.NodeName(a.Node),
+		JobID:              a.Job.ID,
+		JobType:            string(s.Spec(a.Job, a.JobVersion).Type),
+		JobVersion:         a.JobVersion,
+		TaskGroup:          a.Group,
+		DesiredStatus:      api.AllocDesiredStatusRun,
+		DesiredDescription: a.StopReason,
+		ClientStatus:       string(status.Phase),
+		ClientDescription:  viewFirstWait(waits),
+		TaskStates:         map[string]*api.TaskState{},
+		NextAllocation:     string(a.Next),
+		RescheduleTracker:  viewReschedules(a.Reschedules),
+		CreateIndex:        uint64(a.CreateIndex),
+		ModifyIndex:        uint64(max(a.ModifyIndex, status.ModifyIndex)),
+		CreateTime:         viewTime(a.Created),
+		ModifyTime:         max(viewTime(a.Created), viewTime(status.Changed)),
+	}}
+	if a.Stop {
+		v.DesiredStatus = api.AllocDesiredStatusStop
+	}
+	for name, task := range status.Tasks {
+		v.TaskStates[name] = viewTaskState(task)
+	}
+	return v
+}
+
+// AllocView is an allocation with its job.
+type AllocView struct {
+	api.Allocation
+	Waits   []problem.Problem
+	Settled bool
+	Claims  []ClaimView
+}
+
+// ClaimView is a volume as one allocation uses it.
+type ClaimView struct {
+	// Name is the name of the group's volume block.
+	Name       string
+	VolumeID   string
+	PluginID   string
+	ReadOnly   bool
+	Capability CapabilityView
+}
+
+// NewAllocView shows the allocation.
+func NewAllocView(s model.State, a *model.Alloc) (*AllocView, error) {
+	job, err := NewJobView(s, s.Job(a.Job), s.Spec(a.Job, a.JobVersion))
+	if err != nil {
+		return nil, err
+	}
+	stub := NewAllocStubView(s, a)
+	v := &AllocView{Waits: stub.Waits, Settled: stub.Settled, Allocation: api.Allocation{
+		ID:                 stub.ID,
+		Namespace:          stub.Namespace,
+		EvalID:             stub.EvalID,
+		Name:               stub.Name,
+		NodeID:             stub.NodeID,
+		NodeName:           stub.NodeName,
+		JobID:              stub.JobID,
+		Job:                &job.Job,
+		TaskGroup:          stub.TaskGroup,
+		Resources:          viewResources(a.Resources),
+		TaskResources:      map[string]*api.Resources{},
+		AllocatedResources: &api.AllocatedResources{Tasks: map[string]*api.AllocatedTaskResources{}},
+		Metrics:            &api.AllocationMetric{NodesEvaluated: 1},
+		DesiredStatus:      stub.DesiredStatus,
+		DesiredDescription: stub.DesiredDescription,
+		ClientStatus:       stub.ClientStatus,
+		ClientDescription:  stub.ClientDescription,
+		TaskStates:         stub.TaskStates,
+		PreviousAllocation: string(a.Previous),
+		NextAllocation:     stub.NextAllocation,
+		RescheduleTracker:  stub.RescheduleTracker,
+		CreateIndex:        stub.CreateIndex,
+		ModifyIndex:        stub.ModifyIndex,
+		AllocModifyIndex:   uint64(a.ModifyIndex),
+		CreateTime:         stub.CreateTime,
+		ModifyTime:         stub.ModifyTime,
+	}}
+	for _, task := range s.AllocGroup(a).Tasks {
+		v.TaskResources[task.Name] = viewResources(task.Resources)
+		v.AllocatedResources.Tasks[task.Name] = &api.AllocatedTaskResources{
+			Cpu:    api.AllocatedCpuResources{CpuShares: int64(task.Resources.CPUMHz)},
+			Memory: api.AllocatedMemoryResources{MemoryMB: int64(task.Resources.MemoryMiB)},
+		}
+	}
+	for _, claim := range a.Claims {
+		v.Claims = append(v.Claims, ClaimView{
+			Name: claim.Name, VolumeID: claim.Volume.ID, PluginID: string(claim.Handle.Plugin),
+			ReadOnly: claim.ReadOnly, Capability: viewCapability(claim.Capability),
+		})
+	}
+	return v, nil
+}
+
+func viewResources(r model.Resources) *api.Resources {
+	return &api.Resources{CPU: new(r.CPUMHz), Cores: new(0), MemoryMB: new(r.MemoryMiB), MemoryMaxMB: new(0), DiskMB: new(0)}
+}
+
+func viewReschedules(reschedules []model.Reschedule) *api.RescheduleTracker {
+	if len(reschedules) == 0 {
+		return nil
+	}
+	tracker := new(api.RescheduleTracker)
+	for _, r := range reschedules {
+		tracker.Events = append(tracker.Events, &api.RescheduleEvent{
+			RescheduleTime: viewTime(r.At), PrevAllocID: string(r.Alloc), PrevNodeID: string(r.Node),
+		})
+	}
+	return tracker
+}
+
+func viewTaskState(task model.TaskStatus) *api.TaskState {
+	state := &api.TaskState{
+		State:       string(task.State),
+		Failed:      task.Failed,
+		Restarts:    uint64(task.Restarts),
+		LastRestart: task.LastRestart,
+		StartedAt:   task.Started,
+		FinishedAt:  task.Finished,
+	}
+	for _, e := range task.Events {
+		event := &api.TaskEvent{
+			Type: string(e.Type), Time: viewTime(e.At), DisplayMessage: e.Message, Message: e.Message,
+			Details: map[string]string{},
+		}
+		if e.Exit != nil {
+			event.ExitCode, event.Signal = e.Exit.Code, e.Exit.Signal
+			event.Details["exit_code"] = strconv.Itoa(e.Exit.Code)
+			event.Details["signal"] = strconv.Itoa(e.Exit.Signal)
+			event.Details["oom_killed"] = strconv.FormatBool(e.Exit.OOMKilled)
+		}
+		state.Events = append(state.Events, event)
+	}
+	return state
+}

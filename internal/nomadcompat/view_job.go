@@ -1,0 +1,209 @@
+package nomadcompat
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// JobView is one version of a job as the API shows it. Like every view, it embeds
+// Nomad's struct, fills in all that Nomad's clients read without a nil check, and
+// adds fields that those clients ignore.
+type JobView struct {
+	api.Job
+	// Evaluated is whether the scheduler has answered the last submission or stop.
+	Evaluated bool
+	// Waits say why groups have no place.
+	Waits []problem.Problem
+}
+
+// NewJobView shows a version of the job: the submitted document, and what has become of it.
+func NewJobView(s model.State, job *model.Job, spec *model.JobSpec) (*JobView, error) {
+	v := new(JobView)
+	if err := json.Unmarshal(spec.Document, &v.Job); err != nil {
+		return nil, fmt.Errorf("read the stored job %q: %w", job.Key.ID, err)
+	}
+	v.Canonicalize()
+	v.Version = new(spec.Version)
+	v.SubmitTime = new(viewTime(spec.Submitted))
+	v.CreateIndex = new(uint64(job.CreateIndex))
+	v.ModifyIndex, v.JobModifyIndex = new(uint64(spec.ModifyIndex)), new(uint64(spec.ModifyIndex))
+	v.Status = new(viewJobStatus(s, job))
+	if spec.Version != job.Version {
+		return v, nil
+	}
+	v.Stop = new(job.Stopped)
+	v.ModifyIndex, v.JobModifyIndex = new(uint64(job.ModifyIndex)), new(uint64(job.ModifyIndex))
+	if eval := s.Eval(job.Eval); eval != nil {
+		v.Evaluated, v.Waits = eval.Done, viewBlocked(eval)
+	}
+	v.StatusDescription = new(viewFirstWait(v.Waits))
+	return v, nil
+}
+
+// JobStubView is a job in a listing.
+type JobStubView struct {
+	api.JobListStub
+	Waits []problem.Problem
+}
+
+// NewJobStubView shows the job in a listing.
+func NewJobStubView(s model.State, job *model.Job) *JobStubView {
+	spec := s.Spec(job.Key, job.Version)
+	waits := viewBlocked(s.Eval(job.Eval))
+	return &JobStubView{Waits: waits, JobListStub: api.JobListStub{
+		ID:                job.Key.ID,
+		Namespace:         job.Key.Namespace,
+		Name:              spec.Name,
+		Datacenters:       spec.Datacenters,
+		Type:              string(spec.Type),
+		Priority:          spec.Priority,
+		Stop:              job.Stopped,
+		Status:            viewJobStatus(s, job),
+		StatusDescription: viewFirstWait(waits),
+		JobSummary:        NewJobSummaryView(s, job),
+		CreateIndex:       uint64(job.CreateIndex),
+		ModifyIndex:       uint64(job.ModifyIndex),
+		JobModifyIndex:    uint64(job.ModifyIndex),
+		SubmitTime:        viewTime(spec.Submitted),
+	}}
+}
+
+// NewJobSummaryView counts the job's allocations by group and phase.
+func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
+	groups := map[string]api.TaskGroupSummary{}
+	for _, group := range s.Spec(job.Key, job.Version).Groups {
+		groups[group.Name] = api.TaskGroupSummary{}
+	}
+	if eval := s.Eval(job.Eval); eval != nil {
+		for _, blocked := range eval.Blocked {
+			groups[blocked.Group] = api.TaskGroupSummary{Queued: groups[blocked.Group].Queued + blocked.Count}
+		}
+	}
+	for a := range s.JobAllocs(job.Key) {
+		counts := groups[a.Group]
+		switch s.Status(a.ID).Phase {
+		case model.Pending:
+			counts.Starting++
+		case model.Running:
+			counts.Running++
+		case model.Complete:
+			counts.Complete++
+		case model.Failed:
+			counts.Failed++
+		}
+		groups[a.Group] = counts
+	}
+	return &api.JobSummary{
+		JobID: job.Key.ID, Namespace: job.Key.Namespace, Summary: groups, Children: &api.JobChildrenSummary{},
+		CreateIndex: uint64(job.CreateIndex), ModifyIndex: uint64(s.Index),
+	}
+}
+
+func viewJobStatus(s model.State, job *model.Job) string {
+	placed := false
+	for a := range s.JobAllocs(job.Key) {
+		if !s.Status(a.ID).Phase.Final() {
+			return "running"
+		}
+		placed = true
+	}
+	eval := s.Eval(job.Eval)
+	queued := eval != nil && (!eval.Done || len(eval.Blocked) > 0)
+	if job.Stopped || placed && !queued {
+		return "dead"
+	}
+	return "pending"
+}
+
+// SubmittedView answers a submission.
+type SubmittedView struct {
+	api.JobRegisterResponse
+	JobVersion uint64
+}
+
+// EvalView is an evaluation.
+type EvalView struct {
+	api.Evaluation
+	Waits []problem.Problem
+}
+
+// NewEvalView shows the evaluation. Nomad has no field for a reason in words, so
+// each one poses as a constraint, which the nomad CLI prints.
+func NewEvalView(s model.State, eval *model.Evaluation) *EvalView {
+	v := &EvalView{Waits: viewBlocked(eval), Evaluation: api.Evaluation{
+		ID:          string(eval.ID),
+		Namespace:   eval.Job.Namespace,
+		JobID:       eval.Job.ID,
+		TriggeredBy: "job-register",
+		Status:      api.EvalStatusPending,
+		CreateIndex: uint64(eval.CreateIndex),
+		ModifyIndex: uint64(eval.ModifyIndex),
+		CreateTime:  viewTime(eval.Created),
+		ModifyTime:  viewTime(eval.Created),
+	}}
+	v.StatusDescription = viewFirstWait(v.Waits)
+	if eval.Stop {
+		v.TriggeredBy = "job-deregister"
+	}
+	if eval.Done {
+		v.Status = api.EvalStatusComplete
+	}
+	if job := s.Job(eval.Job); job != nil {
+		spec := s.Spec(job.Key, job.Version)
+		v.Type, v.Priority, v.JobModifyIndex = string(spec.Type), spec.Priority, uint64(eval.CreateIndex)
+	}
+	if len(eval.Blocked) == 0 {
+		return v
+	}
+	nodes := 0
+	for range s.Nodes() {
+		nodes++
+	}
+	v.FailedTGAllocs, v.QueuedAllocations = map[string]*api.AllocationMetric{}, map[string]int{}
+	for _, blocked := range eval.Blocked {
+		if v.FailedTGAllocs[blocked.Group] == nil {
+			v.FailedTGAllocs[blocked.Group] = &api.AllocationMetric{NodesEvaluated: nodes, NodesFiltered: nodes, ConstraintFiltered: map[string]int{}}
+		}
+		v.QueuedAllocations[blocked.Group] += blocked.Count
+		metric := v.FailedTGAllocs[blocked.Group]
+		metric.ConstraintFiltered[blocked.Problem.Error()] = nodes
+		metric.CoalescedFailures = max(v.QueuedAllocations[blocked.Group]-1, 0)
+	}
+	return v
+}
+
+// viewBlocked lists an evaluation's reasons, each with the name of its group.
+func viewBlocked(eval *model.Evaluation) []problem.Problem {
+	if eval == nil {
+		return nil
+	}
+	var waits []problem.Problem
+	for _, blocked := range eval.Blocked {
+		wait := blocked.Problem
+		wait.Message = fmt.Sprintf("group %q has no place: %s", blocked.Group, wait.Message)
+		waits = append(waits, wait)
+	}
+	return waits
+}
+
+// viewFirstWait fills the description fields, where Nomad's clients can show a wait.
+func viewFirstWait(waits []problem.Problem) string {
+	if len(waits) == 0 {
+		return ""
+	}
+	return waits[0].Error()
+}
+
+// viewTime is nanoseconds since 1970, or zero for a time that is not set.
+func viewTime(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixNano()
+}
