@@ -1,5 +1,5 @@
-// Package sandbox runs a test in mount, network and PID namespaces of its own, so
-// that whatever it mounts or starts ends with it.
+// Package sandbox runs a test in a cgroup and in mount, network and PID namespaces
+// of its own, so that whatever it mounts or starts ends with it.
 package sandbox
 
 import (
@@ -81,8 +81,9 @@ func rerun(t *testing.T) {
 	tmp := Dir(t)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(tmp)) })
 
-	// The shell is the namespace's first process, and reaps the orphans.
-	args := []string{"-c", `"$@"; exit $?`, "sandbox", os.Args[0], "-test.v", "-test.run=" + pattern(t.Name())}
+	// The shell is the namespace's first process, and reaps the orphans. It starts
+	// the test once its input ends.
+	args := []string{"-c", `read -r _; "$@" </dev/null; exit $?`, "sandbox", os.Args[0], "-test.v", "-test.run=" + pattern(t.Name())}
 	if deadline, ok := t.Deadline(); ok {
 		args = append(args, "-test.timeout="+(time.Until(deadline)*9/10).String())
 	}
@@ -92,7 +93,7 @@ func rerun(t *testing.T) {
 		Cloneflags:   syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
 		Unshareflags: syscall.CLONE_NEWNS, // which also makes every mount private
 	}
-	out, err := cmd.CombinedOutput()
+	out, err := runConfined(t, cmd)
 	switch {
 	case cmd.ProcessState == nil:
 		Lacks(t, "the right to create namespaces ("+err.Error()+")")
@@ -101,6 +102,22 @@ func rerun(t *testing.T) {
 	case err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")):
 		t.Fatalf("in the sandbox: %v\n%s", err, out)
 	}
+}
+
+// runConfined holds the command's input open until it is in its cgroup, and returns its output.
+func runConfined(t *testing.T, cmd *exec.Cmd) ([]byte, error) {
+	t.Helper()
+	var out bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &out, &out
+	gate, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	confine(t, cmd.Process.Pid)
+	require.NoError(t, gate.Close())
+	err = cmd.Wait()
+	return out.Bytes(), err
 }
 
 // pattern matches exactly one test or subtest.

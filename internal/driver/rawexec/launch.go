@@ -1,0 +1,84 @@
+package rawexec
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/berth-project/berth/internal/driver/account"
+	"github.com/berth-project/berth/internal/driver/cgroup"
+	"github.com/berth-project/berth/internal/driver/supervisor"
+)
+
+var launcher = supervisor.Launcher[account.Account]{Name: "berth-launch-raw-exec", Launch: launch}
+
+func init() { launcher.Serve() }
+
+func launch(order supervisor.Order[account.Account], stdio supervisor.Stdio) (int, error) {
+	task, user := order.Task, order.Details
+	attr := &syscall.ProcAttr{
+		Dir:   within(string(task.Dir), task.Config.WorkDir),
+		Env:   user.Environment(task.Env),
+		Files: []uintptr{stdio.In.Fd(), stdio.Out.Fd(), stdio.Err.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if task.User != "" && os.Geteuid() == 0 {
+		attr.Sys.Credential = credential(user)
+		if err := stdio.GiveTo(user.UID); err != nil {
+			return 0, err
+		}
+	}
+	program, err := find(task.Config.Command, string(task.Dir), attr.Env)
+	if err != nil {
+		return 0, err
+	}
+	group := order.Cgroup
+	if len(group.Dirs) > 0 {
+		// An agent in a container may see cgroups that it cannot write to.
+		if err := group.Create(task.Resources); errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission) {
+			group = cgroup.Group{}
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	pid, err := group.Spawn(program, append([]string{task.Config.Command}, task.Config.Args...), attr)
+	if err != nil {
+		return 0, fmt.Errorf("execute %s in %s: %w", program, attr.Dir, err)
+	}
+	return pid, nil
+}
+
+// find looks for a bare name on the task's PATH, and takes a relative path from its directory.
+func find(command, taskDir string, env []string) (string, error) {
+	if strings.Contains(command, "/") {
+		return within(taskDir, command), nil
+	}
+	for _, pair := range env {
+		if path, ok := strings.CutPrefix(pair, "PATH="); ok {
+			if err := os.Setenv("PATH", path); err != nil {
+				return "", fmt.Errorf("use the task's PATH: %w", err)
+			}
+		}
+	}
+	return exec.LookPath(command)
+}
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func credential(user account.Account) *syscall.Credential {
+	credential := &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}
+	for _, gid := range user.Groups {
+		credential.Groups = append(credential.Groups, uint32(gid))
+	}
+	return credential
+}

@@ -1,0 +1,256 @@
+package driver_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/driver/cgroup"
+	"github.com/berth-project/berth/internal/driver/exec"
+	"github.com/berth-project/berth/internal/driver/rawexec"
+	"github.com/berth-project/berth/internal/driver/tasklog"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+// patience bounds a wait that only a failing test sits out.
+const patience = 30 * time.Second
+
+// drivers are held to the contract. Each call gives a new one, as after a restart.
+var drivers = map[model.DriverName]func() driver.Driver{
+	model.Exec: func() driver.Driver {
+		return exec.New(exec.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
+	},
+	model.RawExec: func() driver.Driver { return rawexec.New(rawexec.Config{Enabled: true}) },
+}
+
+// rig is one task under one driver, laid out as a node would.
+type rig struct {
+	*testing.T
+	ctx    context.Context
+	name   model.DriverName
+	driver driver.Driver
+	task   *driver.Task
+}
+
+// underEveryDriver runs a test once per driver, each in a sandbox.
+func underEveryDriver(t *testing.T, test func(r *rig)) {
+	t.Helper()
+	for name := range drivers {
+		t.Run(string(name), func(t *testing.T) {
+			if sandbox.Enter(t) {
+				test(newRig(t, name))
+			}
+		})
+	}
+}
+
+// underExec runs a test in a sandbox whose mounts are all shared, as under systemd.
+func underExec(t *testing.T, test func(r *rig), tools ...string) {
+	t.Helper()
+	if sandbox.Enter(t, tools...) {
+		require.NoError(t, unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""))
+		test(newRig(t, model.Exec))
+	}
+}
+
+func newRig(t *testing.T, name model.DriverName) *rig {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	r := &rig{T: t, ctx: ctx, name: name, driver: drivers[name]()}
+	r.task = &driver.Task{
+		ID: "0123-main", Name: "main",
+		Dir: model.HostPath(r.dir()), StateDir: model.HostPath(r.dir()), LogDir: model.HostPath(r.dir()),
+		Logs:      model.LogPolicy{MaxFiles: 3, FileBytes: 1 << 20},
+		Resources: model.Resources{CPUMHz: 500, MemoryMiB: 64},
+	}
+	require.NoError(t, os.Mkdir(r.local(""), 0o777))
+	require.NoError(t, os.Chmod(r.local(""), 0o777))
+	require.NoError(t, unix.Mkfifo(r.local("gate"), 0o644))
+	if r.driver.Isolated() {
+		r.task.Mounts = []driver.Mount{{Source: model.HostPath(r.local("")), Target: "/local"}}
+	}
+	return r
+}
+
+// dir returns a new directory that anyone may write to.
+func (r *rig) dir() string {
+	dir := sandbox.Dir(r.T)
+	require.NoError(r, os.Chmod(dir, 0o777))
+	return dir
+}
+
+// local is the host's name for what a script calls local/NAME.
+func (r *rig) local(name string) string { return filepath.Join(string(r.task.Dir), "local", name) }
+
+func (r *rig) write(path, content string) {
+	require.NoError(r, os.WriteFile(path, []byte(content), 0o755))
+}
+
+func (r *rig) read(path string) string {
+	content, err := os.ReadFile(path)
+	require.NoError(r, err)
+	return string(content)
+}
+
+func (r *rig) command(command string, args ...string) {
+	r.task.Config.Command, r.task.Config.Args = command, args
+}
+
+// script makes the task a shell script, in which `pause` prints "paused" and waits for resume.
+func (r *rig) script(script string) {
+	r.command("sh", "-c", "pause() { echo paused; read -r _ < local/gate; }; "+script)
+}
+
+func (r *rig) resume() { r.write(r.local("gate"), "\n") }
+
+func (r *rig) start() driver.Process {
+	r.Helper()
+	process, err := r.driver.Start(r.ctx, r.task)
+	require.NoError(r, err)
+	return process
+}
+
+// startPaused starts a script and waits until it pauses.
+func (r *rig) startPaused(script string) driver.Process {
+	r.Helper()
+	r.script(script)
+	process := r.start()
+	r.awaitOutput("paused\n")
+	return process
+}
+
+func (r *rig) wait(process driver.Process) model.Exit {
+	r.Helper()
+	exit, err := process.Wait(r.ctx)
+	require.NoError(r, err)
+	return exit
+}
+
+// finish waits for success, and returns the run's output in place of its logs.
+func (r *rig) finish(process driver.Process) string {
+	r.Helper()
+	exit, stdout := r.wait(process), r.log(false)
+	require.True(r, exit.Success(), "%s\n%s%s", exit, stdout, r.log(true))
+	require.NoError(r, process.Destroy(r.ctx))
+	r.task.LogDir = model.HostPath(r.dir())
+	return stdout
+}
+
+// output runs a script that must succeed.
+func (r *rig) output(script string) string {
+	r.Helper()
+	r.script(script)
+	return r.finish(r.start())
+}
+
+// refusal returns the error of a start that must fail and leave nothing.
+func (r *rig) refusal() error {
+	r.Helper()
+	_, err := r.driver.Start(r.ctx, r.task)
+	require.Error(r, err)
+	r.requireNothingLeft()
+	return err
+}
+
+func (r *rig) log(stderr bool) string {
+	var log strings.Builder
+	request := tasklog.Request{Dir: r.task.LogDir, Task: r.task.Name, Stderr: stderr}
+	require.NoError(r, tasklog.Read(r.ctx, request, func(_ string, _ int64, data []byte) error {
+		_, err := log.Write(data)
+		return err
+	}))
+	return log.String()
+}
+
+func (r *rig) awaitOutput(text string) {
+	r.Helper()
+	var log strings.Builder
+	seen := errors.New("seen")
+	request := tasklog.Request{Dir: r.task.LogDir, Task: r.task.Name, Follow: make(chan struct{})}
+	err := tasklog.Read(r.ctx, request, func(_ string, _ int64, data []byte) error {
+		if log.Write(data); strings.Contains(log.String(), text) {
+			return seen
+		}
+		return nil
+	})
+	if !errors.Is(err, seen) {
+		r.Fatalf("waiting for %q: %v\n%s", text, err, log.String())
+	}
+}
+
+func (r *rig) cgroup() cgroup.Group {
+	group, err := cgroup.For(r.task)
+	require.NoError(r, err)
+	return group
+}
+
+func (r *rig) requireNothingLeft() {
+	r.Helper()
+	require.Empty(r, r.names(string(r.task.StateDir)))
+	for _, dir := range r.cgroup().Dirs {
+		require.NoDirExists(r, dir)
+	}
+	_, err := r.driver.Recover(r.ctx, r.task)
+	require.ErrorIs(r, err, driver.ErrNotStarted)
+}
+
+func (r *rig) names(dir string) []string {
+	names, err := fs.Glob(os.DirFS(dir), "*")
+	require.NoError(r, err)
+	return names
+}
+
+// running returns the sandbox's live processes whose command line starts with prefix.
+func (r *rig) running(prefix string) []int {
+	var pids []int
+	for _, name := range r.names("/proc") {
+		pid, err := strconv.Atoi(name)
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		if err == nil && strings.HasPrefix(strings.ReplaceAll(string(line), "\x00", " "), prefix) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (r *rig) supervisor() int {
+	pids := r.running("berth-task ")
+	require.Len(r, pids, 1)
+	return pids[0]
+}
+
+// awaitDeath waits for a process that need not be a child.
+func (r *rig) awaitDeath(pid int) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if errors.Is(err, unix.ESRCH) {
+		return
+	}
+	require.NoError(r, err)
+	defer unix.Close(fd)
+	ready := 0
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		ready, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
+	}
+	require.Equal(r, 1, ready, "process %d lives on", pid)
+}
+
+// mountTmpfs mounts a new file system on dir, holding a file named marker.
+func (r *rig) mountTmpfs(dir, options string) string {
+	require.NoError(r, os.MkdirAll(dir, 0o755))
+	require.NoError(r, unix.Mount("tmpfs", dir, "tmpfs", 0, options))
+	r.write(filepath.Join(dir, "marker"), "marked\n")
+	return dir
+}

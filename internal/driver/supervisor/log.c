@@ -1,0 +1,111 @@
+#include "log.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// index_of returns the number of one of the log's files, and -1 for any other name.
+static long long index_of(const struct log *log, const char *name)
+{
+	size_t length = strlen(log->prefix);
+	if (strncmp(name, log->prefix, length) != 0 || !isdigit((unsigned char)name[length]))
+		return -1;
+	char *end;
+	long long index = strtoll(name + length, &end, 10);
+	return *end == '\0' && index <= INT_MAX ? index : -1;
+}
+
+// prune removes the files numbered below oldest, and returns the highest number seen.
+static long long prune(const struct log *log, long long oldest)
+{
+	long long newest = 0;
+	DIR *dir = fdopendir(openat(log->dir, ".", O_RDONLY | O_DIRECTORY));
+	if (dir == NULL)
+		return newest;
+	for (struct dirent *entry; (entry = readdir(dir)) != NULL;) {
+		long long index = index_of(log, entry->d_name);
+		if (index >= 0 && index < oldest)
+			unlinkat(log->dir, entry->d_name, 0);
+		if (index > newest)
+			newest = index;
+	}
+	closedir(dir);
+	return newest;
+}
+
+// open_current opens nothing but a regular file, since tasks may write to the directory.
+static void open_current(struct log *log)
+{
+	char name[PATH_MAX];
+	snprintf(name, sizeof name, "%s%lld", log->prefix, log->index);
+	prune(log, log->index - log->max_files + 1);
+
+	struct stat status;
+	log->size = 0;
+	log->file = openat(log->dir, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0644);
+	if (log->file < 0)
+		return;
+	if (fstat(log->file, &status) == 0 && S_ISREG(status.st_mode)) {
+		log->size = status.st_size;
+		return;
+	}
+	close(log->file);
+	log->file = -1;
+}
+
+// append never returns to a file once the next one exists. Readers rely on that.
+static void append(struct log *log, const char *data, long long length)
+{
+	while (length > 0) {
+		if (log->file < 0)
+			open_current(log);
+		if (log->file < 0)
+			return;
+		long long room = log->file_bytes - log->size;
+		if (room <= 0) {
+			close(log->file);
+			log->file = -1;
+			log->index++;
+			continue;
+		}
+		ssize_t written = write(log->file, data, length < room ? length : room);
+		if (written <= 0)
+			return;
+		log->size += written;
+		data += written;
+		length -= written;
+	}
+}
+
+void berth_log_resume(struct log *log)
+{
+	if (log->pipe < 0)
+		return;
+	fcntl(log->pipe, F_SETFL, O_NONBLOCK);
+	log->index = prune(log, 0);
+	open_current(log);
+}
+
+bool berth_log_pump(struct log *log)
+{
+	static char buffer[64 * 1024];
+	if (log->pipe < 0)
+		return false;
+	ssize_t length = read(log->pipe, buffer, sizeof buffer);
+	if (length > 0) {
+		append(log, buffer, length);
+		return true;
+	}
+	if (length == 0 || errno != EAGAIN) {
+		close(log->pipe);
+		log->pipe = -1;
+	}
+	return false;
+}
