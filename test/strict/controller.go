@@ -1,0 +1,138 @@
+package strict
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+func (op *operation) volume() (Volume, error) { return op.Volume(op.call.VolumeID) }
+
+func (op *operation) pretends() bool { return op.fault.Lie == Pretend }
+
+func (op *operation) create(req *csi.CreateVolumeRequest) (proto.Message, error) {
+	least, limit := req.GetCapacityRange().GetRequiredBytes(), req.GetCapacityRange().GetLimitBytes()
+	v, err := op.volume()
+	if status.Code(err) == codes.NotFound {
+		v, err = Volume{
+			ID: op.call.VolumeID, Name: req.GetName(), Size: cmp.Or(least, limit, defaultSize),
+			Context: map[string]string{"pool": key(req.GetName())}, Filesystem: op.call.Settings.Filesystems,
+		}, nil
+		for _, c := range req.GetVolumeCapabilities() {
+			v.Capabilities = append(v.Capabilities, Capability{c})
+		}
+		if !op.pretends() {
+			err = op.provision(v)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if v.Size < least || limit > 0 && v.Size > limit {
+		return nil, status.Errorf(codes.AlreadyExists, "volume %q exists with %d bytes", v.Name, v.Size)
+	}
+	wanted := slices.Concat(req.GetAccessibilityRequirements().GetPreferred(), req.GetAccessibilityRequirements().GetRequisite())
+	return &csi.CreateVolumeResponse{Volume: &csi.Volume{
+		VolumeId: v.ID, CapacityBytes: v.Size, VolumeContext: v.Context, AccessibleTopology: wanted[:min(1, len(wanted))],
+	}}, nil
+}
+
+func (op *operation) delete() error {
+	v, err := op.volume()
+	if err != nil || op.pretends() {
+		return unlessNotFound(err)
+	}
+	if len(v.Attached)+len(v.Staged)+len(v.Published) > 0 {
+		return status.Errorf(codes.FailedPrecondition, "volume %s is in use", v.ID)
+	}
+	if err := op.releaseIdleLoop(&v); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(op.dataPath(v.ID)); err != nil {
+		return err
+	}
+	return os.Remove(op.volumePath(v.ID))
+}
+
+func (op *operation) validate(req *csi.ValidateVolumeCapabilitiesRequest) (proto.Message, error) {
+	_, err := op.volume()
+	return &csi.ValidateVolumeCapabilitiesResponse{Confirmed: &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
+		VolumeContext: req.GetVolumeContext(), VolumeCapabilities: req.GetVolumeCapabilities(), Parameters: req.GetParameters(),
+	}}, err
+}
+
+func (op *operation) attach(req *csi.ControllerPublishVolumeRequest) (proto.Message, error) {
+	v, err := op.volume()
+	if err != nil {
+		return nil, err
+	}
+	use := Use{NodeID: req.GetNodeId(), Capability: Capability{req.GetVolumeCapability()}, ReadOnly: req.GetReadonly()}
+	if err := cmp.Or(op.checkNode(use.NodeID, v), checkAttachments(v, use)); err != nil {
+		return nil, err
+	}
+	if !op.pretends() {
+		v.Attached = with(v.Attached, use.NodeID, use)
+		err = op.keep(v)
+	}
+	return &csi.ControllerPublishVolumeResponse{PublishContext: map[string]string{"lun": key(v.ID + use.NodeID)}}, err
+}
+
+// checkNode makes sure that the node exists, and has room for the volume.
+func (op *operation) checkNode(nodeID string, v Volume) error {
+	if known, err := op.knowsNode(nodeID); !known {
+		return cmp.Or(err, status.Errorf(codes.NotFound, "there is no node %q", nodeID))
+	}
+	room := op.call.Settings.MaxVolumes
+	if room == 0 {
+		return nil
+	}
+	all, err := op.Volumes()
+	for _, other := range all {
+		if _, attached := other.Attached[nodeID]; attached && other.ID != v.ID {
+			room--
+		}
+	}
+	if room <= 0 {
+		return status.Errorf(codes.ResourceExhausted, "node %s cannot take more volumes", nodeID)
+	}
+	return err
+}
+
+func checkAttachments(v Volume, use Use) error {
+	for nodeID, other := range v.Attached {
+		if nodeID != use.NodeID && (!multiNode(use.Capability.VolumeCapability) || !multiNode(other.Capability.VolumeCapability)) {
+			return status.Errorf(codes.FailedPrecondition, "volume %s is attached to node %s", v.ID, nodeID)
+		}
+	}
+	return checkRepeat(v.Attached, use.NodeID, use)
+}
+
+// checkRepeat refuses to repeat a step in another way.
+func checkRepeat(uses map[string]Use, place string, use Use) error {
+	if first, ok := uses[place]; ok && (first.ReadOnly != use.ReadOnly || !first.Capability.equal(use.Capability)) {
+		return status.Errorf(codes.AlreadyExists, "the volume is already at %s, with other options", place)
+	}
+	return nil
+}
+
+func (c Capability) equal(other Capability) bool {
+	return proto.Equal(c.VolumeCapability, other.VolumeCapability)
+}
+
+// detach also forgets the node's stage and publications, which it has cut off.
+func (op *operation) detach(req *csi.ControllerUnpublishVolumeRequest) error {
+	v, err := op.volume()
+	if err != nil || op.pretends() {
+		return unlessNotFound(err)
+	}
+	for _, uses := range []map[string]Use{v.Attached, v.Staged, v.Published} {
+		maps.DeleteFunc(uses, func(_ string, use Use) bool { return req.GetNodeId() == "" || use.NodeID == req.GetNodeId() })
+	}
+	return op.keep(v)
+}

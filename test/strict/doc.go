@@ -1,0 +1,58 @@
+// Package strict is a CSI plugin for tests. It records every call, judges the
+// orchestrator by the record, and misbehaves on request.
+//
+// # Running it
+//
+// Build ./cmd/strict and run it as root, as a job or otherwise:
+//
+//	strict -dir STATE -node-id ID [-role monolith|controller|node] [-endpoint unix:///….sock]
+//
+// The endpoint defaults to $CSI_ENDPOINT. Any number of processes may share STATE,
+// which must have one path for all of them and for the test. All state is in that
+// directory, so they may be killed at any moment. Block volumes and real file systems
+// also need the host's /dev, losetup, mount and mkfs.
+//
+// # Driving it
+//
+// A test works on the same directory, before or while the plugin runs:
+//
+//	backend := strict.Open(dir)
+//	t.Cleanup(func() { backend.ReleaseLoops() })        // if it uses block volumes
+//	backend.Configure(strict.Settings{NoAttach: true})  // optional
+//
+//	hold, _ := backend.Inject(strict.Fault{RPC: strict.Stage, Times: 1, When: strict.After, Hold: true})
+//	// … submit a job …
+//	call, _ := hold.Reached(ctx)     // the volume is staged, and the reply is held back
+//	backend.Kill(ctx, call.Process)  // or kill the agent
+//	hold.Clear()
+//	// … stop the job …
+//	require.NoError(t, backend.Verify()) // no breach and no leak
+//
+// [Settings] say what the plugin advertises and how it answers. A [Fault] makes calls
+// fail, wait or lie. [Backend.Calls] and [Backend.Await] read the record.
+// [Backend.Seed], [Backend.Volumes], [Backend.Files] and [Backend.Reformat] reach the
+// storage behind the orchestrator's back. [Backend.Processes] lists what can be killed.
+//
+// # Volumes
+//
+// A volume is a directory. Stage binds it onto the staging directory, and publish binds
+// that onto the target, of which it makes only the last component. Mount flags are
+// recorded and have no effect, unless [Settings.Filesystems] is set. A block volume is
+// a loop device bound onto a file. A created volume's ID is [VolumeID] of its name,
+// and it has a volume_context that must come back, also under a second registration.
+//
+// # Judgement
+//
+// [Backend.Breaches] replays the record against the orchestrator's duties, which are
+// numbered C1 to C52. It goes by the replies that the orchestrator got: a step that
+// failed, or whose caller did not stay for the reply, is neither done nor undone until
+// a later call succeeds. Repeating a step, undoing one that never happened and
+// repeating an undo are all legal. A request that is malformed in itself is also refused.
+//
+// [Backend.Leaks] lists what has not been undone, by the record and by the kernel.
+//
+// # Personalities
+//
+// The oddities of real plugins are quirks: wrappers around the plain behaviour, which
+// [Settings] select. To imitate a plugin, add its quirks and a preset of Settings.
+package strict

@@ -1,0 +1,134 @@
+package strict
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+)
+
+// mountVolume shows the volume's content at path.
+func (b *Backend) mountVolume(v *Volume, options *csi.VolumeCapability_MountVolume, path string, readOnly bool) error {
+	if !v.Filesystem {
+		return bind(b.Files(v.ID), path, readOnly)
+	}
+	if v.FSType == "" {
+		if err := b.format(v, cmp.Or(options.GetFsType(), "ext4")); err != nil {
+			return err
+		}
+	}
+	flags := strings.Join(append([]string{"loop"}, options.GetMountFlags()...), ",")
+	if _, err := runTool("mount", "-n", "-t", v.FSType, "-o", flags, b.Image(v.ID), path); err != nil || !readOnly {
+		return err
+	}
+	// Others may be writing, so the file system stays writable under a read-only mount.
+	return bind(path, path, true)
+}
+
+// format replaces the image. Each attempt has a file of its own, which an orphaned mkfs may keep.
+func (b *Backend) format(v *Volume, fsType string) error {
+	file, err := os.CreateTemp(b.dataPath(v.ID), "format")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Truncate(max(v.Size, defaultSize)), file.Close()); err != nil {
+		return err
+	}
+	if _, err := runTool("mkfs."+fsType, "-q", file.Name()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	if err := os.Rename(file.Name(), b.Image(v.ID)); err != nil {
+		return err
+	}
+	v.Filesystem, v.FSType = true, fsType
+	return b.keep(*v)
+}
+
+// mountDevice binds the volume's loop device onto path. As with most real plugins,
+// a read-only mount is all that a reader gets, and that does not stop writes to a device.
+func (b *Backend) mountDevice(v *Volume, path string, readOnly bool) error {
+	v.Looped = true
+	if err := b.keep(*v); err != nil {
+		return err
+	}
+	if v.FSType == "" {
+		image, err := create(b.Image(v.ID), os.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(image.Truncate(v.Size), image.Close()); err != nil {
+			return err
+		}
+	}
+	devices, err := b.loops(v.ID)
+	if err == nil && len(devices) == 0 {
+		devices, err = runTool("losetup", "--find", "--show", b.Image(v.ID))
+	}
+	if err != nil {
+		return err
+	}
+	return bind(devices[0], path, readOnly)
+}
+
+func (b *Backend) loops(id string) ([]string, error) {
+	if !exists(b.Image(id)) {
+		return nil, nil
+	}
+	return runTool("losetup", "--noheadings", "--output", "NAME", "--associated", b.Image(id))
+}
+
+func (b *Backend) releaseIdleLoop(v *Volume) error {
+	if !v.Looped || len(v.Published) > 0 {
+		return nil
+	}
+	v.Looped = false
+	return b.releaseLoops(v.ID)
+}
+
+func (b *Backend) releaseLoops(id string) error {
+	devices, err := b.loops(id)
+	if len(devices) > 0 {
+		_, err = runTool("losetup", append([]string{"--detach"}, devices...)...)
+	}
+	return err
+}
+
+// ReleaseLoops frees the loop devices of block volumes, which would outlive the
+// namespaces of a test that failed. Call it once the plugin has nothing more to do.
+func (b *Backend) ReleaseLoops() error {
+	volumes, err := b.Volumes()
+	for _, v := range volumes {
+		if v.Looped {
+			err = errors.Join(err, b.releaseLoops(v.ID))
+		}
+	}
+	return err
+}
+
+// runTool runs a program that dies with this process, and returns the words that it printed.
+func runTool(name string, args ...string) ([]string, error) {
+	for _, dir := range []string{"", "/usr/sbin", "/sbin", "/usr/bin", "/bin"} {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			name = path
+			break
+		}
+	}
+	// The signal follows the end of the thread that started the program.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var complaint strings.Builder
+	cmd := exec.Command(name, args...)
+	cmd.Stderr, cmd.SysProcAttr = &complaint, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(complaint.String()))
+	}
+	return strings.Fields(string(out)), nil
+}

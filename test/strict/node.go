@@ -1,0 +1,138 @@
+package strict
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Each step is recorded before its mount and forgotten after its unmount, and whether
+// to mount is asked of the kernel, so a repeat finishes what a kill interrupted.
+
+func (op *operation) stage(req *csi.NodeStageVolumeRequest) error {
+	v, err := op.volume()
+	if err != nil {
+		return err
+	}
+	staging, c := req.GetStagingTargetPath(), req.GetVolumeCapability()
+	use := Use{NodeID: op.NodeID, Capability: Capability{c}}
+	if err := cmp.Or(op.checkAttached(v), checkRepeat(v.Staged, op.NodeID, use)); err != nil {
+		return err
+	}
+	if op.call.NoStagingDir {
+		return fmt.Errorf("the staging directory %s does not exist", staging)
+	}
+	v.Staged = with(v.Staged, op.NodeID, use)
+	if err := op.keep(v); err != nil || c.GetBlock() != nil {
+		return err
+	}
+	return op.mountOnce(staging, func() error { return op.mountVolume(&v, c.GetMount(), staging, false) })
+}
+
+func (op *operation) checkAttached(v Volume) error {
+	if _, attached := v.Attached[op.NodeID]; !attached && !op.call.Settings.NoAttach {
+		return status.Errorf(codes.FailedPrecondition, "volume %s is not attached to node %s", v.ID, op.NodeID)
+	}
+	return nil
+}
+
+func (op *operation) publish(req *csi.NodePublishVolumeRequest) error {
+	v, err := op.volume()
+	if err != nil {
+		return err
+	}
+	target, c := req.GetTargetPath(), req.GetVolumeCapability()
+	use := Use{NodeID: op.NodeID, Capability: Capability{c}, ReadOnly: req.GetReadonly()}
+	if err := cmp.Or(op.checkAttached(v), checkRepeat(v.Published, target, use)); err != nil {
+		return err
+	}
+	if _, staged := v.Staged[op.NodeID]; !staged && !op.call.Settings.NoStage {
+		return status.Errorf(codes.FailedPrecondition, "volume %s is not staged on node %s", v.ID, op.NodeID)
+	}
+	v.Published = with(v.Published, target, use)
+	if err := op.keep(v); err != nil {
+		return err
+	}
+	if err := makeTarget(target, c); err != nil {
+		return err
+	}
+	return op.mountOnce(target, func() error {
+		switch {
+		case c.GetBlock() != nil:
+			return op.mountDevice(&v, target, use.ReadOnly)
+		case op.call.Settings.NoStage:
+			return op.mountVolume(&v, c.GetMount(), target, use.ReadOnly)
+		default:
+			return bind(req.GetStagingTargetPath(), target, use.ReadOnly)
+		}
+	})
+}
+
+func makeTarget(path string, c *csi.VolumeCapability) (err error) {
+	if c.GetBlock() != nil {
+		err = unix.Mknod(path, unix.S_IFREG|0o600, 0)
+	} else {
+		err = unix.Mkdir(path, 0o755)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("make the target %s: %w", path, err)
+	}
+	return nil
+}
+
+// mountOnce calls mount, unless path has a mount already or the call is to lie.
+func (op *operation) mountOnce(path string, mount func() error) error {
+	switch {
+	case op.pretends() || isMountPoint(path):
+		return nil
+	case op.fault.Lie == Hide:
+		return op.hideouts.open(op.life, path, mount)
+	default:
+		return mount()
+	}
+}
+
+func (op *operation) unpublish(req *csi.NodeUnpublishVolumeRequest) error {
+	target := req.GetTargetPath()
+	if !op.pretends() {
+		op.hideouts.close(target)
+		if err := unmount(target); err != nil {
+			return err
+		}
+		if err := unlessMissing(os.Remove(target)); err != nil {
+			return err
+		}
+	}
+	return op.forget(func(v *Volume) { delete(v.Published, target) })
+}
+
+func (op *operation) unstage(req *csi.NodeUnstageVolumeRequest) error {
+	if !op.pretends() {
+		op.hideouts.close(req.GetStagingTargetPath())
+		if err := unmount(req.GetStagingTargetPath()); err != nil {
+			return err
+		}
+	}
+	return op.forget(func(v *Volume) { delete(v.Staged, op.NodeID) })
+}
+
+func (op *operation) forget(step func(*Volume)) error {
+	v, err := op.volume()
+	if err != nil {
+		return unlessNotFound(err)
+	}
+	step(&v)
+	if !op.pretends() {
+		if err := op.releaseIdleLoop(&v); err != nil {
+			return err
+		}
+	}
+	return op.keep(v)
+}

@@ -1,0 +1,109 @@
+package strict
+
+// Settings are read at each call. The zero value is a healthy plugin that creates,
+// attaches and stages.
+type Settings struct {
+	NoCreate        bool `json:",omitzero"` // without CREATE_DELETE_VOLUME
+	NoAttach        bool `json:",omitzero"` // without PUBLISH_UNPUBLISH_VOLUME
+	NoStage         bool `json:",omitzero"` // without STAGE_UNSTAGE_VOLUME
+	PublishReadOnly bool `json:",omitzero"` // with PUBLISH_READONLY
+	// Topology advertises VOLUME_ACCESSIBILITY_CONSTRAINTS. A node reports its ID under
+	// [TopologyKey]. A volume lands in the first topology asked for, or else everywhere.
+	Topology bool `json:",omitzero"`
+	// MaxVolumes is each node's limit, which attach enforces. Zero means none.
+	MaxVolumes int64 `json:",omitzero"`
+
+	// Filesystems makes new volumes real file systems on loop devices. The first stage
+	// formats them with its fs_type, or ext4.
+	Filesystems bool `json:",omitzero"`
+
+	Health   Health     `json:",omitzero"`
+	Validate Validation `json:",omitzero"`
+	// Secrets must come with every call that takes secrets, or it is UNAUTHENTICATED.
+	Secrets map[string]string `json:",omitzero"`
+	// EchoSecrets makes every error repeat the request's secrets and mount flags.
+	EchoSecrets bool `json:",omitzero"`
+	// SameCapability refuses, as Ember does, an attach, stage or publish whose capability
+	// is not exactly that of the step before.
+	SameCapability bool `json:",omitzero"`
+}
+
+// TopologyKey is the plugin's only topology key.
+const TopologyKey = pluginName + "/node"
+
+// Health is what Probe says.
+type Health string
+
+// The answers to Probe.
+const (
+	Ready     Health = ""          // OK, without the ready field
+	NotReady  Health = "not ready" // OK, with ready = false
+	Unhealthy Health = "unhealthy" // FAILED_PRECONDITION
+)
+
+// Validation is how ValidateVolumeCapabilities answers for a volume that exists.
+type Validation string
+
+// The answers to ValidateVolumeCapabilities.
+const (
+	ConfirmAll        Validation = ""            // repeats the request
+	ConfirmAccessMode Validation = "access mode" // leaves out all else, as Cinder does
+	ConfirmNothing    Validation = "nothing"     // OK, with only [UnconfirmedMessage]
+	DenyVolume        Validation = "not found"   // NOT_FOUND, as JuiceFS does
+)
+
+// UnconfirmedMessage comes with [ConfirmNothing].
+const UnconfirmedMessage = "the back end does not offer these capabilities"
+
+// Role is the set of services that a process serves.
+type Role string
+
+// The roles.
+const (
+	Controller Role = "controller"
+	Node       Role = "node"
+	Monolith   Role = "monolith"
+)
+
+// RPC is the name of a CSI method.
+type RPC string
+
+// The methods that the plugin implements.
+const (
+	PluginInfo             RPC = "GetPluginInfo"
+	PluginCapabilities     RPC = "GetPluginCapabilities"
+	Probe                  RPC = "Probe"
+	ControllerCapabilities RPC = "ControllerGetCapabilities"
+	Create                 RPC = "CreateVolume"
+	Delete                 RPC = "DeleteVolume"
+	Validate               RPC = "ValidateVolumeCapabilities"
+	Attach                 RPC = "ControllerPublishVolume"
+	Detach                 RPC = "ControllerUnpublishVolume"
+	NodeCapabilities       RPC = "NodeGetCapabilities"
+	NodeInfo               RPC = "NodeGetInfo"
+	Stage                  RPC = "NodeStageVolume"
+	Unstage                RPC = "NodeUnstageVolume"
+	Publish                RPC = "NodePublishVolume"
+	Unpublish              RPC = "NodeUnpublishVolume"
+)
+
+// offers reports whether a process in the role serves the RPC.
+func (s Settings) offers(role Role, rpc RPC) bool {
+	controller, node := role != Node, role != Controller
+	switch rpc {
+	case PluginInfo, PluginCapabilities, Probe:
+		return true
+	case ControllerCapabilities, Validate:
+		return controller
+	case Create, Delete:
+		return controller && !s.NoCreate
+	case Attach, Detach:
+		return controller && !s.NoAttach
+	case NodeCapabilities, NodeInfo, Publish, Unpublish:
+		return node
+	case Stage, Unstage:
+		return node && !s.NoStage
+	default:
+		return false
+	}
+}
