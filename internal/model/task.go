@@ -98,6 +98,12 @@ type RestartPolicy struct {
 	Fail bool
 }
 
+// RestartWindow counts a task's restarts within one interval of its policy.
+type RestartWindow struct {
+	Start time.Time `json:",omitzero"`
+	Count int       `json:",omitempty"`
+}
+
 // LogPolicy bounds what is kept of each of a task's two output streams.
 type LogPolicy struct {
 	Disabled  bool

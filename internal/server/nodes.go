@@ -81,7 +81,7 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 	for a := range state.NodeAllocs(node) {
 		spec := state.Spec(a.Job, a.JobVersion)
 		all.Allocs = append(all.Allocs, wire.AssignedAlloc{
-			Alloc: a, JobName: spec.Name, Group: spec.Group(a.Group), Released: state.Status(a.ID).Released,
+			Alloc: a, JobName: spec.Name, JobType: spec.Type, Group: spec.Group(a.Group), Released: state.Status(a.ID).Released,
 		})
 	}
 	for at := range state.NodeAttachments(node) {

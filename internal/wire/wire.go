@@ -30,7 +30,7 @@ type Node interface {
 // Assignment is all that a node should have. What it lacks, the node removes.
 // Its records are shared with the sender and must not be changed.
 type Assignment struct {
-	// Index is the store's revision. A node ignores an assignment older than its last.
+	// Index is the store's revision, which is the assignment's version.
 	Index  int64
 	Allocs []AssignedAlloc
 	// Attachments are those that are attached or releasing.
@@ -41,6 +41,7 @@ type Assignment struct {
 type AssignedAlloc struct {
 	Alloc   *model.Alloc
 	JobName string
+	JobType model.JobType
 	Group   *model.Group
 	// Released allocations are over; the node only keeps their logs.
 	Released bool

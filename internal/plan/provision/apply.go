@@ -96,7 +96,7 @@ func register(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 	if why != nil && (draft.Declared(r.Spec.Plugin, model.ControllerPlugin) || !draft.Declared(r.Spec.Plugin, model.NodePlugin)) {
 		return why
 	}
-	if why == nil && !r.Spec.SkipValidation {
+	if why == nil && controller.Info.HasController && !r.Spec.SkipValidation {
 		v.Work = &model.VolumeWork{ID: r.Work, Step: model.StepValidate, Spec: r.Spec}
 		return nil
 	}

@@ -1,0 +1,110 @@
+package csiclient
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Controller makes one call to the controller that described itself with plugin.
+func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	switch call.Step {
+	case model.StepCreate:
+		return c.create(ctx, &call.Volume.Work.Spec, plugin)
+	case model.StepValidate:
+		return c.validate(ctx, call.Volume, plugin)
+	case model.StepDelete:
+		return model.Reply{}, c.delete(ctx, call.Volume)
+	case model.StepAttach:
+		return c.attach(ctx, call.Attachment)
+	case model.StepDetach:
+		return model.Reply{}, c.detach(ctx, call.Attachment)
+	default:
+		return model.Reply{}, problem.New(problem.Internal, "%s is not a controller's step", call.Step)
+	}
+}
+
+func (c *Client) create(ctx context.Context, spec *model.VolumeSpec, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
+	reply, err := c.controller.CreateVolume(ctx, &csi.CreateVolumeRequest{
+		Name:                      spec.Name,
+		CapacityRange:             capacityRange(spec),
+		VolumeCapabilities:        capabilities(spec),
+		Parameters:                spec.Parameters,
+		Secrets:                   spec.Secrets,
+		AccessibilityRequirements: topologyRequirement(spec.Topology, plugin),
+	})
+	if err != nil {
+		return model.Reply{}, failure(model.StepCreate, err, spec.Secrets, spec.Options.Flags)
+	}
+	made := reply.GetVolume()
+	if made.GetVolumeId() == "" {
+		return model.Reply{}, problem.New(problem.PluginFailed, "the plugin answered without a volume ID")
+	}
+	storage := &model.Storage{
+		External: model.ExternalID(made.GetVolumeId()), Context: made.GetVolumeContext(), Bytes: made.GetCapacityBytes(),
+		Made: true, NeedsAttach: plugin.Attaches,
+	}
+	for _, place := range made.GetAccessibleTopology() {
+		storage.Topologies = append(storage.Topologies, place.GetSegments())
+	}
+	return model.Reply{Storage: storage}, nil
+}
+
+func (c *Client) validate(ctx context.Context, v *model.Volume, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
+	spec := &v.Work.Spec
+	storage := spec.Registered(plugin.Attaches)
+	if v.Storage != nil && v.Storage.Made {
+		storage = v.Storage
+	}
+	asked := capabilities(spec)
+	reply, err := c.controller.ValidateVolumeCapabilities(ctx, &csi.ValidateVolumeCapabilitiesRequest{
+		VolumeId:           string(storage.External),
+		VolumeContext:      storage.Context,
+		VolumeCapabilities: asked,
+		Parameters:         spec.Parameters,
+		Secrets:            spec.Secrets,
+	})
+	if err != nil {
+		return model.Reply{}, failure(model.StepValidate, err, spec.Secrets, spec.Options.Flags)
+	}
+	if confirmed := reply.GetConfirmed(); confirmed == nil || !confirms(confirmed.GetVolumeCapabilities(), asked) {
+		p := problem.New(problem.VolumeUnconfirmed, "the plugin did not confirm %v", spec.Capabilities())
+		p.PluginSaid = cmp.Or(tidy(reply.GetMessage(), spec.Secrets, spec.Options.Flags), "it gave no reason")
+		return model.Reply{}, p
+	}
+	return model.Reply{Storage: storage}, nil
+}
+
+func (c *Client) delete(ctx context.Context, v *model.Volume) *problem.Problem {
+	spec := &v.Work.Spec
+	_, err := c.controller.DeleteVolume(ctx, &csi.DeleteVolumeRequest{VolumeId: string(v.Storage.External), Secrets: spec.Secrets})
+	return failure(model.StepDelete, err, spec.Secrets, spec.Options.Flags)
+}
+
+func (c *Client) attach(ctx context.Context, at *model.Attachment) (model.Reply, *problem.Problem) {
+	reply, err := c.controller.ControllerPublishVolume(ctx, &csi.ControllerPublishVolumeRequest{
+		VolumeId:         string(at.Handle.External),
+		NodeId:           at.CSINode,
+		VolumeCapability: capability(at.Capability),
+		Readonly:         at.ReadOnly,
+		Secrets:          at.Secrets,
+		VolumeContext:    at.VolumeContext,
+	})
+	return model.Reply{PublishContext: reply.GetPublishContext()}, failure(model.StepAttach, err, at.Secrets, at.Capability.Flags)
+}
+
+func (c *Client) detach(ctx context.Context, at *model.Attachment) *problem.Problem {
+	_, err := c.controller.ControllerUnpublishVolume(ctx, &csi.ControllerUnpublishVolumeRequest{
+		VolumeId: string(at.Handle.External),
+		NodeId:   at.CSINode,
+		Secrets:  at.Secrets,
+		Reason:   csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED,
+	})
+	return failure(model.StepDetach, err, at.Secrets, at.Capability.Flags)
+}

@@ -1,0 +1,57 @@
+package csiclient
+
+import (
+	"context"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// NodeCall is one call to a node plugin. An undo needs only the attachment's Handle.
+type NodeCall struct {
+	Step       model.Step
+	Attachment *model.Attachment
+	// Staging is empty for a plugin that does not stage.
+	Staging  model.HostPath
+	Target   model.HostPath
+	ReadOnly bool
+}
+
+// Node stages, publishes, unpublishes or unstages.
+func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	at, id := call.Attachment, string(call.Attachment.Handle.External)
+	var err error
+	switch call.Step {
+	case model.StepStage:
+		_, err = c.node.NodeStageVolume(ctx, &csi.NodeStageVolumeRequest{
+			VolumeId:          id,
+			PublishContext:    at.PublishContext,
+			StagingTargetPath: string(call.Staging),
+			VolumeCapability:  capability(at.Capability),
+			Secrets:           at.Secrets,
+			VolumeContext:     at.VolumeContext,
+		})
+	case model.StepPublish:
+		_, err = c.node.NodePublishVolume(ctx, &csi.NodePublishVolumeRequest{
+			VolumeId:          id,
+			PublishContext:    at.PublishContext,
+			StagingTargetPath: string(call.Staging),
+			TargetPath:        string(call.Target),
+			VolumeCapability:  capability(at.Capability),
+			Readonly:          call.ReadOnly,
+			Secrets:           at.Secrets,
+			VolumeContext:     at.VolumeContext,
+		})
+	case model.StepUnpublish:
+		_, err = c.node.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: string(call.Target)})
+	case model.StepUnstage:
+		_, err = c.node.NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: id, StagingTargetPath: string(call.Staging)})
+	default:
+		return problem.New(problem.Internal, "%s is not a node plugin's step", call.Step)
+	}
+	return failure(call.Step, err, at.Secrets, at.Capability.Flags)
+}

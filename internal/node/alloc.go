@@ -1,0 +1,194 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/mount"
+)
+
+// allocRunner takes one allocation from its assignment to its release.
+type allocRunner struct {
+	node    *Node
+	alloc   *model.Alloc
+	jobName string
+	jobType model.JobType
+	group   *model.Group
+	tasks   []*taskRunner
+
+	// stopping ends, with the reason as its cause, when the tasks must end for good.
+	stopping     context.Context
+	cancel       context.CancelCauseFunc
+	prepared     chan struct{} // closed once the directories exist
+	ended        chan struct{} // closed once no process runs or will
+	released     chan struct{} // closed once nothing is published either
+	dismissed    chan struct{} // closed once the servers need to hear no more
+	closeDismiss sync.Once
+
+	// saving keeps the journal's writes in the order of the records that they hold.
+	saving  sync.Mutex
+	mu      sync.Mutex
+	records map[string]journal.Task
+}
+
+func (n *Node) newRunner(record journal.Alloc) *allocRunner {
+	r := &allocRunner{
+		node: n, alloc: &record.Alloc, jobName: record.JobName, jobType: record.JobType, group: &record.Group, records: record.Tasks,
+		prepared: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}), dismissed: make(chan struct{}),
+	}
+	r.stopping, r.cancel = context.WithCancelCause(context.Background())
+	if r.records == nil {
+		r.records = map[string]journal.Task{}
+		received := model.TaskEvent{Type: model.EventReceived, At: time.Now(), Message: "Task received by the node"}
+		for _, task := range r.group.Tasks {
+			r.records[task.Name] = journal.Task{Status: model.TaskStatus{State: model.TaskPending, Events: []model.TaskEvent{received}}}
+		}
+	}
+	for i := range r.group.Tasks {
+		r.tasks = append(r.tasks, newTaskRunner(r, &r.group.Tasks[i]))
+	}
+	n.volumes.Add(r.alloc)
+	return r
+}
+
+func (r *allocRunner) task(name string) *taskRunner {
+	for _, task := range r.tasks {
+		if task.spec.Name == name {
+			return task
+		}
+	}
+	return nil
+}
+
+// stop ends the tasks for good. The first reason counts.
+func (r *allocRunner) stop(reason string) { r.cancel(errors.New(reason)) }
+
+func (r *allocRunner) dismiss() { r.closeDismiss.Do(func() { close(r.dismissed) }) }
+
+// recover takes up the processes that an earlier agent started.
+func (r *allocRunner) recover(ctx context.Context) error {
+	for _, task := range r.tasks {
+		if err := task.recover(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run returns when the allocation is over, or at any point when ctx ends. Each step
+// can be repeated by the next agent.
+func (r *allocRunner) run(ctx context.Context) {
+	n := r.node
+	if r.save(ctx) != nil || n.persist(ctx, "make an allocation's directories", r.makeDirs) != nil {
+		return
+	}
+	close(r.prepared)
+	var tasks sync.WaitGroup
+	for _, task := range r.tasks {
+		tasks.Go(func() { task.run(ctx) })
+	}
+	tasks.Wait()
+	if ctx.Err() != nil || r.awaitPrevious(ctx) != nil {
+		return
+	}
+	close(r.ended)
+	if n.volumes.Release(ctx, r.alloc) != nil {
+		return
+	}
+	if err := mount.RemoveTree(n.config.Dir.Run(r.alloc.ID)); err != nil {
+		n.config.Log.Warn("left an allocation's run directory", "alloc", r.alloc.ID.Short(), "error", err)
+	}
+	close(r.released)
+	n.changed()
+	select {
+	case <-r.dismissed:
+	case <-ctx.Done():
+		return
+	}
+	_ = n.persist(ctx, "forget an allocation", func() error { return n.journal.DeleteAlloc(r.alloc.ID) }) // The next agent does it.
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.allocs, r.alloc.ID)
+}
+
+// awaitPrevious waits for the tasks of the allocation that this one replaces, which
+// may hold its ports or its plugin's sockets. That one in turn waits for its own.
+func (r *allocRunner) awaitPrevious(ctx context.Context) error {
+	select {
+	case <-r.node.assigned:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	previous := r.node.runner(r.alloc.Previous)
+	if previous == nil || previous.stopping.Err() == nil {
+		return nil
+	}
+	select {
+	case <-previous.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// writers names, for each volume that a task may write to, the user that a new one
+// goes to: the first such task's that is not root.
+func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
+	writers := map[string]driver.User{}
+	for _, task := range r.tasks {
+		for _, m := range task.spec.Mounts {
+			if m.ReadOnly || r.alloc.Claim(m.Volume).ReadOnly || writers[m.Volume].UID != 0 {
+				continue
+			}
+			// A task that cannot be prepared writes nothing, and reports that itself.
+			if user, err := task.prepare(ctx); err == nil {
+				writers[m.Volume] = user
+			}
+		}
+	}
+	return writers
+}
+
+// save writes the allocation to the journal, and fails only when ctx ends.
+func (r *allocRunner) save(ctx context.Context) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	return r.node.persist(ctx, "record an allocation", func() error {
+		r.mu.Lock()
+		record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
+		r.mu.Unlock()
+		return r.node.journal.PutAlloc(record)
+	})
+}
+
+func (r *allocRunner) status() model.AllocStatus {
+	// Released is read first: all that is read after it is at least as new.
+	status := model.AllocStatus{ID: r.alloc.ID, Released: closed(r.released), Tasks: map[string]model.TaskStatus{}}
+	status.Waits = r.node.volumes.Waits(r.alloc)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := map[model.TaskState]int{}
+	failed := false
+	for name, record := range r.records {
+		status.Tasks[name] = record.Status
+		count[record.Status.State]++
+		failed = failed || record.Status.Failed
+	}
+	switch {
+	case count[model.TaskRunning] > 0:
+		status.Phase = model.Running
+	case count[model.TaskPending] > 0:
+		status.Phase = model.Pending
+	case failed:
+		status.Phase = model.Failed
+	default:
+		status.Phase = model.Complete
+	}
+	return status
+}

@@ -1,0 +1,123 @@
+package node
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/layout"
+)
+
+const (
+	// passDir lets any user reach what lies beneath, but not list it.
+	passDir = 0o711
+	// openDir is for a task, which may change its user as it goes. It lies beneath a
+	// directory that keeps others out.
+	openDir = 0o777
+	// socketAliases holds short names for socket directories whose own path is too long.
+	socketAliases = "/run/berth"
+	// longestSocketPath is the kernel's limit.
+	longestSocketPath = 107
+)
+
+type directory struct {
+	path model.HostPath
+	mode fs.FileMode
+}
+
+// makeDirs makes those that are missing, parents first, with their exact modes.
+func makeDirs(dirs ...directory) error {
+	for _, dir := range dirs {
+		err := os.Mkdir(string(dir.path), dir.mode)
+		if err == nil {
+			err = os.Chmod(string(dir.path), dir.mode)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *allocRunner) makeDirs() error {
+	root, id := r.node.config.Dir, r.alloc.ID
+	return makeDirs(
+		directory{root.Alloc(id), passDir},
+		directory{root.Shared(id), openDir | fs.ModeSticky},
+		directory{root.Logs(id), 0o755},
+		directory{layout.Join(root.Shared(id), "data"), openDir},
+		directory{layout.Join(root.Shared(id), "tmp"), openDir | fs.ModeSticky},
+		directory{parent(root.Run(id)), passDir},
+		directory{root.Run(id), passDir},
+	)
+}
+
+func parent(path model.HostPath) model.HostPath { return model.HostPath(filepath.Dir(string(path))) }
+
+func (t *taskRunner) makeDirs(user driver.User) error {
+	root, id := t.node.config.Dir, t.alloc.alloc.ID
+	own, state := root.Task(id, t.spec.Name), root.Driver(id, t.spec.Name)
+	err := makeDirs(
+		directory{own, 0o700},
+		directory{layout.Join(own, "local"), openDir},
+		directory{layout.Join(own, "secrets"), openDir},
+		directory{layout.Join(own, "tmp"), openDir | fs.ModeSticky},
+		directory{parent(state), passDir},
+		directory{state, 0o700},
+	)
+	if err == nil && !t.driver.Isolated() {
+		err = os.Lchown(string(own), user.UID, user.GID)
+	}
+	if err == nil && t.spec.Plugin != nil {
+		err = t.makePluginDirs(user)
+	}
+	return err
+}
+
+// makePluginDirs makes a plugin's directories for its user alone: whoever reaches the
+// socket can mount and delete any volume.
+func (t *taskRunner) makePluginDirs(user driver.User) error {
+	root, id := t.node.config.Dir, t.spec.Plugin.ID
+	sockets := root.SocketDir(t.alloc.alloc.ID, t.spec.Name)
+	if err := makeDirs(directory{sockets, 0o700}, directory{root.Plugin(id), passDir}, directory{root.PluginData(id), 0o700}); err != nil {
+		return err
+	}
+	if user.UID != 0 {
+		if err := errors.Join(os.Lchown(string(sockets), user.UID, user.GID), os.Lchown(string(root.PluginData(id)), user.UID, user.GID)); err != nil {
+			return err
+		}
+	}
+	if err := os.Remove(string(layout.Join(sockets, layout.SocketName))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if alias := t.socketAlias(); alias != "" {
+		if err := makeDirs(directory{socketAliases, passDir}); err != nil {
+			return err
+		}
+		if err := os.Symlink(string(sockets), string(alias)); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// socketAlias is the short name under which a plugin without isolation finds its
+// socket's directory, or "" if it needs none.
+func (t *taskRunner) socketAlias() model.HostPath {
+	sockets := t.node.config.Dir.SocketDir(t.alloc.alloc.ID, t.spec.Name)
+	if t.spec.Plugin == nil || t.driver.Isolated() || len(layout.Join(sockets, layout.SocketName)) <= longestSocketPath {
+		return ""
+	}
+	return layout.Join(socketAliases, model.Digest(string(sockets)))
+}
+
+func (t *taskRunner) removeSocketAlias() {
+	if alias := t.socketAlias(); alias != "" {
+		if err := os.Remove(string(alias)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			t.node.config.Log.Warn("left a socket's alias", "error", err)
+		}
+	}
+}

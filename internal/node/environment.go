@@ -1,0 +1,89 @@
+package node
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/layout"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+var (
+	reference = regexp.MustCompile(`\$\{[^${}]+\}`)
+	notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
+)
+
+// environment is the task's variables. Of the agent's own, which may hold
+// credentials, a task gets only PATH, and only if it shares the agent's files.
+func (t *taskRunner) environment() map[string]string {
+	a := t.alloc.alloc
+	env := map[string]string{
+		"NOMAD_ALLOC_ID":       string(a.ID),
+		"NOMAD_SHORT_ALLOC_ID": a.ID.Short(),
+		"NOMAD_ALLOC_NAME":     a.Name(),
+		"NOMAD_ALLOC_INDEX":    strconv.Itoa(a.Index),
+		"NOMAD_TASK_NAME":      t.spec.Name,
+		"NOMAD_GROUP_NAME":     a.Group,
+		"NOMAD_JOB_ID":         a.Job.ID,
+		"NOMAD_JOB_NAME":       t.alloc.jobName,
+		"NOMAD_NAMESPACE":      a.Job.Namespace,
+		"NOMAD_DC":             t.node.self.Datacenter,
+		"NOMAD_REGION":         "global",
+		"NOMAD_CPU_LIMIT":      strconv.Itoa(t.spec.Resources.CPUMHz),
+		"NOMAD_MEMORY_LIMIT":   strconv.Itoa(t.spec.Resources.MemoryMiB),
+	}
+	t.addPaths(env)
+	builtIn := maps.Clone(env)
+	for key, value := range t.spec.Meta {
+		name, value := "NOMAD_META_"+notInName.ReplaceAllString(key, "_"), t.expand(value, builtIn)
+		env[name], env[strings.ToUpper(name)] = value, value
+	}
+	builtIn = maps.Clone(env)
+	for name, value := range t.spec.Env {
+		env[t.expand(name, builtIn)] = t.expand(value, builtIn)
+	}
+	return env
+}
+
+// addPaths adds the variables that name directories, as the task sees them.
+func (t *taskRunner) addPaths(env map[string]string) {
+	root, id := t.node.config.Dir, t.alloc.alloc.ID
+	shared, own, search := model.HostPath("/alloc"), model.HostPath("/"), defaultPath
+	if !t.driver.Isolated() {
+		shared, own, search = root.Shared(id), root.Task(id, t.spec.Name), cmp.Or(os.Getenv("PATH"), defaultPath)
+	}
+	env["PATH"] = search
+	env["NOMAD_ALLOC_DIR"] = string(shared)
+	env["NOMAD_TASK_DIR"] = string(layout.Join(own, "local"))
+	env["NOMAD_SECRETS_DIR"] = string(layout.Join(own, "secrets"))
+	env["TMPDIR"] = string(layout.Join(own, "tmp"))
+	if plugin := t.spec.Plugin; plugin != nil {
+		sockets := model.HostPath(plugin.MountDir)
+		if !t.driver.Isolated() {
+			sockets = cmp.Or(t.socketAlias(), root.SocketDir(id, t.spec.Name))
+		}
+		env["CSI_ENDPOINT"] = "unix://" + string(layout.Join(sockets, layout.SocketName))
+		env["BERTH_PLUGIN_DIR"] = string(root.PluginData(plugin.ID))
+	}
+}
+
+// expand resolves references to the node and the environment. Any other is left as
+// it is, since it may be meant for a shell.
+func (t *taskRunner) expand(text string, env map[string]string) string {
+	return reference.ReplaceAllStringFunc(text, func(ref string) string {
+		name := ref[2 : len(ref)-1]
+		if value, ok := t.node.self.Resolve(name); ok {
+			return value
+		}
+		if value, ok := env[name]; ok {
+			return value
+		}
+		return ref
+	})
+}

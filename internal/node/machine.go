@@ -1,0 +1,79 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// assumedMHz stands in where the kernel does not tell a processor's speed.
+const assumedMHz = 2000
+
+// measure describes the machine. It reads only local files.
+func measure(ctx context.Context, id model.NodeID, config Config) (model.Node, error) {
+	var uname unix.Utsname
+	var system unix.Sysinfo_t
+	if err := cmp.Or(unix.Uname(&uname), unix.Sysinfo(&system)); err != nil {
+		return model.Node{}, fmt.Errorf("measure the machine: %w", err)
+	}
+	cores, mhz, memory := runtime.NumCPU(), coreMHz(), uint64(system.Totalram)*uint64(system.Unit) //nolint:unconvert // Totalram is 32 bits wide on some machines.
+	self := model.Node{
+		ID: id, Name: config.Name, Datacenter: config.Datacenter, Class: config.Class, Meta: config.Meta, Cores: cores,
+		Capacity: model.Resources{
+			CPUMHz:    cmp.Or(config.Capacity.CPUMHz, cores*mhz),
+			MemoryMiB: cmp.Or(config.Capacity.MemoryMiB, int(memory>>20)),
+		},
+		Drivers: map[model.DriverName]model.DriverInfo{},
+	}
+	self.Attributes = map[string]string{
+		"berth.version":     config.Version,
+		"cpu.arch":          runtime.GOARCH,
+		"cpu.frequency":     strconv.Itoa(mhz),
+		"cpu.numcores":      strconv.Itoa(cores),
+		"cpu.totalcompute":  strconv.Itoa(self.Capacity.CPUMHz),
+		"kernel.arch":       unix.ByteSliceToString(uname.Machine[:]),
+		"kernel.name":       "linux",
+		"kernel.version":    unix.ByteSliceToString(uname.Release[:]),
+		"memory.totalbytes": strconv.FormatUint(memory, 10),
+		"os.name":           field("/etc/os-release", "ID", "="),
+		"os.version":        field("/etc/os-release", "VERSION_ID", "="),
+		"unique.hostname":   unix.ByteSliceToString(uname.Nodename[:]),
+	}
+	for name, d := range config.Drivers {
+		self.Drivers[name] = d.Info(ctx)
+		if self.Drivers[name].Healthy {
+			self.Attributes["driver."+string(name)] = "1"
+		}
+	}
+	return self, nil
+}
+
+func coreMHz() int {
+	text, _ := os.ReadFile("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq") // Virtual machines have none.
+	if khz, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+		return khz / 1000
+	}
+	if mhz, err := strconv.ParseFloat(field("/proc/cpuinfo", "cpu MHz", ":"), 64); err == nil {
+		return int(mhz)
+	}
+	return assumedMHz
+}
+
+// field returns the first value of the key in a file of "key SEPARATOR value" lines, or "".
+func field(path, key, separator string) string {
+	text, _ := os.ReadFile(path) // A missing file has no fields.
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, separator); strings.TrimSpace(name) == key {
+			return strings.Trim(value, " \t\n\"")
+		}
+	}
+	return ""
+}

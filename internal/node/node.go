@@ -1,0 +1,203 @@
+// Package node runs the allocations that the servers assign to one machine. Tasks
+// and mounts outlive it: stopping a node leaves them, and the next one takes them up.
+package node
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/driver/tasklog"
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/mount"
+	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/node/volumes"
+	"github.com/berth-project/berth/internal/wire"
+)
+
+// troublePause is the wait after the link, the journal or a driver has failed.
+const troublePause = time.Second
+
+// Config describes a node.
+type Config struct {
+	Dir        layout.Root
+	Name       string
+	Datacenter string
+	Class      string
+	Meta       map[string]string
+	Version    string
+	// Capacity overrides what is measured, where it is not zero.
+	Capacity model.Resources
+	Drivers  map[model.DriverName]driver.Driver
+	Log      *slog.Logger
+}
+
+// Node is one machine's agent.
+type Node struct {
+	config  Config
+	self    model.Node
+	journal *journal.Journal
+	plugins *plugins.Set
+	volumes *volumes.Manager
+
+	// inbox holds the latest assignment that has not been looked at.
+	inbox chan wire.Assignment
+	// assigned closes once the first assignment is in force. Until then nothing is
+	// started or undone, since the journal may be out of date.
+	assigned chan struct{}
+	// dirty is signalled when there may be something to report.
+	dirty chan struct{}
+
+	mu     sync.Mutex
+	allocs map[model.AllocID]*allocRunner
+}
+
+var _ wire.Node = (*Node)(nil)
+
+// Open prepares the node's directory and finds the tasks that an earlier agent left.
+func Open(ctx context.Context, config Config) (_ *Node, err error) {
+	for _, dir := range []model.HostPath{config.Dir.Allocs(), config.Dir.Plugins()} {
+		if err := os.MkdirAll(string(dir), passDir); err != nil {
+			return nil, err
+		}
+	}
+	n := &Node{
+		config: config, allocs: map[model.AllocID]*allocRunner{},
+		inbox: make(chan wire.Assignment, 1), assigned: make(chan struct{}), dirty: make(chan struct{}, 1),
+	}
+	if n.journal, err = journal.Open(string(config.Dir.Journal())); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			n.Close()
+		}
+	}()
+	if err := mount.Share(config.Dir.Plugins()); err != nil {
+		return nil, err
+	}
+	if n.self, err = measure(ctx, n.journal.NodeID(), config); err != nil {
+		return nil, err
+	}
+	n.plugins = plugins.NewSet(func() { n.volumes.Reconsider(); n.changed() })
+	if n.volumes, err = volumes.Open(volumes.Config{
+		NodeName: config.Name, Root: config.Dir, Journal: n.journal, Plugins: n.plugins, Log: config.Log, Changed: n.changed,
+	}); err != nil {
+		return nil, err
+	}
+	records, err := n.journal.Allocs()
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		runner := n.newRunner(record)
+		if err := runner.recover(ctx); err != nil {
+			return nil, fmt.Errorf("find the tasks of allocation %s: %w", record.Alloc.ID.Short(), err)
+		}
+		n.allocs[record.Alloc.ID] = runner
+	}
+	return n, nil
+}
+
+// ID is the node's identity, which its directory keeps.
+func (n *Node) ID() model.NodeID { return n.self.ID }
+
+// Ready closes once the node has joined the servers.
+func (n *Node) Ready() <-chan struct{} { return n.assigned }
+
+// Close lets go of the directory. Its shared mount goes only if nothing can be using it.
+func (n *Node) Close() {
+	if records, err := n.journal.Allocs(); err == nil && len(records) == 0 {
+		if err := mount.Unshare(n.config.Dir.Plugins()); err != nil {
+			n.config.Log.Debug("left the plugins' directory mounted", "error", err)
+		}
+	}
+	if err := n.journal.Close(); err != nil {
+		n.config.Log.Error("cannot close the journal", "error", err)
+	}
+}
+
+// Run works for the servers until ctx ends.
+func (n *Node) Run(ctx context.Context, server wire.Server) {
+	var running sync.WaitGroup
+	defer n.volumes.Wait()
+	defer running.Wait()
+	for _, runner := range n.runners() {
+		running.Go(func() { runner.run(ctx) })
+	}
+	running.Go(func() { n.stayLinked(ctx, server) })
+	markAssigned := sync.OnceFunc(func() { close(n.assigned) })
+	collector := newCollector(n.config.Dir, n.config.Log)
+	running.Go(func() { collector.run(ctx) })
+	for {
+		select {
+		case assignment := <-n.inbox:
+			for _, runner := range n.reconcile(assignment) {
+				running.Go(func() { runner.run(ctx) })
+			}
+			n.volumes.Assign(ctx, assignment.Attachments)
+			collector.keep(n.keepers(assignment))
+			markAssigned()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Assign implements [wire.Node].
+func (n *Node) Assign(assignment wire.Assignment) {
+	for {
+		select {
+		case n.inbox <- assignment:
+			return
+		case <-n.inbox:
+		}
+	}
+}
+
+// Controller implements [wire.Node].
+func (n *Node) Controller(ctx context.Context, call model.Call) (model.Reply, error) {
+	return n.plugins.Controller(ctx, call)
+}
+
+// Logs implements [wire.Node].
+func (n *Node) Logs(ctx context.Context, request wire.LogRequest, emit func(wire.LogChunk) error) error {
+	read := tasklog.Request{
+		Dir: n.config.Dir.Logs(request.Alloc), Task: request.Task, Stderr: request.Stderr,
+		Offset: request.Offset, FromEnd: request.FromEnd,
+	}
+	if runner := n.runner(request.Alloc); runner != nil && request.Follow {
+		select {
+		case <-runner.prepared:
+			read.Follow = runner.task(request.Task).dead
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return tasklog.Read(ctx, read, func(file string, offset int64, data []byte) error {
+		return emit(wire.LogChunk{File: file, Offset: offset, Data: data})
+	})
+}
+
+// persist repeats something that must succeed before the node can go on, and fails
+// only when ctx ends.
+func (n *Node) persist(ctx context.Context, what string, try func() error) error {
+	for {
+		err := try()
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		n.config.Log.Error("cannot "+what+"; trying again", "error", err)
+		select {
+		case <-time.After(troublePause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/node/volumes"
+	"github.com/berth-project/berth/internal/plan/restart"
+)
+
+// mostEvents is how many of a task's events are kept.
+const mostEvents = 10
+
+// taskRunner starts, watches and restarts one task.
+type taskRunner struct {
+	alloc  *allocRunner
+	node   *Node
+	spec   *model.Task
+	driver driver.Driver
+	plugin *plugins.Task
+	dead   chan struct{}
+
+	// process and lease are set from a start until the process is destroyed.
+	process driver.Process
+	lease   volumes.Lease
+	// recovered is whether an earlier agent started the process.
+	recovered bool
+
+	preparing sync.Mutex
+	user      *driver.User
+}
+
+func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {
+	t := &taskRunner{alloc: r, node: r.node, spec: spec, driver: r.node.config.Drivers[spec.Driver], dead: make(chan struct{})}
+	if spec.Plugin != nil && r.records[spec.Name].Status.State != model.TaskDead {
+		t.plugin = r.node.plugins.Add(r.alloc.ID, spec.Name, *spec.Plugin)
+	}
+	return t
+}
+
+func (t *taskRunner) record() journal.Task {
+	t.alloc.mu.Lock()
+	defer t.alloc.mu.Unlock()
+	return t.alloc.records[t.spec.Name]
+}
+
+// update changes the task's record, adds any events, and has it reported.
+func (t *taskRunner) update(change func(*journal.Task), events ...model.TaskEvent) {
+	t.alloc.mu.Lock()
+	defer t.alloc.mu.Unlock()
+	record := t.alloc.records[t.spec.Name]
+	if change != nil {
+		change(&record)
+	}
+	all := slices.Concat(record.Status.Events, events)
+	record.Status.Events = all[max(0, len(all)-mostEvents):]
+	t.alloc.records[t.spec.Name] = record
+	t.node.changed()
+}
+
+func event(kind model.EventType, format string, args ...any) model.TaskEvent {
+	return model.TaskEvent{Type: kind, At: time.Now(), Message: fmt.Sprintf(format, args...)}
+}
+
+func (t *taskRunner) recover(ctx context.Context) error {
+	process, err := t.driver.Recover(ctx, t.describe())
+	if errors.Is(err, driver.ErrNotStarted) {
+		if t.record().Status.State == model.TaskRunning {
+			t.settle(&model.Exit{Lost: true, At: time.Now()}, nil, time.Time{})
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	t.adopt(process, t.node.volumes.Resume(t.alloc.alloc), true)
+	return nil
+}
+
+func (t *taskRunner) adopt(process driver.Process, lease volumes.Lease, recovered bool) {
+	t.process, t.lease, t.recovered = process, lease, recovered
+	if started := process.Started(); !t.record().Status.Started.Equal(started) {
+		t.update(func(r *journal.Task) { r.Status.State, r.Status.Started = model.TaskRunning, started },
+			event(model.EventStarted, "Task started"))
+	}
+}
+
+// run returns when the task has ended for good, or when ctx ends. An exit is in the
+// journal before the driver forgets it, so it is counted exactly once.
+func (t *taskRunner) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		record := t.record()
+		switch {
+		case t.process != nil && !t.process.Started().Equal(record.Counted):
+			t.watch(ctx)
+		case t.process != nil:
+			if t.alloc.save(ctx) != nil ||
+				t.node.persist(ctx, "clean up after a task", func() error { return t.process.Destroy(ctx) }) != nil {
+				return
+			}
+			t.lease.End()
+			t.process = nil
+		case record.Status.State == model.TaskDead:
+			t.finish(ctx, record)
+			return
+		default:
+			t.start(ctx, record.NextStart)
+		}
+	}
+}
+
+func (t *taskRunner) finish(ctx context.Context, record journal.Task) {
+	if record.Status.Failed {
+		t.alloc.stop(fmt.Sprintf("Stopping, as task %q failed", t.spec.Name))
+	}
+	if t.plugin != nil {
+		t.plugin.Remove()
+	}
+	t.removeSocketAlias()
+	if t.alloc.save(ctx) == nil {
+		close(t.dead)
+	}
+}
+
+// prepare returns the user that the task will run as.
+func (t *taskRunner) prepare(ctx context.Context) (driver.User, error) {
+	t.preparing.Lock()
+	defer t.preparing.Unlock()
+	if t.user == nil {
+		user, err := t.driver.Prepare(ctx, t.describe())
+		if err != nil {
+			return user, err
+		}
+		t.user = &user
+	}
+	return *t.user, nil
+}
+
+// start waits for the task's turn and its volumes, and starts it unless it is stopped first.
+func (t *taskRunner) start(ctx context.Context, notBefore time.Time) {
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.alloc.stopping, cancel)()
+	select {
+	case <-time.After(time.Until(notBefore)):
+	case <-waiting.Done():
+	}
+	err := t.launch(ctx, waiting)
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case t.alloc.stopping.Err() != nil:
+		t.update(bury(false), event(model.EventKilled, "%v", context.Cause(t.alloc.stopping)))
+	default:
+		t.settle(nil, err, time.Time{})
+		_ = t.alloc.save(ctx) // It fails only when ctx ends.
+	}
+}
+
+func (t *taskRunner) launch(ctx, waiting context.Context) error {
+	if err := t.alloc.awaitPrevious(waiting); err != nil {
+		return err
+	}
+	user, err := t.prepare(waiting)
+	if err != nil {
+		return err
+	}
+	if err := t.makeDirs(user); err != nil {
+		return err
+	}
+	lease, err := t.node.volumes.Acquire(waiting, t.alloc.alloc, t.alloc.writers(waiting))
+	if err != nil {
+		return err
+	}
+	for _, notice := range lease.Notices {
+		t.update(nil, event(model.EventNotice, "%s", notice))
+	}
+	var process driver.Process
+	if err = t.alloc.stopping.Err(); err == nil {
+		process, err = t.driver.Start(ctx, t.describe())
+	}
+	if err != nil {
+		lease.End()
+		return err
+	}
+	t.adopt(process, lease, false)
+	return nil
+}
+
+func bury(failed bool) func(*journal.Task) {
+	return func(r *journal.Task) {
+		r.Status.State, r.Status.Failed, r.Status.Finished = model.TaskDead, failed, time.Now()
+	}
+}
+
+// settle records how a run ended, or why it did not begin, and what follows. Both go
+// into one update, so that no reader sees the one without the other.
+func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time) {
+	ended := event(model.EventDriverFailure, "%v", startErr)
+	if exit != nil {
+		ended = event(model.EventTerminated, "%v", exit)
+		ended.Exit = exit
+	}
+	record, now := t.record(), time.Now()
+	next := restart.Decide(restart.Input{
+		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType == model.Batch,
+		ProvenPlugin: record.Proven, Exit: exit, Now: now,
+	})
+	events := []model.TaskEvent{ended}
+	switch {
+	case errors.Is(startErr, driver.ErrForbidden):
+		next = restart.Decision{Failed: true}
+	case t.alloc.stopping.Err() != nil:
+		next, events = restart.Decision{}, append(events, event(model.EventKilled, "Task stopped"))
+	case next.Restart:
+		events = append(events, event(model.EventRestarting, "Restarting in %s. %s", next.Delay.Round(time.Millisecond), next.Reason))
+	case next.Failed:
+		events = append(events, event(model.EventNotRestarting, "%s", next.Reason))
+	}
+	if t.plugin != nil {
+		t.plugin.Down(fmt.Sprintf("is not running (%s)", ended.Message))
+	}
+	t.update(func(r *journal.Task) {
+		r.Restarts, r.Counted = next.Window, started
+		if !next.Restart {
+			bury(next.Failed)(r)
+			return
+		}
+		r.Status.State, r.Status.LastRestart, r.NextStart = model.TaskPending, now, now.Add(next.Delay)
+		r.Status.Restarts++
+	}, events...)
+}

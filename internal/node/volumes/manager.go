@@ -1,0 +1,189 @@
+// Package volumes stages and publishes a node's volumes, checks them with the kernel
+// before each start of a task, and undoes it all afterwards.
+package volumes
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"sync"
+
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/wire"
+)
+
+// Config is what a manager works with.
+type Config struct {
+	NodeName string
+	Root     layout.Root
+	Journal  *journal.Journal
+	Plugins  *plugins.Set
+	Log      *slog.Logger
+	// Changed is called when there may be something new to report. It must not block.
+	Changed func()
+}
+
+// Manager owns every mount of the node. Each storage has a goroutine of its own, so a
+// call that hangs delays no other volume.
+type Manager struct {
+	Config
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	volumes  map[model.Handle]*volume
+	assigned map[model.Handle]wire.AssignedAttachment
+	// users are the allocations with tasks left to run.
+	users   map[model.AllocID]*user
+	changed chan struct{} // closed and replaced on every change
+}
+
+type user struct {
+	alloc *model.Alloc
+	// processes counts the allocation's tasks that may have its volumes open.
+	processes int
+}
+
+// volume is one storage on the node. All but the handle is guarded by the manager's lock.
+type volume struct {
+	handle  model.Handle
+	record  journal.Mount
+	have    mounts.Have
+	wake    chan struct{}
+	working bool
+	// slow is the call in flight, once it has taken long enough to mention.
+	slow *mounts.Action
+	// filesystem is the UUID that the last check found, and written is whether a
+	// writer has been let in.
+	filesystem *string
+	written    bool
+}
+
+// Open reads the journal. Whatever it holds is uncertain, and stays untouched until
+// the first assignment says what is wanted.
+func Open(config Config) (*Manager, error) {
+	records, err := config.Journal.Mounts()
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{Config: config, volumes: map[model.Handle]*volume{}, users: map[model.AllocID]*user{}, changed: make(chan struct{})}
+	for _, record := range records {
+		v := newVolume(record)
+		if record.Staging != "" {
+			v.have.Stage = mounts.Uncertain
+		}
+		for id := range record.Targets {
+			v.have.Published[id] = mounts.Uncertain
+		}
+		m.volumes[record.Handle] = v
+	}
+	m.sweep(records)
+	return m, nil
+}
+
+func newVolume(record journal.Mount) *volume {
+	return &volume{handle: record.Handle, record: record, have: mounts.NewHave(), wake: make(chan struct{}, 1)}
+}
+
+// Assign replaces the attachments that the node should have. The work runs until ctx ends.
+func (m *Manager) Assign(ctx context.Context, attachments []wire.AssignedAttachment) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.assigned
+	m.assigned = make(map[model.Handle]wire.AssignedAttachment, len(attachments))
+	for _, a := range attachments {
+		at := a.Attachment
+		m.assigned[at.Handle] = a
+		if m.volumes[at.Handle] == nil {
+			m.volumes[at.Handle] = newVolume(journal.Mount{Attachment: at.ID, Handle: at.Handle, Volume: at.Volume})
+		}
+	}
+	for handle, v := range m.volumes {
+		if !v.working {
+			v.working = true
+			m.workers.Go(func() { m.work(ctx, v) })
+		} else if before[handle] != m.assigned[handle] {
+			v.nudge()
+		}
+	}
+	m.announce()
+}
+
+// Wait returns once the work has stopped.
+func (m *Manager) Wait() { m.workers.Wait() }
+
+// Reconsider wakes every volume's work, as after a change in a plugin's health.
+func (m *Manager) Reconsider() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for v := range maps.Values(m.volumes) {
+		v.nudge()
+	}
+}
+
+// Add says that the allocation has tasks to run. Its volumes are published once the servers allow.
+func (m *Manager) Add(a *model.Alloc) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.users[a.ID] = &user{alloc: a}
+	m.nudgeClaims(a)
+}
+
+// Release says that the allocation's tasks have ended for good, and returns once
+// nothing is published for it.
+func (m *Manager) Release(ctx context.Context, a *model.Alloc) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.users, a.ID)
+	m.nudgeClaims(a)
+	return m.await(ctx, func() bool {
+		for _, claim := range a.Claims {
+			if v := m.volumes[claim.Handle]; v != nil && v.have.Published[a.ID] != mounts.Absent {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// await waits for the condition. The caller holds the lock, which is let go meanwhile.
+func (m *Manager) await(ctx context.Context, condition func() bool) error {
+	for !condition() {
+		changed := m.changed
+		m.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		m.mu.Lock()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// announce wakes those who wait for a change. The caller holds the lock.
+func (m *Manager) announce() {
+	close(m.changed)
+	m.changed = make(chan struct{})
+	m.Changed()
+}
+
+func (m *Manager) nudgeClaims(a *model.Alloc) {
+	for _, claim := range a.Claims {
+		if v := m.volumes[claim.Handle]; v != nil {
+			v.nudge()
+		}
+	}
+}
+
+func (v *volume) nudge() {
+	select {
+	case v.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,178 @@
+package volumes
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/berth-project/berth/internal/csiclient"
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// slowCall is how long a call runs before it shows as a wait.
+const slowCall = time.Second
+
+// situation is what a volume's next action is decided from.
+type situation struct {
+	want mounts.Want
+	// attachment is nil when the servers do not know the one that the journal has.
+	attachment *model.Attachment
+	endpoint   plugins.Endpoint
+	// noPlugin is why there is no endpoint.
+	noPlugin *problem.Problem
+}
+
+// situation gathers it. The caller holds the lock.
+func (m *Manager) situation(v *volume) situation {
+	var s situation
+	s.endpoint, s.noPlugin = m.Plugins.Find(v.handle.Plugin, model.NodePlugin)
+	s.want = mounts.Want{Stages: s.endpoint.Info.Stages, Running: map[model.AllocID]bool{}, Request: s.endpoint.Epoch()}
+	for id := range v.have.Published {
+		s.want.Running[id] = m.users[id] != nil && m.users[id].processes > 0
+	}
+	at := m.assigned[v.handle].Attachment
+	if at == nil || at.ID != v.record.Attachment {
+		return s
+	}
+	s.attachment = at
+	s.want.Attached = at.Phase == model.Attached
+	s.want.Request += fmt.Sprint(at.Generation, at.Abandon)
+	for _, id := range at.Users {
+		if m.users[id] != nil {
+			s.want.Users = append(s.want.Users, id)
+		}
+	}
+	return s
+}
+
+func (s situation) abandons(action mounts.Action) bool {
+	return s.attachment != nil && s.attachment.Abandon && action.Step.Undoes()
+}
+
+// step is an action that has been decided on, with all that performing it takes.
+type step struct {
+	situation
+	action mounts.Action
+	call   csiclient.NodeCall
+	// after is the journal's record once the action has had its effect.
+	after journal.Mount
+}
+
+// work performs one volume's actions, one at a time, until nothing is left of it.
+func (m *Manager) work(ctx context.Context, v *volume) {
+	for ctx.Err() == nil {
+		next, wake, gone := m.decide(v)
+		if gone {
+			return
+		}
+		if next != nil {
+			m.run(ctx, v, next)
+			continue
+		}
+		var retry <-chan time.Time
+		if !wake.IsZero() {
+			retry = time.After(time.Until(wake))
+		}
+		select {
+		case <-v.wake:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// decide picks the next action and marks it as begun under one lock, so that nothing
+// can be reported as released in between.
+func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if at := m.assigned[v.handle].Attachment; v.have.Nothing() && at == nil {
+		delete(m.volumes, v.handle)
+		return nil, time.Time{}, true
+	} else if v.have.Nothing() && at.ID != v.record.Attachment {
+		v.record = journal.Mount{Attachment: at.ID, Handle: at.Handle, Volume: at.Volume}
+		v.have, v.filesystem, v.written = mounts.NewHave(), nil, false
+		m.announce()
+	}
+	s := m.situation(v)
+	action, ok, wake := mounts.Next(&v.have, s.want, time.Now())
+	if !ok || s.noPlugin != nil && !s.abandons(action) {
+		return nil, wake, false
+	}
+	v.have.Begin(action)
+	return m.describe(v, s, action), time.Time{}, false
+}
+
+func (m *Manager) describe(v *volume, s situation, action mounts.Action) *step {
+	next := &step{situation: s, action: action, after: v.record}
+	next.after.Targets = map[model.AllocID]model.HostPath{}
+	maps.Copy(next.after.Targets, v.record.Targets)
+	next.call = csiclient.NodeCall{
+		Step: action.Step, Attachment: s.attachment, Staging: v.record.Staging, Target: v.record.Targets[action.Alloc],
+	}
+	if s.attachment == nil {
+		next.call.Attachment = &model.Attachment{Handle: v.handle}
+	}
+	switch action.Step {
+	case model.StepStage:
+		next.call.Staging = m.Root.Staging(v.handle)
+		next.after.Staging = next.call.Staging
+		v.record = next.after
+	case model.StepPublish:
+		next.call.Target = m.Root.Target(v.handle, action.Alloc)
+		next.call.ReadOnly = claimOn(m.users[action.Alloc].alloc, v.handle).ReadOnly
+		next.after.Targets[action.Alloc] = next.call.Target
+		v.record = next.after
+	case model.StepUnpublish:
+		delete(next.after.Targets, action.Alloc)
+	case model.StepUnstage:
+		next.after.Staging = ""
+	default:
+	}
+	return next
+}
+
+func claimOn(a *model.Alloc, h model.Handle) model.Claim {
+	for _, claim := range a.Claims {
+		if claim.Handle == h {
+			return claim
+		}
+	}
+	return model.Claim{ReadOnly: true}
+}
+
+// run performs the step and records its outcome.
+func (m *Manager) run(ctx context.Context, v *volume, next *step) {
+	done := make(chan *problem.Problem)
+	go func() { done <- m.perform(ctx, next) }()
+	var why *problem.Problem
+	select {
+	case why = <-done:
+	case <-time.After(slowCall):
+		m.mu.Lock()
+		v.slow = &next.action
+		m.announce()
+		m.mu.Unlock()
+		why = <-done
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.announce()
+	v.slow = nil
+	if why == nil {
+		v.record = next.after
+		v.have.Succeed(next.action)
+		return
+	}
+	why = why.At(v.record.Volume.ID, m.NodeName, string(next.action.Step))
+	v.have.Fail(next.action, next.want.Request, why, time.Now())
+	if ctx.Err() == nil {
+		m.Log.Warn("node call failed", "error", why.Summary())
+	}
+}

@@ -1,0 +1,86 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-project/berth/internal/journal"
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/plugins"
+)
+
+// watch follows the process until it ends, and settles its exit. If ctx ends first,
+// the process is left to run.
+func (t *taskRunner) watch(ctx context.Context) {
+	alive, end := context.WithCancel(ctx)
+	doomed, doom := context.WithCancelCause(alive)
+	defer doom(nil)
+	defer context.AfterFunc(t.alloc.stopping, func() { doom(context.Cause(t.alloc.stopping)) })()
+
+	var watchers sync.WaitGroup
+	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until then, the driver's record tells the next agent.
+	if t.plugin != nil {
+		watchers.Go(func() { t.watchPlugin(doomed, doom) })
+	}
+	watchers.Go(func() {
+		if <-doomed.Done(); alive.Err() == nil {
+			t.kill(alive, context.Cause(doomed))
+		}
+	})
+	exit, err := t.process.Wait(ctx)
+	end()
+	watchers.Wait()
+	if err == nil {
+		t.settle(&exit, nil, t.process.Started())
+	}
+}
+
+// watchPlugin keeps the plugin's health up to date, and dooms a process that is not
+// healthy in time. One that worked under an earlier agent may serve mounts, and is spared.
+func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFunc) {
+	dirs, spec := t.node.config.Dir, t.spec.Plugin
+	process := plugins.Process{
+		PID:      t.process.PID(),
+		Socket:   layout.Join(dirs.SocketDir(t.alloc.alloc.ID, t.spec.Name), layout.SocketName),
+		Dir:      dirs.Plugin(spec.ID),
+		Patience: spec.HealthTimeout,
+		Healthy: func() {
+			if !t.record().Proven {
+				t.update(func(r *journal.Task) { r.Proven = true })
+				_ = t.alloc.save(ctx) // The next save has it too.
+			}
+		},
+	}
+	if t.recovered && t.record().Proven {
+		process.Patience = 0
+	}
+	if why := t.plugin.Watch(ctx, process); why != nil {
+		doom(why.Fix("It had %s, its health_timeout.", spec.HealthTimeout))
+	}
+}
+
+// kill asks the process to end, and makes it after the task's kill timeout.
+func (t *taskRunner) kill(alive context.Context, reason error) {
+	if t.plugin != nil {
+		t.plugin.Down("is stopping")
+	}
+	t.update(nil, event(model.EventKilling, "%v", reason))
+	signal, patience := cmp.Or(unix.SignalNum(t.spec.KillSignal), syscall.SIGINT), t.spec.KillTimeout
+	for {
+		if err := t.process.Signal(signal); err != nil {
+			t.node.config.Log.Warn("cannot signal a task", "alloc", t.alloc.alloc.ID.Short(), "task", t.spec.Name, "error", err)
+		}
+		select {
+		case <-time.After(patience):
+			signal, patience = syscall.SIGKILL, troublePause
+		case <-alive.Done():
+			return
+		}
+	}
+}
