@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // confine moves a sandbox's first process to a new cgroup, beneath which the drivers
@@ -33,4 +34,17 @@ func confine(t *testing.T, pid int) {
 	if err != nil {
 		t.Logf("the sandbox has no cgroup of its own: %v", err)
 	}
+}
+
+// narrowHybridRoot makes the sandbox's cgroup the top of a hybrid machine's v2
+// hierarchy, because libcontainer starts there whatever cgroup it runs in.
+func narrowHybridRoot(t *testing.T) {
+	t.Helper()
+	if !cgroups.IsCgroup2HybridMode() {
+		return
+	}
+	const root = "/sys/fs/cgroup/unified"
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	require.NoError(t, err)
+	require.NoError(t, unix.Mount(path.Join(root, own[""]), root, "", unix.MS_BIND, ""))
 }

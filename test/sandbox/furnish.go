@@ -12,6 +12,7 @@ func furnish(t *testing.T) {
 	t.Helper()
 	require.NoError(t, unix.Mount("proc", "/proc", "proc", 0, ""))
 	require.NoError(t, unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
+	narrowHybridRoot(t)
 
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	require.NoError(t, err)
