@@ -117,13 +117,11 @@ func (d *decoder) decodeBlock(target reflect.Value, b block, at problem.Path) {
 
 func (d *decoder) addStruct(target, element reflect.Value, b block, at problem.Path) {
 	label := labelOf(target, element.Elem())
-	if !label.IsValid() {
-		if !d.checkLabels(b, 0) {
-			return
-		}
-	} else if d.checkLabels(b, 1) {
-		allocate(label).SetString(b.labels[0])
-	} else {
+	labels := 0
+	if label.IsValid() {
+		labels = 1
+	}
+	if !d.checkLabels(b, labels) {
 		return
 	}
 	if _, placed := d.positions[at]; !placed {
@@ -131,6 +129,7 @@ func (d *decoder) addStruct(target, element reflect.Value, b block, at problem.P
 	}
 	switch {
 	case label.IsValid():
+		allocate(label).SetString(b.labels[0])
 		at = at.Key(b.labels[0])
 	case target.Kind() == reflect.Slice:
 		at = at.Index(target.Len())

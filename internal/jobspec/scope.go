@@ -104,7 +104,7 @@ func (s *scope) eval(expr hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value 
 		switch {
 		case s.definitions[root] != nil:
 			ok = s.prepare(reference) && ok
-		case !defines(ctx, root):
+		case !defines(ctx, root) && !namesType(expr, reference):
 			ok = s.leaveToNode(expr, reference) && ok
 		}
 	}
@@ -159,6 +159,17 @@ func (s *scope) leaveToNode(expr hclsyntax.Expression, reference hcl.Traversal) 
 		return nil
 	})
 	return true
+}
+
+// namesType reports whether a reference is a word in the type of convert(value, type).
+func namesType(expr hclsyntax.Expression, reference hcl.Traversal) (found bool) {
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && call.Name == "convert" && len(call.Args) == 2 {
+			found = found || call.Args[1].Range().Overlaps(reference.SourceRange())
+		}
+		return nil
+	})
+	return found
 }
 
 // memberOf returns the x of root.x or root["x"].

@@ -95,6 +95,9 @@ func checkJobFeatures(at field, job *api.Job) {
 		"spread":           job.Spreads != nil,
 		"vault_namespace":  *job.VaultNamespace != "",
 	})
+	if *job.Priority != defaultPriority {
+		at.child("priority").warn("priority has no effect yet: no job is placed ahead of another, or displaces it")
+	}
 	if *job.AllAtOnce {
 		at.child("all_at_once").warn("all_at_once has no effect: each allocation is placed as soon as it fits")
 	}
@@ -151,6 +154,7 @@ func (g groupIn) count() int {
 	return count
 }
 
+//nolint:staticcheck // Older clients still send the deprecated fields.
 func (g groupIn) checkFeatures() {
 	group := g.group
 	g.at.unsupported(map[string]bool{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -76,12 +77,8 @@ func (g groupIn) sameSource(a, b model.VolumeRequest) bool {
 	if a.Source == b.Source {
 		return a.Source != ""
 	}
-	for index := 0; a.PerAlloc && !b.PerAlloc && index < min(*g.group.Count, maxCount); index++ {
-		if a.VolumeID(index) == b.Source {
-			return true
-		}
-	}
-	return false
+	index, err := strconv.Atoi(strings.Trim(strings.TrimPrefix(b.Source, a.Source), "[]"))
+	return err == nil && index < *g.group.Count && !b.PerAlloc && a.VolumeID(index) == b.Source
 }
 
 // checkSharing refuses a request that some of the group's allocations could never get.

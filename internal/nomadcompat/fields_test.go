@@ -1,0 +1,205 @@
+package nomadcompat_test
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// fieldWalk sets each field beneath a T in turn, and demands that the conversion notices (G3).
+type fieldWalk[T any] struct {
+	valid   func() *T
+	convert func(*T) (result any, findings nomadcompat.Findings)
+	// samples are valid values, other than those in valid, for fields that take only some.
+	samples map[string]any
+	// ignored fields must change nothing.
+	ignored []string
+	// redundant fields repeat something else, and any other value must be refused.
+	redundant []string
+}
+
+func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
+	fieldWalk[api.Job]{
+		valid: acceptedJob,
+		convert: func(job *api.Job) (any, nomadcompat.Findings) {
+			spec, findings := nomadcompat.ToJob(job)
+			spec.Document = nil
+			return spec, findings
+		},
+		samples: map[string]any{
+			"Job.Type":                       "batch",
+			"Constraint.LTarget":             "${node.class}",
+			"Constraint.Operand":             "!=",
+			"ReschedulePolicy.DelayFunction": "constant",
+			"RestartPolicy.Mode":             "delay",
+			"TaskGroup.Count":                0,
+			"Task.KillSignal":                "SIGHUP",
+			"Task.Config":                    map[string]any{"command": "/bin/other", "privileged": true},
+			"TaskCSIPluginConfig.Type":       "controller",
+			"TaskCSIPluginConfig.MountDir":   "/other",
+			"VolumeRequest.Type":             "host",
+			"VolumeRequest.AccessMode":       "multi-node-multi-writer",
+			"VolumeRequest.AttachmentMode":   "block-device",
+			"VolumeMount.Volume":             "spare",
+			"VolumeMount.PropagationMode":    "host-to-task",
+		},
+		ignored:   serverSetJobFields,
+		redundant: []string{"VolumeRequest.Name"},
+	}.run(t)
+}
+
+var serverSetJobFields = strings.Fields(`Job.Stop Job.ParentID Job.Dispatched Job.DispatchIdempotencyToken
+	Job.NomadTokenID Job.Status Job.StatusDescription Job.Stable Job.Version Job.SubmitTime Job.CreateIndex
+	Job.ModifyIndex Job.JobModifyIndex Job.VersionTag`)
+
+func TestEveryVolumeFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
+	serverSet := strings.Fields(`Topologies Capacity ReadAllocs WriteAllocs Allocations Schedulable Provider
+		ProviderVersion ControllerRequired ControllersHealthy ControllersExpected NodesHealthy NodesExpected
+		ResourceExhausted CreateIndex ModifyIndex CreateTime ModifyTime`)
+	ignored := []string{"AccessMode", "AttachmentMode"} // Terraform repeats a capability in these.
+	ignored = append(ignored, serverSet...)
+	for i, name := range ignored {
+		ignored[i] = "CSIVolume." + name
+	}
+	fieldWalk[api.CSIVolume]{
+		valid: acceptedVolume,
+		convert: func(volume *api.CSIVolume) (any, nomadcompat.Findings) {
+			key, spec, findings := nomadcompat.ToVolume(volume, true)
+			return []any{key, spec}, findings
+		},
+		samples: map[string]any{
+			"CSIVolumeCapability.AccessMode":     "multi-node-multi-writer",
+			"CSIVolumeCapability.AttachmentMode": "block-device",
+		},
+		ignored: ignored,
+	}.run(t)
+}
+
+func (w fieldWalk[T]) run(t *testing.T) {
+	_, findings := w.convert(w.valid())
+	require.Empty(t, findings)
+	w.walk(t, reflect.TypeFor[T](), nil)
+}
+
+func (w fieldWalk[T]) walk(t *testing.T, owner reflect.Type, route []string) {
+	for f := range owner.Fields() {
+		if f.Tag.Get("json") == "-" {
+			continue
+		}
+		name, route := owner.Name()+"."+f.Name, append(slices.Clone(route), f.Name)
+		inner := f.Type
+		for slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, inner.Kind()) {
+			inner = inner.Elem()
+		}
+		if inner.Kind() != reflect.Struct || slices.Contains(w.ignored, name) {
+			t.Run(strings.Join(route, "."), func(t *testing.T) { w.checkLeaf(t, name, route) })
+			continue
+		}
+		subject := w.valid()
+		enterField(reachField(subject, route))
+		// A block that draws a finding by its mere presence covers all that it holds.
+		covers := func(f problem.Finding) bool {
+			return refusedByName(f) || strings.Contains(f.Message, "has no effect yet")
+		}
+		if _, findings := w.convert(subject); !slices.ContainsFunc(findings, covers) {
+			w.walk(t, inner, route)
+		}
+	}
+}
+
+func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) {
+	subject := w.valid()
+	leaf := reachField(subject, route)
+	before, earlier := w.convert(subject)
+	var changed, remarked, refused bool
+	for _, truth := range []bool{true, false} {
+		setSample(leaf, w.samples[name], truth)
+		after, findings := w.convert(subject)
+		changed = changed || findings.Err() == nil && !reflect.DeepEqual(before, after)
+		refused = refused || findings.Err() != nil
+		remarked = remarked || slices.ContainsFunc(findings, func(f problem.Finding) bool {
+			return !slices.Contains(earlier, f) && (!f.Refusal || refusedByName(f))
+		})
+	}
+	switch {
+	case slices.Contains(w.ignored, name):
+		assert.False(t, changed || remarked || refused, "%s is listed as ignored, but is not", name)
+	case slices.Contains(w.redundant, name):
+		assert.True(t, refused, "%s may contradict what it repeats", name)
+	default:
+		assert.True(t, changed || remarked, "%s is neither mapped, refused by name nor warned about (or needs a sample)", name)
+	}
+}
+
+func refusedByName(f problem.Finding) bool {
+	return f.Refusal && strings.Contains(f.Message, "not supported yet")
+}
+
+func reachField(root any, route []string) reflect.Value {
+	v := reflect.ValueOf(root)
+	for _, name := range route {
+		v = enterField(v).FieldByName(name)
+	}
+	return v
+}
+
+// enterField returns the first struct that a field holds, and makes one if there is none.
+func enterField(v reflect.Value) reflect.Value {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		return enterField(v.Elem())
+	case reflect.Slice:
+		if v.Len() == 0 {
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		}
+		return enterField(v.Index(0))
+	case reflect.Map:
+		byName := func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }
+		return enterField(v.MapIndex(slices.MinFunc(v.MapKeys(), byName)))
+	default:
+		return v
+	}
+}
+
+// setSample gives a field the sample, or else some value that is no default.
+func setSample(v reflect.Value, sample any, truth bool) {
+	switch {
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		setSample(v.Elem(), sample, truth)
+	case sample != nil:
+		v.Set(reflect.ValueOf(sample).Convert(v.Type()))
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		v.SetInt(int64(77 * time.Second))
+	case v.Type() == reflect.TypeFor[time.Time]():
+		v.Set(reflect.ValueOf(time.Unix(77, 0)))
+	case v.CanInt():
+		v.SetInt(77)
+	case v.CanUint():
+		v.SetUint(77)
+	case v.Kind() == reflect.Bool:
+		v.SetBool(truth)
+	case v.Kind() == reflect.String:
+		v.SetString("other")
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		setSample(v.Index(0), nil, truth)
+	case v.Kind() == reflect.Map:
+		element := reflect.New(v.Type().Elem()).Elem()
+		setSample(element, nil, truth)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("other"), element)
+	}
+}
