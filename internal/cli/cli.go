@@ -1,0 +1,123 @@
+// Package cli is the berth command. Apart from the commands that start an agent or
+// a plugin, it is a client of the HTTP API like any other.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/berth-project/berth/internal/daemon"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// The exit codes.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	// exitWaiting means that the request stands, but has not taken effect yet.
+	exitWaiting = 2
+)
+
+// Streams are a command's standard input, output and error.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// stillWaiting is an error that ends the command with [exitWaiting].
+type stillWaiting string
+
+func (e stillWaiting) Error() string { return string(e) }
+
+// Run runs the command line, whose first word is the program, and returns the exit code.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	root := rootCommand()
+	root.Reader, root.Writer, root.ErrWriter = streams.In, streams.Out, streams.Err
+	err := root.Run(ctx, args)
+	if waiting, ok := errors.AsType[stillWaiting](err); ok {
+		fmt.Fprintln(streams.Err, waiting)
+		return exitWaiting
+	}
+	if err != nil {
+		fmt.Fprintln(streams.Err, "Error:", err)
+		return exitFailed
+	}
+	return exitOK
+}
+
+func rootCommand() *cli.Command {
+	root := group("berth", "Run Nomad job files on CSI volumes",
+		agentCommand(),
+		group("job", "Run, stop and examine jobs",
+			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand()),
+		group("alloc", "Examine allocations", allocStatusCommand(), allocLogsCommand()),
+		group("node", "Examine nodes", nodeStatusCommand()),
+		group("plugin", "Examine CSI plugins", pluginStatusCommand()),
+		group("volume", "Create, examine and delete volumes",
+			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
+			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand()),
+		group("csi", "Serve a built-in CSI plugin", csiLocalCommand()),
+		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
+	)
+	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand()} {
+		shortcut.Category = "Short for `berth job …`"
+		root.Commands = append(root.Commands, shortcut)
+	}
+	root.Flags = []cli.Flag{&cli.BoolFlag{Name: "version", Aliases: []string{"v"}, Usage: "print the version", Local: true}}
+	root.ExitErrHandler = func(context.Context, *cli.Command, error) {} // The default one exits.
+	_ = root.Walk(func(c *cli.Command) error {
+		c.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error { return usageError(c, "%v", err) }
+		c.DisableSliceFlagSeparator = true       // A variable's value may hold commas.
+		c.HideHelpCommand = len(c.Commands) == 0 // A job may be called "help".
+		return nil
+	})
+	return root
+}
+
+// group is a command that only holds others.
+func group(name, usage string, commands ...*cli.Command) *cli.Command {
+	return &cli.Command{Name: name, Usage: usage, Commands: commands, Action: func(ctx context.Context, c *cli.Command) error {
+		switch {
+		case c.Args().Present():
+			var names []string
+			for _, known := range commands {
+				names = append(names, known.Name)
+			}
+			return fmt.Errorf("`%s` has no command %q%s", c.FullName(), c.Args().First(), problem.Suggest(c.Args().First(), names))
+		case c != c.Root():
+			return cli.ShowSubcommandHelp(c)
+		case c.Bool("version"):
+			return printVersion(ctx, c)
+		default:
+			return cli.ShowRootCommandHelp(c)
+		}
+	}}
+}
+
+func printVersion(_ context.Context, c *cli.Command) error {
+	_, err := fmt.Fprintln(c.Root().Writer, "Berth v"+daemon.Version)
+	return err
+}
+
+func usageError(c *cli.Command, format string, args ...any) error {
+	return fmt.Errorf("%s; see `%s -help`", fmt.Sprintf(format, args...), c.FullName())
+}
+
+// checkArgs wants from least to most arguments, none of them empty: an empty ID is a
+// prefix of everything, and most often an unset shell variable.
+func checkArgs(c *cli.Command, least, most int) error {
+	switch args := c.Args().Slice(); {
+	case len(args) > 0 && most == 0:
+		return usageError(c, "unexpected argument %q", args[0])
+	case len(args) < least || len(args) > most:
+		return usageError(c, "expected %s", c.ArgsUsage)
+	case slices.Contains(args, ""):
+		return usageError(c, "an argument is empty")
+	}
+	return nil
+}

@@ -1,0 +1,237 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// startingPatience is the time that a plugin or a volume gets to become ready,
+// when that alone keeps a group from its place.
+const startingPatience = 10 * time.Second
+
+// rollout is a submitted version of a job, as last read.
+type rollout struct {
+	printer
+	submitted nomadcompat.SubmittedView
+	job       *nomadcompat.JobView
+	allocs    []*nomadcompat.AllocStubView
+	// instances are those of the plugins that the job runs.
+	instances []nomadcompat.InstanceView
+}
+
+func (c *client) followRun(ctx context.Context, id string, submitted nomadcompat.SubmittedView) error {
+	unfinished := fmt.Sprintf("Job %q stays queued, and starts as soon as it can. `berth job status %s` shows what it waits for.", id, id)
+	return c.follow(ctx, unfinished, func(ctx context.Context) (p progress, err error) {
+		r := rollout{printer: c.printer, submitted: submitted}
+		// The job is read first: once it is evaluated, its allocations exist.
+		if r.job, err = get[*nomadcompat.JobView](ctx, c, route("/v1/job/%s", id)); err != nil {
+			return p, err
+		}
+		if r.allocs, err = get[[]*nomadcompat.AllocStubView](ctx, c, route("/v1/job/%s/allocations", id)); err != nil {
+			return p, err
+		}
+		for _, plugin := range r.plugins() {
+			view, err := get[nomadcompat.PluginView](ctx, c, route("/v1/plugin/csi/%s", plugin))
+			if err != nil && !isNotFound(err) {
+				return p, err
+			}
+			r.instances = append(r.instances, view.Instances...)
+		}
+		return r.progress(), nil
+	})
+}
+
+func (r *rollout) plugins() []string {
+	ids := map[string]bool{}
+	for _, group := range r.job.TaskGroups {
+		for _, task := range group.Tasks {
+			if task.CSIPluginConfig != nil {
+				ids[task.CSIPluginConfig.ID] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(ids))
+}
+
+func (r *rollout) progress() (p progress) {
+	switch {
+	case *r.job.Stop:
+		return progress{failure: fmt.Errorf("job %q has been stopped meanwhile", *r.job.ID)}
+	case *r.job.Version != r.submitted.JobVersion:
+		return progress{failure: fmt.Errorf("version %d of job %q has replaced this one meanwhile", *r.job.Version, *r.job.ID)}
+	case !r.job.Evaluated:
+		p.waits = append(p.waits, notYet("evaluation", "the scheduler has not looked at the job"))
+	}
+	for _, blocked := range r.job.Waits {
+		w := newWait("job", blocked)
+		w.patience = new(placementPatience(blocked.Code))
+		p.waits = append(p.waits, w)
+	}
+	for _, a := range slices.Backward(slices.SortedFunc(slices.Values(r.allocs), newestFirst)) {
+		placedNow := a.CreateIndex >= r.submitted.JobModifyIndex
+		if a.JobVersion != r.submitted.JobVersion || a.DesiredStatus != api.AllocDesiredStatusRun && !placedNow {
+			continue
+		}
+		if placedNow {
+			p.events = append(p.events, event{a.ID, fmt.Sprintf("Allocation %s (%s) is placed on %s", r.id(a.ID), a.Name, a.NodeName)})
+		}
+		p.events = append(p.events, r.taskEvents(a, time.Unix(0, *r.job.SubmitTime))...)
+		if a.ClientStatus == api.AllocClientStatusFailed {
+			p.failure = r.failure(a)
+		}
+		p.waits = append(p.waits, r.allocProgress(a)...)
+	}
+	if len(p.waits) == 0 {
+		p.outcome = r.outcome()
+	}
+	return p
+}
+
+// placementPatience is short, since a blocked group most often needs a person.
+func placementPatience(code problem.Code) time.Duration {
+	if code == problem.PluginMissing || code == problem.PluginUnhealthy || code == problem.VolumeNotReady {
+		return startingPatience
+	}
+	return 0
+}
+
+func notYet(id, format string, args ...any) wait {
+	return wait{id: id, problem: problem.Problem{Message: fmt.Sprintf(format, args...)}, silent: true}
+}
+
+// allocProgress lists what keeps the allocation from counting as started.
+func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
+	if a.ClientStatus == api.AllocClientStatusPending || restarting(a) {
+		if len(a.Waits) > 0 {
+			return allocWaits(a)
+		}
+		return []wait{notYet(a.ID, "allocation %s has not started; `berth alloc status %[1]s` shows its events", r.id(a.ID))}
+	}
+	var waits []wait
+	for _, task := range r.job.LookupTaskGroup(a.TaskGroup).Tasks {
+		if task.CSIPluginConfig == nil || a.ClientStatus != api.AllocClientStatusRunning {
+			continue
+		}
+		switch i := slices.IndexFunc(r.instances, func(i nomadcompat.InstanceView) bool { return i.AllocID == a.ID && i.Task == task.Name }); {
+		case i < 0:
+			waits = append(waits, notYet(a.ID+task.Name, "plugin %q has not been probed", task.CSIPluginConfig.ID))
+		case r.instances[i].Problem != nil:
+			waits = append(waits, newWait(a.ID+task.Name, instanceWait(r.instances[i])))
+		}
+	}
+	return waits
+}
+
+// restarting reports whether a task of a running allocation has no process at the moment.
+func restarting(a *nomadcompat.AllocStubView) bool {
+	return a.ClientStatus == api.AllocClientStatusRunning && slices.ContainsFunc(slices.Collect(maps.Values(a.TaskStates)),
+		func(task *api.TaskState) bool { return task.State == string(model.TaskPending) })
+}
+
+func allocWaits(a *nomadcompat.AllocStubView) []wait {
+	var waits []wait
+	for _, p := range a.Waits {
+		waits = append(waits, newWait(a.ID, p))
+	}
+	return waits
+}
+
+// taskEvents lists what has happened to the allocation's tasks since a time.
+func (p printer) taskEvents(a *nomadcompat.AllocStubView, since time.Time) []event {
+	var events []event
+	for _, name := range slices.Sorted(maps.Keys(a.TaskStates)) {
+		for _, e := range a.TaskStates[name].Events {
+			if e.Type != api.TaskReceived && e.Time >= since.UnixNano() {
+				events = append(events, event{
+					id:   fmt.Sprint(a.ID, name, e.Time, e.Type, e.DisplayMessage),
+					text: fmt.Sprintf("Allocation %s, task %q: %s", p.id(a.ID), name, eventText(e)),
+				})
+			}
+		}
+	}
+	return events
+}
+
+func eventText(e *api.TaskEvent) string {
+	if e.DisplayMessage == "" || e.Type == api.TaskStarted {
+		return e.Type
+	}
+	return e.Type + ": " + e.DisplayMessage
+}
+
+// failure quotes the failed task's last event, after the one that led to it.
+func (r *rollout) failure(a *nomadcompat.AllocStubView) error {
+	for _, name := range slices.Sorted(maps.Keys(a.TaskStates)) {
+		task := a.TaskStates[name]
+		if !task.Failed || len(task.Events) == 0 {
+			continue
+		}
+		last := len(task.Events) - 1
+		words := eventText(task.Events[last])
+		if task.Events[last].Type == api.TaskNotRestarting && last > 0 {
+			words = eventText(task.Events[last-1]) + "; " + words
+		}
+		return fmt.Errorf("allocation %s failed in task %q: %s\nIts output is in `berth alloc logs -stderr %[1]s %[2]s`", r.id(a.ID), name, oneLine(words))
+	}
+	return fmt.Errorf("allocation %s failed; `berth alloc status %[1]s` shows its events", r.id(a.ID))
+}
+
+func (r *rollout) outcome() string {
+	current := slices.DeleteFunc(slices.Clone(r.allocs), func(a *nomadcompat.AllocStubView) bool {
+		return a.JobVersion != r.submitted.JobVersion || a.DesiredStatus != api.AllocDesiredStatusRun
+	})
+	switch {
+	case len(current) == 0:
+		return fmt.Sprintf("Job %q asks for no allocation", *r.job.ID)
+	case !slices.ContainsFunc(current, func(a *nomadcompat.AllocStubView) bool { return a.ClientStatus == api.AllocClientStatusRunning }):
+		return fmt.Sprintf("Job %q is complete", *r.job.ID)
+	case len(r.plugins()) > 0:
+		return fmt.Sprintf("Job %q is running, and its plugin is healthy", *r.job.ID)
+	default:
+		return fmt.Sprintf("Job %q is running", *r.job.ID)
+	}
+}
+
+// followStop reads the listing of all allocations, where those of a purged job still show.
+func (c *client) followStop(ctx context.Context, id string) error {
+	unfinished := fmt.Sprintf("Job %q is still stopping, and finishes as soon as it can. `berth alloc status` shows what is left.", id)
+	return c.follow(ctx, unfinished, func(ctx context.Context) (p progress, err error) {
+		job, err := get[nomadcompat.JobView](ctx, c, route("/v1/job/%s", id))
+		if err == nil && !*job.Stop {
+			return progress{failure: fmt.Errorf("job %q has been submitted again meanwhile", id)}, nil
+		} else if err != nil && !isNotFound(err) {
+			return p, err
+		}
+		allocs, err := get[[]*nomadcompat.AllocStubView](ctx, c, "/v1/allocations?job="+url.QueryEscape(id))
+		return c.stopProgress(id, allocs), err
+	})
+}
+
+func (p printer) stopProgress(id string, allocs []*nomadcompat.AllocStubView) progress {
+	var waits []wait
+	for _, a := range allocs {
+		switch {
+		case a.Settled:
+		case len(a.Waits) > 0:
+			waits = append(waits, allocWaits(a)...)
+		case a.ClientStatus == api.AllocClientStatusPending || a.ClientStatus == api.AllocClientStatusRunning:
+			waits = append(waits, notYet(a.ID, "allocation %s has not ended; a task gets its kill_timeout to do so", p.id(a.ID)))
+		default:
+			waits = append(waits, notYet(a.ID+"/release", "allocation %s has ended, and node %s is cleaning up after it", p.id(a.ID), a.NodeName))
+		}
+	}
+	if len(waits) > 0 {
+		return progress{waits: waits}
+	}
+	return progress{outcome: fmt.Sprintf("Job %q is stopped", id)}
+}

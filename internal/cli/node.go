@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v3"
+
+	"github.com/berth-project/berth/internal/nomadcompat"
+)
+
+func nodeStatusCommand() *cli.Command {
+	return clientCommand(&cli.Command{
+		Name: "status", Usage: "List the nodes, or show one by its name or ID", ArgsUsage: "[NODE]",
+		Flags: []cli.Flag{
+			jsonFlag(),
+			&cli.BoolFlag{Name: "verbose", Usage: "show whole IDs, and the attributes that constraints can test"},
+			&cli.BoolFlag{Name: "self", Usage: "show the agent's own node"},
+		},
+	}, 0, 1, (*client).nodeStatus)
+}
+
+func (c *client) nodeStatus(ctx context.Context) error {
+	if c.arg(0) == "" && !c.cmd.Bool("self") {
+		return show(ctx, c, "/v1/nodes", c.printNodes)
+	}
+	id, err := c.chosenNode(ctx)
+	if err != nil {
+		return err
+	}
+	allocs, err := get[[]*nomadcompat.AllocView](ctx, c, route("/v1/node/%s/allocations", id))
+	if err != nil {
+		return err
+	}
+	return show(ctx, c, route("/v1/node/%s", id), func(n *api.Node) { c.printNode(n, allocs) })
+}
+
+func (c *client) chosenNode(ctx context.Context) (string, error) {
+	if c.cmd.Bool("self") {
+		self, err := get[api.AgentSelf](ctx, c, "/v1/agent/self")
+		if err == nil && self.Stats["client"] == nil {
+			err = errors.New("the agent is a server without a node")
+		}
+		return self.Stats["client"]["node_id"], err
+	}
+	if id, err := c.nodeNamed(ctx, c.arg(0)); id != "" || err != nil {
+		return id, err
+	}
+	return c.resolve(ctx, "node", "/v1/nodes", c.arg(0))
+}
+
+// nodeNamed returns the ID of the node with exactly that ID or name, or "".
+func (c *client) nodeNamed(ctx context.Context, name string) (string, error) {
+	nodes, err := get[[]*api.NodeListStub](ctx, c, "/v1/nodes")
+	nodes = slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool { return n.ID != name && n.Name != name })
+	switch len(nodes) {
+	case 0:
+		return "", err
+	case 1:
+		return nodes[0].ID, nil
+	default:
+		return "", errors.New("several nodes have that name; `berth node status -verbose` shows their IDs")
+	}
+}
+
+func (c *client) printNodes(nodes []*api.NodeListStub) {
+	var rows []row
+	for _, n := range nodes {
+		rows = append(rows, row{c.id(n.ID), n.Name, n.Datacenter, n.NodeClass, n.Status})
+	}
+	c.listing("nodes", row{"ID", "Name", "Datacenter", "Class", "Status"}, rows)
+}
+
+func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
+	var cpu, memory int64
+	var stubs []*nomadcompat.AllocStubView
+	for _, a := range allocs {
+		if !a.ClientTerminalStatus() {
+			cpu, memory = cpu+int64(*a.Resources.CPU), memory+int64(*a.Resources.MemoryMB)
+		}
+		stubs = append(stubs, &nomadcompat.AllocStubView{AllocationListStub: *a.Stub(), Waits: a.Waits})
+	}
+	c.fields(
+		row{"ID", n.ID},
+		row{"Name", n.Name},
+		row{"Datacenter", n.Datacenter},
+		row{"Class", n.NodeClass},
+		row{"Status", n.Status},
+		row{"Cores", strconv.Itoa(int(n.NodeResources.Cpu.TotalCpuCores))},
+		row{"CPU Allocated", ratio(cpu, n.NodeResources.Cpu.CpuShares) + " MHz"},
+		row{"Memory Allocated", ratio(memory, n.NodeResources.Memory.MemoryMB) + " MiB"},
+		row{"Meta", pairs(n.Meta)},
+	)
+	var drivers, attributes []row
+	for _, name := range slices.Sorted(maps.Keys(n.Drivers)) {
+		drivers = append(drivers, row{name, n.Drivers[name].HealthDescription})
+	}
+	c.section("Drivers", row{"Name", "Health"}, drivers)
+	c.section("Plugins", row{"ID", "Role", "Health"},
+		append(pluginRows("controller", n.CSIControllerPlugins), pluginRows("node", n.CSINodePlugins)...))
+	c.printAllocs(stubs)
+	if c.cmd.Bool("verbose") {
+		for _, name := range slices.Sorted(maps.Keys(n.Attributes)) {
+			attributes = append(attributes, row{name, n.Attributes[name]})
+		}
+		c.section("Attributes", row{"Name", "Value"}, attributes)
+	}
+	c.waits(c.allocWaits(stubs...))
+}
+
+func pluginRows(role string, plugins map[string]*api.CSIInfo) []row {
+	var rows []row
+	for _, id := range slices.Sorted(maps.Keys(plugins)) {
+		rows = append(rows, row{id, role, plugins[id].HealthDescription})
+	}
+	return rows
+}
