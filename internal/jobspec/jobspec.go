@@ -26,7 +26,7 @@ type Input struct {
 	// Dir is where the relative paths of file() and its kin start. When it is empty,
 	// no function can see the file system.
 	Dir string
-	// JSON forces the JSON syntax, which is otherwise told by an opening brace.
+	// JSON forces the JSON syntax, which is otherwise told by the name or an opening brace.
 	JSON bool
 }
 

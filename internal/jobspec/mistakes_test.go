@@ -34,6 +34,7 @@ func TestMistakesInATask(t *testing.T) {
 		`kill_timeout = 30`:                 `j:4:16: kill_timeout must be a duration; write it like "30s", "5m" or "1h30m"`,
 		`resources { memory = "1GB" }`:      `j:4:22: memory must be a whole number; write it without a unit, like 2`,
 		`affinity { weight = 300 }`:         `j:4:21: weight must be a whole number from -128 to 127`,
+		"user = <<-EOT \n  x\n  EOT":        `j:4:8: a heredoc's marker must end its line; remove the spaces after it`,
 		`leader = "yes"`:                    `j:4:10: leader must be true or false`,
 		`user = var.user`:                   `j:4:8: var.user is not defined; declare it in a variable block`,
 		`dynamic "logs" { for_each = [1] }`: `j:4:1: a dynamic block needs for_each and one content block`,

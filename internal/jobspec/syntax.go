@@ -21,11 +21,18 @@ func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
 		return nil, err
 	}
 	file, diags := hclsyntax.ParseConfig(source.Text, source.Name, hcl.InitialPos)
-	if diags.HasErrors() {
-		return nil, problem.Mistakes{mistakeOf(diags[0])}.Err()
+	if !diags.HasErrors() {
+		return file.Body.(*hclsyntax.Body), nil
 	}
-	return file.Body.(*hclsyntax.Body), nil
+	mistake := mistakeOf(diags[0])
+	if marker := paddedHeredoc.FindIndex(source.Text); marker != nil && source.Place(marker[0]).Line == mistake.Place.Line {
+		mistake.Message = "a heredoc's marker must end its line; remove the spaces after it"
+	}
+	return nil, problem.Mistakes{mistake}.Err()
 }
+
+// paddedHeredoc is a slip that no editor shows, and that HCL blames on something else.
+var paddedHeredoc = regexp.MustCompile(`<<-?\w+[ \t]+\n`)
 
 // checkDepth keeps the recursive parser from overflowing its stack, which would
 // end a server's process.

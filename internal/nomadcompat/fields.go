@@ -138,8 +138,12 @@ func (f field) identifier(what, name string) bool {
 
 // segment is identifier for a name that must also be a single step in a path.
 func (f field) segment(what, name string) {
-	if f.identifier(what, name) && strings.ContainsAny(name, `/\`) {
+	switch {
+	case !f.identifier(what, name):
+	case strings.ContainsAny(name, `/\`):
 		f.refuse("%s %q must not hold a slash", what, name)
+	case strings.TrimSpace(name) != name:
+		f.refuse("%s %q must not begin or end with a space", what, name)
 	}
 }
 

@@ -76,6 +76,7 @@ func TestVolumeRefusals(t *testing.T) {
 	for want, change := range map[string]change{
 		`id: id is required`:                               func(v *api.CSIVolume) { v.ID = "" },
 		`id: id "a/b" must not hold a slash`:               func(v *api.CSIVolume) { v.ID = "a/b" },
+		`id: id "a " must not begin or end with a space`:   func(v *api.CSIVolume) { v.ID = "a " },
 		`name: name is longer than 128 bytes`:              func(v *api.CSIVolume) { v.Name = strings.Repeat("n", 129) },
 		`must not hold control characters`:                 func(v *api.CSIVolume) { v.Name = "a\x1b" },
 		`plugin_id: plugin_id is required`:                 func(v *api.CSIVolume) { v.PluginID = "" },

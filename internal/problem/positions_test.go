@@ -51,6 +51,12 @@ func TestSourceEvensOutEditors(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "a\nbc\n", string(source.Text))
 	assert.Equal(t, "f:2:2", source.Place(3).String())
+	assert.False(t, source.LooksLikeJSON())
+
+	source, err = problem.NewSource("f.json", []byte("// a\rb"))
+	require.NoError(t, err)
+	assert.Equal(t, "// a\nb\n", string(source.Text))
+	assert.True(t, source.LooksLikeJSON())
 
 	_, err = problem.NewSource("f", []byte("a\nb\xff"))
 	assert.EqualError(t, err, "f:2:2: this is not UTF-8 text; save the file as UTF-8")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"path"
 	"regexp"
 	"slices"
 	"unicode/utf8"
@@ -27,6 +28,9 @@ func NewSource(name string, data []byte) (*Source, error) {
 		return nil, New(Invalid, "%s: the file is larger than 1 MiB; is it the right one?", name)
 	}
 	text := bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(text, '\n')
 	}
@@ -50,9 +54,10 @@ func (s *Source) Place(offset int) Place {
 	return Place{File: s.Name, Line: line, Column: offset - s.lineStarts[line-1] + 1}
 }
 
-// LooksLikeJSON reports whether the text opens with a brace, as no HCL file does.
+// LooksLikeJSON reports whether the name says so, or the text opens with a brace,
+// as no HCL file does.
 func (s *Source) LooksLikeJSON() bool {
-	return bytes.HasPrefix(bytes.TrimSpace(s.Text), []byte("{"))
+	return path.Ext(s.Name) == ".json" || bytes.HasPrefix(bytes.TrimSpace(s.Text), []byte("{"))
 }
 
 // quotedCharacter is the part of a JSON syntax error that comes from the file.
