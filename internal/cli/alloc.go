@@ -60,19 +60,19 @@ func (c *client) printAlloc(a *nomadcompat.AllocView) {
 	}
 	c.section("Volumes", row{"Name", "ID", "Plugin", "Read Only", "Options"}, volumes)
 	for _, name := range slices.Sorted(maps.Keys(a.TaskStates)) {
-		c.printTask(name, a.TaskStates[name], a.TaskResources[name])
+		c.printTask(name, a.TaskStates[name], a.AllocatedResources.Tasks[name])
 	}
 	c.waits(a.Waits)
 }
 
-func (c *client) printTask(name string, task *api.TaskState, resources *api.Resources) {
+func (c *client) printTask(name string, task *api.TaskState, resources *api.AllocatedTaskResources) {
 	state := task.State
 	if task.Failed {
 		state += " (failed)"
 	}
 	c.say("\nTask %q is %s", name, state)
 	c.fields(
-		row{"Resources", fmt.Sprintf("%d MHz, %d MiB", *resources.CPU, *resources.MemoryMB)},
+		row{"Resources", fmt.Sprintf("%d MHz, %d MiB", resources.Cpu.CpuShares, resources.Memory.MemoryMB)},
 		row{"Started", moment(task.StartedAt)},
 		row{"Finished", moment(task.FinishedAt)},
 		row{"Restarts", strconv.FormatUint(task.Restarts, 10)},

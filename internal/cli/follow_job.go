@@ -23,16 +23,19 @@ const startingPatience = 10 * time.Second
 type rollout struct {
 	printer
 	submitted nomadcompat.SubmittedView
-	job       *nomadcompat.JobView
-	allocs    []*nomadcompat.AllocStubView
+	// began is when the command started to follow. Of an older allocation, only later events are news.
+	began  time.Time
+	job    *nomadcompat.JobView
+	allocs []*nomadcompat.AllocStubView
 	// instances are those of the plugins that the job runs.
 	instances []nomadcompat.InstanceView
 }
 
 func (c *client) followRun(ctx context.Context, id string, submitted nomadcompat.SubmittedView) error {
 	unfinished := fmt.Sprintf("Job %q stays queued, and starts as soon as it can. `berth job status %s` shows what it waits for.", id, id)
+	began := time.Now()
 	return c.follow(ctx, unfinished, func(ctx context.Context) (p progress, err error) {
-		r := rollout{printer: c.printer, submitted: submitted}
+		r := rollout{printer: c.printer, submitted: submitted, began: began}
 		// The job is read first: once it is evaluated, its allocations exist.
 		if r.job, err = get[*nomadcompat.JobView](ctx, c, route("/v1/job/%s", id)); err != nil {
 			return p, err
@@ -82,10 +85,12 @@ func (r *rollout) progress() (p progress) {
 		if a.JobVersion != r.submitted.JobVersion || a.DesiredStatus != api.AllocDesiredStatusRun && !placedNow {
 			continue
 		}
+		since := r.began
 		if placedNow {
+			since = time.Time{}
 			p.events = append(p.events, event{a.ID, fmt.Sprintf("Allocation %s (%s) is placed on %s", r.id(a.ID), a.Name, a.NodeName)})
 		}
-		p.events = append(p.events, r.taskEvents(a, time.Unix(0, *r.job.SubmitTime))...)
+		p.events = append(p.events, r.taskEvents(a, since)...)
 		if a.ClientStatus == api.AllocClientStatusFailed {
 			p.failure = r.failure(a)
 		}
@@ -151,7 +156,7 @@ func (p printer) taskEvents(a *nomadcompat.AllocStubView, since time.Time) []eve
 	var events []event
 	for _, name := range slices.Sorted(maps.Keys(a.TaskStates)) {
 		for _, e := range a.TaskStates[name].Events {
-			if e.Type != api.TaskReceived && e.Time >= since.UnixNano() {
+			if e.Type != api.TaskReceived && time.Unix(0, e.Time).After(since) {
 				events = append(events, event{
 					id:   fmt.Sprint(a.ID, name, e.Time, e.Type, e.DisplayMessage),
 					text: fmt.Sprintf("Allocation %s, task %q: %s", p.id(a.ID), name, eventText(e)),

@@ -35,7 +35,7 @@ func TestWaitIsPrintedOnceItLastsAndEndsAtTheTimeout(t *testing.T) {
 // newRollout is version 1 of a job, whose one allocation is in the given state.
 func newRollout(status string) *rollout {
 	job := api.NewServiceJob("web", "web", "global", 50).AddTaskGroup(api.NewTaskGroup("main", 1).AddTask(api.NewTask("work", "exec")))
-	job.Version, job.Stop, job.SubmitTime = new(uint64(1)), new(false), new(int64(1))
+	job.Version, job.Stop = new(uint64(1)), new(false)
 	return &rollout{
 		submitted: nomadcompat.SubmittedView{JobVersion: 1},
 		job:       &nomadcompat.JobView{Job: *job, Evaluated: true},

@@ -85,7 +85,7 @@ func (c *client) findLog(ctx context.Context) (log taskLog, err error) {
 	if err != nil {
 		return log, err
 	}
-	tasks := slices.Sorted(maps.Keys(a.TaskResources))
+	tasks := slices.Sorted(maps.Keys(a.AllocatedResources.Tasks))
 	if log.task = cmp.Or(c.cmd.String("task"), c.arg(1)); log.task == "" && len(tasks) == 1 {
 		log.task = tasks[0]
 	}

@@ -80,7 +80,9 @@ func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
 	var stubs []*nomadcompat.AllocStubView
 	for _, a := range allocs {
 		if !a.ClientTerminalStatus() {
-			cpu, memory = cpu+int64(*a.Resources.CPU), memory+int64(*a.Resources.MemoryMB)
+			for _, task := range a.AllocatedResources.Tasks {
+				cpu, memory = cpu+task.Cpu.CpuShares, memory+task.Memory.MemoryMB
+			}
 		}
 		stubs = append(stubs, &nomadcompat.AllocStubView{AllocationListStub: *a.Stub(), Waits: a.Waits})
 	}

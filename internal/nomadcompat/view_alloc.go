@@ -73,6 +73,8 @@ type ClaimView struct {
 }
 
 // NewAllocView shows the allocation.
+//
+//nolint:staticcheck // The nomad CLI dereferences the deprecated resource fields.
 func NewAllocView(s model.State, a *model.Alloc) (*AllocView, error) {
 	job, err := NewJobView(s, s.Job(a.Job), s.Spec(a.Job, a.JobVersion))
 	if err != nil {

@@ -129,6 +129,7 @@ func TestNullAndEmptyTopologiesDifferInVolumeView(t *testing.T) {
 	require.Contains(t, text, `"RequestedTopologies":{"Required":[],"Preferred":null}`)
 }
 
+//nolint:staticcheck // The nomad CLI dereferences the deprecated resource fields.
 func TestClientsFindNoNilInAllocView(t *testing.T) {
 	w := viewNewWorld()
 	view, err := nomadcompat.NewAllocView(w.state(), &w.alloc)
