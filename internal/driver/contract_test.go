@@ -22,7 +22,7 @@ func TestARunIsRecordedAndThenDestroyed(t *testing.T) {
 		require.True(r, r.driver.Info(r.ctx).Healthy)
 		r.task.Env = map[string]string{"GREETING": "hello there"}
 		before := time.Now()
-		process := r.startPaused(`echo "$GREETING"; echo oops > /dev/stderr; pause; exit 7`)
+		process := r.startPaused(`echo "$GREETING"; echo oops > /proc/self/fd/2; pause; exit 7`)
 		require.Equal(r, []int{process.PID()}, r.running("sh -c pause"))
 		require.WithinRange(r, process.Started(), before, time.Now())
 
@@ -73,7 +73,7 @@ func TestATaskRunsAsItsUser(t *testing.T) {
 		user, err := r.driver.Prepare(r.ctx, r.task)
 		require.NoError(r, err)
 		require.Equal(r, driver.User{UID: 1234, GID: 5678}, user)
-		require.Equal(r, "1234\n5678\n", r.output("id -u; id -G > /dev/stdout"))
+		require.Equal(r, "1234\n5678\n", r.output("id -u; id -G > /proc/self/fd/1"))
 
 		r.task.User = "no-such-user"
 		_, err = r.driver.Prepare(r.ctx, r.task)
@@ -193,13 +193,13 @@ func TestALogIsNotWrittenThroughALink(t *testing.T) {
 func TestNothingIsInheritedFromTheAgent(t *testing.T) {
 	underEveryDriver(t, func(r *rig) {
 		busy := r.mountTmpfs(r.dir(), "")
-		r.Chdir(busy)
+		require.NoError(r, unix.Chdir(busy))
 		r.Setenv("AGENT_SECRET", "1")
 		leaky, err := unix.Open(filepath.Join(busy, "marker"), unix.O_RDONLY, 0)
 		require.NoError(r, err)
 		process := r.startPaused("pause")
 
-		require.NoError(r, os.Chdir("/"))
+		require.NoError(r, unix.Chdir("/"))
 		require.ErrorIs(r, unix.Unmount(busy, 0), unix.EBUSY)
 		require.NoError(r, unix.Close(leaky))
 		require.NoError(r, unix.Unmount(busy, 0))

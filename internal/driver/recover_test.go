@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -183,5 +184,32 @@ func TestRecoveryTrustsNoPID(t *testing.T) {
 		}
 		r.resume()
 		r.finish(stranger)
+	})
+}
+
+func TestACancelledStartLeavesNothing(t *testing.T) {
+	underEveryDriver(t, func(r *rig) {
+		r.command("sleep", "1000")
+		// The launcher may win the race, but not every time.
+		for cancelled := false; !cancelled; {
+			changes := r.watchState()
+			ctx, cancel := context.WithCancel(r.ctx)
+			var starting sync.WaitGroup
+			var process driver.Process
+			var err error
+			starting.Go(func() { process, err = r.driver.Start(ctx, r.task) })
+			const changesBeforeTheLaunch = 6
+			for range changesBeforeTheLaunch {
+				changes()
+			}
+			cancel()
+			starting.Wait()
+			if cancelled = errors.Is(err, context.Canceled); !cancelled {
+				require.NoError(r, err)
+				require.NoError(r, process.Destroy(r.ctx))
+			}
+			require.Empty(r, r.running("sleep"))
+			r.requireNothingLeft()
+		}
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fs2"
 	"golang.org/x/sys/unix"
 )
 
@@ -107,4 +108,24 @@ func (g Group) members() ([]int, error) {
 		return nil, fmt.Errorf("list the members of cgroup %s: %w", g.Path, err)
 	}
 	return pids, nil
+}
+
+// ExpectMove shortens a move of a process between cgroups that is about to happen.
+// The first move after a quiet spell waits out an RCU grace period, some 10 to 20 ms,
+// and those soon after it do not. So this makes a move that changes nothing, of this
+// process to where it is, in a goroutine that ends with that wait.
+func ExpectMove() {
+	go func() {
+		if own, err := ownDir(); err == nil {
+			_ = cgroups.WriteFile(own, cgroups.CgroupProcesses, "0")
+		}
+	}()
+}
+
+func ownDir() (string, error) {
+	if !cgroups.IsCgroup2UnifiedMode() {
+		return cgroups.GetOwnCgroupPath("devices")
+	}
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	return filepath.Join(fs2.UnifiedMountpoint, own[""]), err
 }

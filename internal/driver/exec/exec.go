@@ -76,6 +76,7 @@ func (d *Driver) Start(ctx context.Context, task *driver.Task) (driver.Process, 
 	if err != nil {
 		return nil, err
 	}
+	cgroup.ExpectMove()
 	return launcher.Start(ctx, supervisor.Order[details]{
 		Task: task, Cgroup: group, Details: details{Grant: grant, ChrootEnv: d.config.ChrootEnv},
 	})
