@@ -121,10 +121,10 @@ func TestTheEndOfTheMainProcessEndsTheRest(t *testing.T) {
 
 func TestTheMemoryLimitIsEnforced(t *testing.T) {
 	underEveryDriver(t, func(r *rig) {
-		r.task.Resources.MemoryMiB = 16
+		r.task.Resources.MemoryMiB = 64
 		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=4M", "count=1")
 		r.finish(r.start())
-		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1")
+		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")
 		exit := r.wait(r.start())
 		require.Equal(r, model.Exit{Code: 137, Signal: 9, OOMKilled: true, At: exit.At}, exit)
 	})

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	_ "github.com/opencontainers/cgroups/devices" // Lets libcontainer apply device rules.
@@ -46,7 +47,7 @@ func becomeTask() {
 	runtime.LockOSThread()
 	unix.CloseOnExec(execFD)
 	// The collector would close the task's standard error along with the replaced file.
-	replaced := os.Stderr
+	debug.SetGCPercent(-1)
 	os.Stderr = os.NewFile(execFD, "exec")
 	// libcontainer keeps this across the change of user.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
@@ -54,7 +55,6 @@ func becomeTask() {
 		os.Exit(1)
 	}
 	libcontainer.Init()
-	runtime.KeepAlive(replaced)
 }
 
 func launch(order supervisor.Order[details], stdio supervisor.Stdio) (int, error) {
