@@ -116,7 +116,7 @@ func notYet(id, format string, args ...any) wait {
 
 // allocProgress lists what keeps the allocation from counting as started.
 func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
-	if a.ClientStatus == api.AllocClientStatusPending || restarting(a) {
+	if a.ClientStatus == api.AllocClientStatusPending || faltering(a) {
 		if len(a.Waits) > 0 {
 			return allocWaits(a)
 		}
@@ -137,10 +137,10 @@ func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
 	return waits
 }
 
-// restarting reports whether a task of a running allocation has no process at the moment.
-func restarting(a *nomadcompat.AllocStubView) bool {
+// faltering reports whether a task of a running allocation has no process yet, or has failed.
+func faltering(a *nomadcompat.AllocStubView) bool {
 	return a.ClientStatus == api.AllocClientStatusRunning && slices.ContainsFunc(slices.Collect(maps.Values(a.TaskStates)),
-		func(task *api.TaskState) bool { return task.State == string(model.TaskPending) })
+		func(task *api.TaskState) bool { return task.State == string(model.TaskPending) || task.Failed })
 }
 
 func allocWaits(a *nomadcompat.AllocStubView) []wait {

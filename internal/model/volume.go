@@ -115,6 +115,8 @@ type VolumeWork struct {
 	// Problem is the last failure, and Stalled is set once retries have not helped.
 	Problem *problem.Problem `json:",omitempty"`
 	Stalled bool             `json:",omitempty"`
+	// Uncertain is set once a call has failed in a way that may have had an effect.
+	Uncertain bool `json:",omitempty"`
 }
 
 // VolumeFailure is work that was given up.

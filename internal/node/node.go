@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -113,7 +114,7 @@ func (n *Node) Ready() <-chan struct{} { return n.assigned }
 
 // Close lets go of the directory. Its shared mount goes only if nothing can be using it.
 func (n *Node) Close() {
-	if records, err := n.journal.Allocs(); err == nil && len(records) == 0 {
+	if closed(n.assigned) && !slices.ContainsFunc(n.runners(), func(r *allocRunner) bool { return !closed(r.released) }) {
 		if err := mount.Unshare(n.config.Dir.Plugins()); err != nil {
 			n.config.Log.Debug("left the plugins' directory mounted", "error", err)
 		}

@@ -59,6 +59,11 @@ func etcdLogger(log *slog.Logger) *zap.Logger {
 type errorLines struct{ log *slog.Logger }
 
 func (w errorLines) Write(line []byte) (int, error) {
-	w.log.Error("etcd: " + strings.TrimSpace(string(line)))
+	text, level := strings.TrimSpace(string(line)), slog.LevelError
+	// A new member tries this before its first write, and succeeds a moment later.
+	if strings.HasPrefix(text, "failed to update storage version") {
+		level = slog.LevelDebug
+	}
+	w.log.Log(context.Background(), level, "etcd: "+text)
 	return len(line), nil
 }

@@ -83,7 +83,7 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 	}
 	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec}
 	if v.Work != nil {
-		work.Problem = v.Work.Problem
+		work.Uncertain = v.Work.Uncertain
 	}
 	v.Spec, v.Work = r.Spec, work
 	return nil

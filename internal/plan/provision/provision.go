@@ -86,11 +86,12 @@ func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failure
 	failure = failure.At(v.Key.ID, "", string(call.Step))
 	refused := failure.Code == problem.PluginRefused || failure.Code == problem.PluginUnsupported
 	exhausted := failures >= patience
+	harmless := refused || failure.Code == problem.PluginPrecondition
 	switch {
-	case call.Step == model.StepCreate && refused && v.Deleting():
+	case call.Step == model.StepCreate && harmless && (refused || exhausted) && v.Deleting():
 		draft.Delete(v)
-	case call.Step == model.StepCreate && refused && v.Work.Problem == nil:
-		giveUp(draft, v, failure.Fix("Correct the spec and create it again."), now)
+	case call.Step == model.StepCreate && harmless && (refused || exhausted) && !v.Work.Uncertain:
+		giveUp(draft, v, failure.Fix("Correct that, and create it again."), now)
 	case call.Step == model.StepValidate && (refused || exhausted || failure.Code == problem.VolumeUnconfirmed):
 		giveUp(draft, v, failure.Fix("%s", problem.VolumeUnconfirmed.WayOut()), now)
 	case call.Step == model.StepDelete && (refused || failure.Code == problem.PluginPrecondition ||
@@ -99,6 +100,7 @@ func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failure
 	default:
 		work := *v.Work
 		work.Problem, work.Stalled = failure.Fix("%s", keepsTrying(v, refused)), refused || exhausted
+		work.Uncertain = work.Uncertain || !harmless
 		if !problem.Equal(work.Problem, v.Work.Problem) || work.Stalled != v.Work.Stalled {
 			v.Work = &work
 			draft.Put(v)
