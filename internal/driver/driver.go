@@ -81,6 +81,34 @@ type Task struct {
 	Devices []Device
 	// HostDev gives the task a live view of the host's /dev, as plugins need.
 	HostDev bool
+
+	// Network is the group's.
+	Network Network
+	// Progress shows the task's owner how a slow step such as a pull is going. It is
+	// never nil, and each call is stored, so call it every few seconds at most.
+	Progress func(message string)
+}
+
+// Network is where a task's group lives on the network.
+type Network struct {
+	// ID is the same for all tasks of the allocation, and safe as a name.
+	ID string
+	// Namespace is the file of a network namespace that the task must join. The node
+	// has then mapped the ports. It is empty in host mode.
+	Namespace model.HostPath
+	// Address is the node's, on which the ports are reserved.
+	Address string
+	Ports   []model.Port
+}
+
+// NamespaceMaker is a driver whose tasks can join only a network namespace of its own
+// making. A group with such a task uses that namespace for all its tasks.
+type NamespaceMaker interface {
+	// MakeNamespace returns the file of the namespace for the [Network.ID]. It has only a
+	// loopback interface when new, and is the same one for as long as that lasts.
+	MakeNamespace(ctx context.Context, id string) (model.HostPath, error)
+	// RemoveNamespace may be repeated.
+	RemoveNamespace(ctx context.Context, id string) error
 }
 
 // Mount is a recursive bind of a host directory or file into a task.

@@ -21,6 +21,8 @@ type Alloc struct {
 	Created    time.Time
 	Resources  Resources
 	Claims     []Claim `json:",omitempty"`
+	// Ports are the group's, each with a Host port and a To port.
+	Ports []Port `json:",omitempty"`
 
 	// Stop is never taken back.
 	Stop       bool   `json:",omitempty"`
@@ -122,6 +124,8 @@ type EventType string
 const (
 	EventReceived      EventType = "Received"
 	EventNotice        EventType = "Notice"
+	EventDriver        EventType = "Driver"
+	EventSetupFailure  EventType = "Setup Failure"
 	EventStarted       EventType = "Started"
 	EventDriverFailure EventType = "Driver Failure"
 	EventTerminated    EventType = "Terminated"

@@ -65,10 +65,12 @@ type Group struct {
 	Count int
 	// Constraints are those of the job, the group and its tasks together.
 	Constraints []Constraint `json:",omitempty"`
-	// Volumes are sorted by name.
-	Volumes    []VolumeRequest `json:",omitempty"`
-	Reschedule ReschedulePolicy
-	Tasks      []Task
+	// Volumes and HostVolumes are sorted by name.
+	Volumes     []VolumeRequest     `json:",omitempty"`
+	HostVolumes []HostVolumeRequest `json:",omitempty"`
+	Network     Network             `json:",omitzero"`
+	Reschedule  ReschedulePolicy
+	Tasks       []Task
 }
 
 // Resources is the sum of what the group's tasks ask for.
@@ -88,6 +90,19 @@ type VolumeRequest struct {
 	ReadOnly bool
 	Use      Use
 	Options  MountOptions
+}
+
+// HostVolumeRequest is a group's wish for a directory that a node's configuration offers.
+type HostVolumeRequest struct {
+	Name     string
+	Source   string
+	PerAlloc bool
+	ReadOnly bool
+}
+
+// SourceFor is the host volume that the allocation with that index gets.
+func (r HostVolumeRequest) SourceFor(index int) string {
+	return VolumeRequest{Source: r.Source, PerAlloc: r.PerAlloc}.VolumeID(index)
 }
 
 // Constraint limits the nodes that a group may run on. Either side may be a

@@ -16,14 +16,25 @@ type Node struct {
 	Class      string            `json:",omitempty"`
 	Attributes map[string]string `json:",omitempty"`
 	Meta       map[string]string `json:",omitempty"`
-	Cores      int
-	Capacity   Resources
-	Drivers    map[DriverName]DriverInfo `json:",omitempty"`
+	// Address is the IP address on which allocations get their ports.
+	Address     string
+	HostVolumes map[string]HostVolume `json:",omitempty"`
+	// NoBridge is why the node cannot give a group a bridge network, or empty if it can.
+	NoBridge string `json:",omitempty"`
+	Cores    int
+	Capacity Resources
+	Drivers  map[DriverName]DriverInfo `json:",omitempty"`
 	// Plugins are the plugin tasks that should be running, healthy or not.
 	Plugins []PluginInstance `json:",omitempty"`
 }
 
-// DriverInfo says whether a driver works on a node, and what it may do there.
+// HostVolume is a directory that a node offers to jobs.
+type HostVolume struct {
+	Path     HostPath
+	ReadOnly bool `json:",omitempty"`
+}
+
+// DriverInfo says whether a driver works on a node.
 type DriverInfo struct {
 	Healthy bool
 	// Reason is why the driver is not healthy, with the setting that would help.

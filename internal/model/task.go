@@ -7,8 +7,10 @@ type DriverName string
 
 // The drivers.
 const (
-	Exec    DriverName = "exec"
-	RawExec DriverName = "raw_exec"
+	Exec       DriverName = "exec"
+	RawExec    DriverName = "raw_exec"
+	Docker     DriverName = "docker"
+	Containerd DriverName = "containerd-driver"
 )
 
 // Task is one process of a group. Strings in Config, Env, Meta and Mounts may hold
@@ -29,6 +31,7 @@ type Task struct {
 	KillSignal  string `json:",omitempty"`
 	KillTimeout time.Duration
 	Mounts      []VolumeMount `json:",omitempty"`
+	Templates   []Template    `json:",omitempty"`
 	Plugin      *PluginTask   `json:",omitempty"`
 }
 
@@ -44,12 +47,16 @@ type TaskConfig struct {
 	HostPID bool          `json:",omitempty"`
 	HostIPC bool          `json:",omitempty"`
 	Mounts  []ConfigMount `json:",omitempty"`
+	// Container is set for the drivers that run images. For them Command may be empty.
+	Container *ContainerConfig `json:",omitempty"`
 }
 
-// ConfigMount is a mount block in a task's config: a bind of a host path, or a tmpfs.
+// ConfigMount is a mount block in a task's config: a bind of a host path, a tmpfs,
+// or one of Docker's named volumes.
 type ConfigMount struct {
 	Tmpfs bool `json:",omitempty"`
-	// Source is a host path, or a path relative to the task's directory.
+	Named bool `json:",omitempty"`
+	// Source is a host path, a path relative to the task's directory, or the volume's name.
 	Source      string `json:",omitempty"`
 	Target      string
 	ReadOnly    bool        `json:",omitempty"`
@@ -60,7 +67,7 @@ type ConfigMount struct {
 
 // VolumeMount puts one of the group's volumes into a task.
 type VolumeMount struct {
-	// Volume is the name of a [VolumeRequest].
+	// Volume is the name of a [VolumeRequest] or a [HostVolumeRequest].
 	Volume string
 	// Destination is taken from the task's root when it is relative.
 	Destination string
@@ -77,6 +84,24 @@ const (
 	HostToTask    Propagation = "host-to-task"
 	Bidirectional Propagation = "bidirectional"
 )
+
+// Template is a file that is rendered into the task's directory before the task starts.
+type Template struct {
+	Text string
+	// Destination is relative to the task's directory, or begins with a reference to
+	// one of the task's directories.
+	Destination string
+	// Env also reads the result as lines of NAME=value, for the task's environment.
+	Env  bool `json:",omitempty"`
+	Mode uint32
+	// UID and GID default to the task's user.
+	UID *int `json:",omitempty"`
+	GID *int `json:",omitempty"`
+
+	LeftDelimiter     string `json:",omitempty"`
+	RightDelimiter    string `json:",omitempty"`
+	ErrorOnMissingKey bool   `json:",omitempty"`
+}
 
 // Resources is an amount of processor and memory.
 type Resources struct {
