@@ -48,6 +48,8 @@ type Process interface {
 	// Signal signals the main process; SIGKILL ends all of the task's processes.
 	// Signalling a task that has ended does nothing.
 	Signal(signal syscall.Signal) error
+	// Usage measures all of the task's processes. It may fail once they have ended.
+	Usage(ctx context.Context) (model.Usage, error)
 	// Destroy removes all that is left of an ended run except its log. It may be repeated.
 	Destroy(ctx context.Context) error
 }

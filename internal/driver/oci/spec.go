@@ -47,7 +47,7 @@ func Spec(task *driver.Task, grant Grant) (*specs.Spec, error) {
 		Process: processOf(task, grant),
 		Mounts:  mounts,
 		Linux: &specs.Linux{
-			Namespaces:        namespacesOf(task.Config),
+			Namespaces:        namespacesOf(task),
 			Resources:         resourcesOf(task.Resources),
 			Devices:           nodes,
 			RootfsPropagation: "rslave",
@@ -83,13 +83,18 @@ func processOf(task *driver.Task, grant Grant) *specs.Process {
 	}
 }
 
-func namespacesOf(config model.TaskConfig) []specs.LinuxNamespace {
+func namespacesOf(task *driver.Task) []specs.LinuxNamespace {
+	config := task.Config
 	namespaces := []specs.LinuxNamespace{{Type: specs.MountNamespace}, {Type: specs.UTSNamespace}}
 	if !config.HostPID {
 		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace})
 	}
 	if !config.HostIPC {
 		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.IPCNamespace})
+	}
+	// Only a task with an image is cut off from the host's network by default.
+	if group := task.Network.Namespace; group != "" || config.Container != nil && config.Container.NetworkMode != "host" {
+		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: string(group)})
 	}
 	return namespaces
 }

@@ -10,9 +10,12 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berth-project/berth/internal/driver/account"
 	"github.com/berth-project/berth/internal/driver/cgroup"
 	"github.com/berth-project/berth/internal/driver/supervisor"
+	"github.com/berth-project/berth/internal/model"
 )
 
 var launcher = supervisor.Launcher[account.Account]{Name: "berth-launch-raw-exec", Launch: launch}
@@ -46,11 +49,30 @@ func launch(order supervisor.Order[account.Account], stdio supervisor.Stdio) (in
 			return 0, err
 		}
 	}
+	if err := joinNetwork(task.Network.Namespace); err != nil {
+		return 0, err
+	}
 	pid, err := group.Spawn(program, append([]string{task.Config.Command}, task.Config.Args...), attr)
 	if err != nil {
 		return 0, fmt.Errorf("execute %s in %s: %w", program, attr.Dir, err)
 	}
 	return pid, nil
+}
+
+// joinNetwork moves the calling thread, and so the task that it starts, to the group's network.
+func joinNetwork(namespace model.HostPath) error {
+	if namespace == "" {
+		return nil
+	}
+	file, err := os.Open(string(namespace))
+	if err != nil {
+		return fmt.Errorf("join the group's network: %w", err)
+	}
+	defer file.Close()
+	if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
+		return fmt.Errorf("join the group's network %s: %w", namespace, err)
+	}
+	return nil
 }
 
 // find looks for a bare name on the task's PATH, and takes a relative path from its directory.

@@ -102,6 +102,8 @@ func (p *process) Wait(ctx context.Context) (model.Exit, error) {
 	}
 }
 
+func (p *process) Usage(context.Context) (model.Usage, error) { return p.group.Usage() }
+
 // Destroy kills a run that has not ended yet.
 func (p *process) Destroy(ctx context.Context) error {
 	p.destroying.Lock()

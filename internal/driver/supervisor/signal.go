@@ -19,14 +19,12 @@ const (
 )
 
 // Signal goes through the supervisor, which as the parent cannot hit a reused PID.
-// The kernel shields the first process of a PID namespace from signals that it does
-// not handle; where one would end an ordinary process, the task is killed in its name.
 func (p *process) Signal(signal syscall.Signal) error {
 	if signal < 1 || signal > lastSignal {
 		return fmt.Errorf("there is no signal %d", signal)
 	}
 	order := byte(signal)
-	if terminates(signal) && shielded(p.run.PID, signal) {
+	if NeedsKill(p.run.PID, signal) {
 		order |= fatalBit
 	}
 	_, err := p.control.Write([]byte{order})
@@ -34,6 +32,13 @@ func (p *process) Signal(signal syscall.Signal) error {
 		return fmt.Errorf("signal the task: %w", err)
 	}
 	return nil
+}
+
+// NeedsKill reports whether a process has to be killed in a signal's name: the signal
+// would end an ordinary process, but the kernel shields the first process of a PID
+// namespace from those that it does not handle.
+func NeedsKill(pid int, signal syscall.Signal) bool {
+	return terminates(signal) && shielded(pid, signal)
 }
 
 // terminates reports whether the default action of a signal ends a process.
