@@ -23,6 +23,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node"
 	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/server"
 	"github.com/berth-project/berth/internal/store"
 )
@@ -124,15 +125,21 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 }
 
 func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
+	if c.Dev && c.Client.Interface == "" {
+		c.Client.Interface = "lo"
+	}
 	return node.Config{
-		Dir:        layout.Root(filepath.Join(dataDir, "client")),
-		Name:       c.Name,
-		Datacenter: c.Datacenter,
-		Class:      c.Client.Class,
-		Meta:       c.Client.Meta,
-		Version:    Version,
-		Capacity:   model.Resources{CPUMHz: c.Client.CPUMHz, MemoryMiB: c.Client.MemoryMiB},
-		Drivers:    map[model.DriverName]driver.Driver{model.Exec: exec.New(c.Exec), model.RawExec: rawexec.New(c.RawExec)},
-		Log:        log,
+		Dir:         layout.Root(filepath.Join(dataDir, "client")),
+		Name:        c.Name,
+		Datacenter:  c.Datacenter,
+		Class:       c.Client.Class,
+		Meta:        c.Client.Meta,
+		Version:     Version,
+		Capacity:    model.Resources{CPUMHz: c.Client.CPUMHz, MemoryMiB: c.Client.MemoryMiB},
+		HostVolumes: c.Client.HostVolumes,
+		Interface:   c.Client.Interface,
+		Bridge:      network.Config{Path: c.Client.CNIPath, Name: c.Client.BridgeName, Subnet: c.Client.BridgeSubnet},
+		Drivers:     map[model.DriverName]driver.Driver{model.Exec: exec.New(c.Exec), model.RawExec: rawexec.New(c.RawExec)},
+		Log:         log,
 	}
 }

@@ -1,7 +1,7 @@
 package model
 
 import (
-	"strings"
+	"iter"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -41,28 +41,31 @@ type DriverInfo struct {
 	Reason string `json:",omitempty"`
 }
 
-// Resolve returns the value of a reference such as "attr.kernel.name".
+// Properties lists what jobs can refer to, under names such as "attr.kernel.name".
+func (n *Node) Properties() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		own := map[string]string{
+			"unique.id": string(n.ID), "unique.name": n.Name, "datacenter": n.Datacenter,
+			"class": n.Class, "region": "global", "pool": "default",
+		}
+		for prefix, properties := range map[string]map[string]string{"node.": own, "attr.": n.Attributes, "meta.": n.Meta} {
+			for key, value := range properties {
+				if !yield(prefix+key, value) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Resolve returns the value of one of the node's properties.
 func (n *Node) Resolve(name string) (value string, ok bool) {
-	switch name {
-	case "node.unique.id":
-		return string(n.ID), true
-	case "node.unique.name":
-		return n.Name, true
-	case "node.datacenter":
-		return n.Datacenter, true
-	case "node.class":
-		return n.Class, true
-	case "node.region":
-		return "global", true
-	case "node.pool":
-		return "default", true
+	for property, value := range n.Properties() {
+		if property == name {
+			return value, true
+		}
 	}
-	if key, found := strings.CutPrefix(name, "attr."); found {
-		value, ok = n.Attributes[key]
-	} else if key, found := strings.CutPrefix(name, "meta."); found {
-		value, ok = n.Meta[key]
-	}
-	return value, ok
+	return "", false
 }
 
 // PluginType says which CSI services a plugin task serves.

@@ -10,7 +10,6 @@ import (
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/mount"
 )
 
 // allocRunner takes one allocation from its assignment to its release.
@@ -31,6 +30,7 @@ type allocRunner struct {
 	dismissed    chan struct{} // closed once the servers need to hear no more
 	closeDismiss sync.Once
 
+	connecting sync.Mutex
 	// saving keeps the journal's writes in the order of the records that they hold.
 	saving  sync.Mutex
 	mu      sync.Mutex
@@ -97,12 +97,17 @@ func (r *allocRunner) run(ctx context.Context) {
 	if ctx.Err() != nil || r.awaitPrevious(ctx) != nil {
 		return
 	}
+	if err := r.disconnect(ctx); ctx.Err() != nil {
+		return
+	} else if err != nil {
+		n.config.Log.Warn("left part of an allocation's network", "alloc", r.alloc.ID.Short(), "error", err)
+	}
 	close(r.ended)
 	if n.volumes.Release(ctx, r.alloc) != nil {
 		return
 	}
-	if err := mount.RemoveTree(n.config.Dir.Run(r.alloc.ID)); err != nil {
-		n.config.Log.Warn("left an allocation's run directory", "alloc", r.alloc.ID.Short(), "error", err)
+	if err := r.removeDirs(); err != nil {
+		n.config.Log.Warn("left part of an allocation's directories", "alloc", r.alloc.ID.Short(), "error", err)
 	}
 	close(r.released)
 	n.changed()
@@ -137,13 +142,28 @@ func (r *allocRunner) awaitPrevious(ctx context.Context) error {
 	}
 }
 
+// source is where the group's volume of that name is on the host, or "" for a host
+// volume that the node does not have.
+func (r *allocRunner) source(name string) (path model.HostPath, readOnly bool) {
+	if claim := r.alloc.Claim(name); claim != nil {
+		return r.node.config.Dir.Target(claim.Handle, r.alloc.ID), claim.ReadOnly
+	}
+	for _, request := range r.group.HostVolumes {
+		if request.Name == name {
+			offered := r.node.self.HostVolumes[request.SourceFor(r.alloc.Index)]
+			return offered.Path, offered.ReadOnly || request.ReadOnly
+		}
+	}
+	return "", true
+}
+
 // writers names, for each volume that a task may write to, the user that a new one
 // goes to: the first such task's that is not root.
 func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
 	writers := map[string]driver.User{}
 	for _, task := range r.tasks {
 		for _, m := range task.spec.Mounts {
-			if m.ReadOnly || r.alloc.Claim(m.Volume).ReadOnly || writers[m.Volume].UID != 0 {
+			if claim := r.alloc.Claim(m.Volume); claim == nil || claim.ReadOnly || m.ReadOnly || writers[m.Volume].UID != 0 {
 				continue
 			}
 			// A task that cannot be prepared writes nothing, and reports that itself.

@@ -3,15 +3,13 @@ package node
 import (
 	"cmp"
 	"path"
-	"slices"
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node/layout"
 )
 
-// describe resolves the task for its driver. The result depends only on what the
-// journal holds, so every agent arrives at the same.
+// describe resolves the task for its driver.
 func (t *taskRunner) describe() *driver.Task {
 	root, id := t.node.config.Dir, t.alloc.alloc.ID
 	env := t.environment()
@@ -24,27 +22,17 @@ func (t *taskRunner) describe() *driver.Task {
 		LogDir:    root.Logs(id),
 		Logs:      t.spec.Logs,
 		User:      expand(t.spec.User),
-		Config:    expandConfig(t.spec.Config, expand),
+		Config:    t.spec.Config.Expanded(expand),
 		Env:       env,
 		Resources: t.spec.Resources,
+		Network:   t.alloc.network(),
+		Progress:  func(message string) { t.update(nil, event(model.EventDriver, "%s", message)) },
 	}
 	if t.driver.Isolated() {
 		t.addOwnMounts(task)
 		t.addVolumes(task, expand)
 	}
 	return task
-}
-
-func expandConfig(config model.TaskConfig, expand func(string) string) model.TaskConfig {
-	config.Command, config.WorkDir = expand(config.Command), expand(config.WorkDir)
-	config.Args, config.Mounts = slices.Clone(config.Args), slices.Clone(config.Mounts)
-	for i, arg := range config.Args {
-		config.Args[i] = expand(arg)
-	}
-	for i, m := range config.Mounts {
-		config.Mounts[i].Source, config.Mounts[i].Target = expand(m.Source), expand(m.Target)
-	}
-	return config
 }
 
 func (t *taskRunner) addOwnMounts(task *driver.Task) {
@@ -55,7 +43,9 @@ func (t *taskRunner) addOwnMounts(task *driver.Task) {
 		{Source: root.Logs(id), Target: "/alloc/logs", ReadOnly: true},
 		{Source: layout.Join(task.Dir, "local"), Target: "/local"},
 		{Source: layout.Join(task.Dir, "secrets"), Target: "/secrets"},
-		{Source: layout.Join(task.Dir, "tmp"), Target: "/tmp"},
+	}
+	if t.spec.Config.Container == nil {
+		task.Mounts = append(task.Mounts, driver.Mount{Source: layout.Join(task.Dir, "tmp"), Target: "/tmp"})
 	}
 	if plugin := t.spec.Plugin; plugin != nil {
 		shared := root.Plugin(plugin.ID)
@@ -68,13 +58,11 @@ func (t *taskRunner) addOwnMounts(task *driver.Task) {
 }
 
 func (t *taskRunner) addVolumes(task *driver.Task, expand func(string) string) {
-	a := t.alloc.alloc
 	for _, m := range t.spec.Mounts {
-		claim := a.Claim(m.Volume)
-		source := t.node.config.Dir.Target(claim.Handle, a.ID)
+		source, readOnly := t.alloc.source(m.Volume)
 		target := model.TaskPath(path.Join("/", expand(m.Destination)))
-		readOnly := m.ReadOnly || claim.ReadOnly
-		if claim.Capability.Attachment == model.BlockDevice {
+		readOnly = readOnly || m.ReadOnly
+		if claim := t.alloc.alloc.Claim(m.Volume); claim != nil && claim.Capability.Attachment == model.BlockDevice {
 			task.Devices = append(task.Devices, driver.Device{Source: source, Target: target, ReadOnly: readOnly})
 		} else {
 			task.Mounts = append(task.Mounts, driver.Mount{

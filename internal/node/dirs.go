@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/mount"
 	"github.com/berth-project/berth/internal/node/layout"
 )
 
@@ -17,6 +18,8 @@ const (
 	// openDir is for a task, which may change its user as it goes. It lies beneath a
 	// directory that keeps others out.
 	openDir = 0o777
+	// secretsBytes is the size of a task's secrets directory.
+	secretsBytes = 1 << 20
 	// socketAliases holds short names for socket directories whose own path is too long.
 	socketAliases = "/run/berth"
 	// longestSocketPath is the kernel's limit.
@@ -55,12 +58,22 @@ func (r *allocRunner) makeDirs() error {
 	)
 }
 
+// removeDirs takes away what must not outlast the allocation. Its logs and files stay.
+func (r *allocRunner) removeDirs() error {
+	root, id := r.node.config.Dir, r.alloc.ID
+	var errs []error
+	for _, task := range r.tasks {
+		errs = append(errs, mount.DropTmpfs(layout.Join(root.Task(id, task.spec.Name), "secrets")))
+	}
+	return errors.Join(append(errs, mount.RemoveTree(root.Run(id)))...)
+}
+
 func parent(path model.HostPath) model.HostPath { return model.HostPath(filepath.Dir(string(path))) }
 
-func (t *taskRunner) makeDirs(user driver.User) error {
+func (t *taskRunner) makeDirs() error {
 	root, id := t.node.config.Dir, t.alloc.alloc.ID
 	own, state := root.Task(id, t.spec.Name), root.Driver(id, t.spec.Name)
-	err := makeDirs(
+	return makeDirs(
 		directory{own, 0o700},
 		directory{layout.Join(own, "local"), openDir},
 		directory{layout.Join(own, "secrets"), openDir},
@@ -68,6 +81,12 @@ func (t *taskRunner) makeDirs(user driver.User) error {
 		directory{parent(state), passDir},
 		directory{state, 0o700},
 	)
+}
+
+// furnish puts the task's secrets in memory, and gives its user what is the user's.
+func (t *taskRunner) furnish(user driver.User) error {
+	own := t.node.config.Dir.Task(t.alloc.alloc.ID, t.spec.Name)
+	err := mount.Tmpfs(layout.Join(own, "secrets"), secretsBytes, openDir)
 	if err == nil && !t.driver.Isolated() {
 		err = os.Lchown(string(own), user.UID, user.GID)
 	}

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"maps"
+	"net"
 	"os"
 	"regexp"
 	"strconv"
@@ -39,15 +40,22 @@ func (t *taskRunner) environment() map[string]string {
 		"NOMAD_MEMORY_LIMIT":   strconv.Itoa(t.spec.Resources.MemoryMiB),
 	}
 	t.addPaths(env)
+	t.addPorts(env)
 	builtIn := maps.Clone(env)
 	for key, value := range t.spec.Meta {
 		name, value := "NOMAD_META_"+notInName.ReplaceAllString(key, "_"), t.expand(value, builtIn)
 		env[name], env[strings.ToUpper(name)] = value, value
 	}
+	var rendered map[string]string
+	if stored := t.rendered.Load(); stored != nil {
+		rendered = *stored
+	}
+	maps.Copy(env, rendered)
 	builtIn = maps.Clone(env)
 	for name, value := range t.spec.Env {
 		env[t.expand(name, builtIn)] = t.expand(value, builtIn)
 	}
+	maps.Copy(env, rendered)
 	return env
 }
 
@@ -58,11 +66,13 @@ func (t *taskRunner) addPaths(env map[string]string) {
 	if !t.driver.Isolated() {
 		shared, own, search = root.Shared(id), root.Task(id, t.spec.Name), cmp.Or(os.Getenv("PATH"), defaultPath)
 	}
-	env["PATH"] = search
+	// An image brings its own search path and its own /tmp.
+	if t.spec.Config.Container == nil {
+		env["PATH"], env["TMPDIR"] = search, string(layout.Join(own, "tmp"))
+	}
 	env["NOMAD_ALLOC_DIR"] = string(shared)
 	env["NOMAD_TASK_DIR"] = string(layout.Join(own, "local"))
 	env["NOMAD_SECRETS_DIR"] = string(layout.Join(own, "secrets"))
-	env["TMPDIR"] = string(layout.Join(own, "tmp"))
 	if plugin := t.spec.Plugin; plugin != nil {
 		sockets := model.HostPath(plugin.MountDir)
 		if !t.driver.Isolated() {
@@ -70,6 +80,19 @@ func (t *taskRunner) addPaths(env map[string]string) {
 		}
 		env["CSI_ENDPOINT"] = "unix://" + string(layout.Join(sockets, layout.SocketName))
 		env["BERTH_PLUGIN_DIR"] = string(root.PluginData(plugin.ID))
+	}
+}
+
+func (t *taskRunner) addPorts(env map[string]string) {
+	ip := t.node.self.Address
+	for _, port := range t.alloc.alloc.Ports {
+		host, to := strconv.Itoa(port.Host), strconv.Itoa(port.To)
+		for name, value := range map[string]string{
+			"PORT": to, "ALLOC_PORT": to, "HOST_PORT": host, "IP": ip, "HOST_IP": ip,
+			"ADDR": net.JoinHostPort(ip, host), "HOST_ADDR": net.JoinHostPort(ip, host),
+		} {
+			env["NOMAD_"+name+"_"+notInName.ReplaceAllString(port.Label, "_")] = value
+		}
 	}
 }
 
@@ -82,6 +105,9 @@ func (t *taskRunner) expand(text string, env map[string]string) string {
 			return value
 		}
 		if value, ok := env[name]; ok {
+			return value
+		}
+		if value, ok := env[notInName.ReplaceAllString(name, "_")]; ok && strings.HasPrefix(name, "NOMAD_") {
 			return value
 		}
 		return ref

@@ -56,8 +56,7 @@ type reported struct {
 
 // report sends what differs from what was told.
 func (n *Node) report(ctx context.Context, server wire.Server, told *reported) error {
-	self := n.self
-	self.Plugins = n.plugins.Instances()
+	self := n.describe()
 	now := reported{node: &self, allocs: map[model.AllocID]model.AllocStatus{}, attachments: map[model.AttachmentID]model.AttachmentReport{}}
 	var news wire.Report
 	if !reflect.DeepEqual(told.node, now.node) {

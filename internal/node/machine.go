@@ -2,9 +2,9 @@ package node
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -12,17 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/network"
 )
 
 // assumedMHz stands in where the kernel does not tell a processor's speed.
 const assumedMHz = 2000
 
 // measure describes the machine. It reads only local files.
-func measure(ctx context.Context, id model.NodeID, config Config) (model.Node, error) {
+func measure(id model.NodeID, config Config) (model.Node, error) {
 	var uname unix.Utsname
 	var system unix.Sysinfo_t
 	if err := cmp.Or(unix.Uname(&uname), unix.Sysinfo(&system)); err != nil {
 		return model.Node{}, fmt.Errorf("measure the machine: %w", err)
+	}
+	address, err := network.Address(config.Interface)
+	if err != nil {
+		return model.Node{}, err
 	}
 	cores, mhz, memory := runtime.NumCPU(), coreMHz(), uint64(system.Totalram)*uint64(system.Unit) //nolint:unconvert // Totalram is 32 bits wide on some machines.
 	self := model.Node{
@@ -31,27 +36,29 @@ func measure(ctx context.Context, id model.NodeID, config Config) (model.Node, e
 			CPUMHz:    cmp.Or(config.Capacity.CPUMHz, cores*mhz),
 			MemoryMiB: cmp.Or(config.Capacity.MemoryMiB, int(memory>>20)),
 		},
-		Drivers: map[model.DriverName]model.DriverInfo{},
+		Address: address, HostVolumes: map[string]model.HostVolume{},
 	}
 	self.Attributes = map[string]string{
-		"berth.version":     config.Version,
-		"cpu.arch":          runtime.GOARCH,
-		"cpu.frequency":     strconv.Itoa(mhz),
-		"cpu.numcores":      strconv.Itoa(cores),
-		"cpu.totalcompute":  strconv.Itoa(self.Capacity.CPUMHz),
-		"kernel.arch":       unix.ByteSliceToString(uname.Machine[:]),
-		"kernel.name":       "linux",
-		"kernel.version":    unix.ByteSliceToString(uname.Release[:]),
-		"memory.totalbytes": strconv.FormatUint(memory, 10),
-		"os.name":           field("/etc/os-release", "ID", "="),
-		"os.version":        field("/etc/os-release", "VERSION_ID", "="),
-		"unique.hostname":   unix.ByteSliceToString(uname.Nodename[:]),
+		"berth.version":             config.Version,
+		"cpu.arch":                  runtime.GOARCH,
+		"cpu.frequency":             strconv.Itoa(mhz),
+		"cpu.numcores":              strconv.Itoa(cores),
+		"cpu.totalcompute":          strconv.Itoa(self.Capacity.CPUMHz),
+		"kernel.arch":               unix.ByteSliceToString(uname.Machine[:]),
+		"kernel.name":               "linux",
+		"kernel.version":            unix.ByteSliceToString(uname.Release[:]),
+		"memory.totalbytes":         strconv.FormatUint(memory, 10),
+		"os.name":                   field("/etc/os-release", "ID", "="),
+		"os.version":                field("/etc/os-release", "VERSION_ID", "="),
+		"unique.network.ip-address": address,
+		"unique.hostname":           unix.ByteSliceToString(uname.Nodename[:]),
 	}
-	for name, d := range config.Drivers {
-		self.Drivers[name] = d.Info(ctx)
-		if self.Drivers[name].Healthy {
-			self.Attributes["driver."+string(name)] = "1"
+	for name, volume := range config.HostVolumes {
+		path, err := filepath.EvalSymlinks(string(volume.Path))
+		if err != nil {
+			return model.Node{}, fmt.Errorf("host_volume %q: %w", name, err)
 		}
+		self.HostVolumes[name] = model.HostVolume{Path: model.HostPath(path), ReadOnly: volume.ReadOnly}
 	}
 	return self, nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
@@ -17,6 +18,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/mount"
 	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/node/plugins"
 	"github.com/berth-project/berth/internal/node/volumes"
 	"github.com/berth-project/berth/internal/wire"
@@ -34,18 +36,25 @@ type Config struct {
 	Meta       map[string]string
 	Version    string
 	// Capacity overrides what is measured, where it is not zero.
-	Capacity model.Resources
-	Drivers  map[model.DriverName]driver.Driver
-	Log      *slog.Logger
+	Capacity    model.Resources
+	HostVolumes map[string]model.HostVolume
+	// Interface is the one whose address allocations get. Empty follows the default route.
+	Interface string
+	Bridge    network.Config
+	Drivers   map[model.DriverName]driver.Driver
+	Log       *slog.Logger
 }
 
 // Node is one machine's agent.
 type Node struct {
-	config  Config
-	self    model.Node
-	journal *journal.Journal
-	plugins *plugins.Set
-	volumes *volumes.Manager
+	config Config
+	// self is what never changes about the node, and abilities is what may.
+	self      model.Node
+	abilities atomic.Pointer[abilities]
+	bridge    *network.Bridge
+	journal   *journal.Journal
+	plugins   *plugins.Set
+	volumes   *volumes.Manager
 
 	// inbox holds the latest assignment that has not been looked at.
 	inbox chan wire.Assignment
@@ -83,9 +92,13 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if err := mount.Share(config.Dir.Plugins()); err != nil {
 		return nil, err
 	}
-	if n.self, err = measure(ctx, n.journal.NodeID(), config); err != nil {
+	if n.self, err = measure(n.journal.NodeID(), config); err != nil {
 		return nil, err
 	}
+	if n.bridge, err = network.NewBridge(config.Bridge, config.Dir.CNI()); err != nil {
+		return nil, err
+	}
+	n.checkAbilities(ctx)
 	n.plugins = plugins.NewSet(func() { n.volumes.Reconsider(); n.changed() })
 	if n.volumes, err = volumes.Open(volumes.Config{
 		NodeName: config.Name, Root: config.Dir, Journal: n.journal, Plugins: n.plugins, Log: config.Log, Changed: n.changed,
@@ -133,6 +146,7 @@ func (n *Node) Run(ctx context.Context, server wire.Server) {
 		running.Go(func() { runner.run(ctx) })
 	}
 	running.Go(func() { n.stayLinked(ctx, server) })
+	running.Go(func() { n.watchAbilities(ctx) })
 	markAssigned := sync.OnceFunc(func() { close(n.assigned) })
 	collector := newCollector(n.config.Dir, n.config.Log)
 	running.Go(func() { collector.run(ctx) })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
@@ -36,6 +37,8 @@ type taskRunner struct {
 
 	preparing sync.Mutex
 	user      *driver.User
+	// rendered holds the variables from the task's templates, once those are written.
+	rendered atomic.Pointer[map[string]string]
 }
 
 func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {
@@ -107,6 +110,7 @@ func (t *taskRunner) run(ctx context.Context) {
 			}
 			t.lease.End()
 			t.process = nil
+			t.forgetUser()
 		case record.Status.State == model.TaskDead:
 			t.finish(ctx, record)
 			return
@@ -129,20 +133,6 @@ func (t *taskRunner) finish(ctx context.Context, record journal.Task) {
 	}
 }
 
-// prepare returns the user that the task will run as.
-func (t *taskRunner) prepare(ctx context.Context) (driver.User, error) {
-	t.preparing.Lock()
-	defer t.preparing.Unlock()
-	if t.user == nil {
-		user, err := t.driver.Prepare(ctx, t.describe())
-		if err != nil {
-			return user, err
-		}
-		t.user = &user
-	}
-	return *t.user, nil
-}
-
 // start waits for the task's turn and its volumes, and starts it unless it is stopped first.
 func (t *taskRunner) start(ctx context.Context, notBefore time.Time) {
 	waiting, cancel := context.WithCancel(ctx)
@@ -163,36 +153,6 @@ func (t *taskRunner) start(ctx context.Context, notBefore time.Time) {
 	}
 }
 
-func (t *taskRunner) launch(ctx, waiting context.Context) error {
-	if err := t.alloc.awaitPrevious(waiting); err != nil {
-		return err
-	}
-	user, err := t.prepare(waiting)
-	if err != nil {
-		return err
-	}
-	if err := t.makeDirs(user); err != nil {
-		return err
-	}
-	lease, err := t.node.volumes.Acquire(waiting, t.alloc.alloc, t.alloc.writers(waiting))
-	if err != nil {
-		return err
-	}
-	for _, notice := range lease.Notices {
-		t.update(nil, event(model.EventNotice, "%s", notice))
-	}
-	var process driver.Process
-	if err = t.alloc.stopping.Err(); err == nil {
-		process, err = t.driver.Start(ctx, t.describe())
-	}
-	if err != nil {
-		lease.End()
-		return err
-	}
-	t.adopt(process, lease, false)
-	return nil
-}
-
 func bury(failed bool) func(*journal.Task) {
 	return func(r *journal.Task) {
 		r.Status.State, r.Status.Failed, r.Status.Finished = model.TaskDead, failed, time.Now()
@@ -203,6 +163,9 @@ func bury(failed bool) func(*journal.Task) {
 // into one update, so that no reader sees the one without the other.
 func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time) {
 	ended := event(model.EventDriverFailure, "%v", startErr)
+	if _, ours := errors.AsType[setupError](startErr); ours {
+		ended.Type = model.EventSetupFailure
+	}
 	if exit != nil {
 		ended = event(model.EventTerminated, "%v", exit)
 		ended.Exit = exit

@@ -67,11 +67,12 @@ func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFu
 
 // kill asks the process to end, and makes it after the task's kill timeout.
 func (t *taskRunner) kill(alive context.Context, reason error) {
-	if t.plugin != nil {
-		t.plugin.Down("is stopping")
-	}
 	t.update(nil, event(model.EventKilling, "%v", reason))
-	signal, patience := cmp.Or(unix.SignalNum(t.spec.KillSignal), syscall.SIGINT), t.spec.KillTimeout
+	usual := syscall.SIGINT
+	if t.spec.Config.Container != nil {
+		usual = syscall.SIGTERM
+	}
+	signal, patience := cmp.Or(unix.SignalNum(t.spec.KillSignal), usual), t.spec.KillTimeout
 	for {
 		if err := t.process.Signal(signal); err != nil {
 			t.node.config.Log.Warn("cannot signal a task", "alloc", t.alloc.alloc.ID.Short(), "task", t.spec.Name, "error", err)

@@ -18,6 +18,8 @@ import (
 const (
 	// insideVar names the test for which this process was started.
 	insideVar = "BERTH_TEST_SANDBOX"
+	// showVar passes on what a test prints even when it passes.
+	showVar = "BERTH_TEST_SHOW"
 	// strictVar makes a test fail where it would skip for lack of something.
 	strictVar = "BERTH_TEST_NO_SKIP"
 )
@@ -101,6 +103,8 @@ func rerun(t *testing.T) {
 		t.Skipf("%s", out)
 	case err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")):
 		t.Fatalf("in the sandbox: %v\n%s", err, out)
+	case os.Getenv(showVar) != "":
+		t.Logf("%s", out)
 	}
 }
 

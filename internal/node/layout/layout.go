@@ -5,6 +5,8 @@
 //	alloc/ALLOC/TASK/{local,secrets,tmp}  one task's own
 //	run/ALLOC/TASK/driver                 the driver's record of the process
 //	run/ALLOC/TASK/csi/csi.sock           a plugin's socket
+//	run/ALLOC/.netns                      the network namespace of a group in bridge mode
+//	cni                                   the CNI plugins' leases and results
 //	csi/PLUGIN/data                       ${BERTH_PLUGIN_DIR}
 //	csi/PLUGIN/stage/DIGEST               a staging directory
 //	csi/PLUGIN/publish/ALLOC-DIGEST/mount a target
@@ -52,6 +54,12 @@ func (r Root) Task(id model.AllocID, task string) model.HostPath { return Join(r
 
 // Run holds what exists only until the allocation is released.
 func (r Root) Run(id model.AllocID) model.HostPath { return r.join("run", string(id)) }
+
+// Namespace is the file that holds the allocation's network namespace.
+func (r Root) Namespace(id model.AllocID) model.HostPath { return Join(r.Run(id), ".netns") }
+
+// CNI is for the CNI plugins' own records.
+func (r Root) CNI() model.HostPath { return r.join("cni") }
 
 // Driver is the driver's directory for a task.
 func (r Root) Driver(id model.AllocID, task string) model.HostPath {

@@ -37,14 +37,16 @@ func (s *Set) Instances() []model.PluginInstance {
 	return all
 }
 
-// Endpoint is a plugin that was healthy a moment ago.
+// Endpoint is a plugin that could be reached a moment ago.
 type Endpoint struct {
 	model.PluginInstance
 	Client *csiclient.Client
 }
 
 // Find returns a healthy task that plays the role for the plugin, or says why there is none.
-func (s *Set) Find(id model.PluginID, role model.PluginType) (Endpoint, *problem.Problem) {
+// In that case the endpoint may still have a Client, of a process that has been healthy.
+// Such a one is good for undoing: an unmount must not wait for a dead back end.
+func (s *Set) Find(id model.PluginID, role model.PluginType) (ailing Endpoint, _ *problem.Problem) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	why := problem.New(problem.PluginMissing, "plugin %q is not running on the node", id)
@@ -54,10 +56,10 @@ func (s *Set) Find(id model.PluginID, role model.PluginType) (Endpoint, *problem
 		case task.instance.Healthy():
 			return Endpoint{PluginInstance: task.instance, Client: task.client}, nil
 		default:
-			why = task.instance.Problem
+			ailing, why = Endpoint{PluginInstance: task.instance, Client: task.client}, task.instance.Problem
 		}
 	}
-	return Endpoint{}, why
+	return ailing, why
 }
 
 // Turn waits until no other call on the storage is in flight from this node, be it

@@ -51,7 +51,7 @@ func (t *Task) update(why *problem.Problem, info *model.PluginInfo, client *csic
 			return false
 		}
 		t.instance.Problem, t.instance.Since, t.client = why, time.Now(), client
-		if info != nil {
+		if info != nil && why == nil {
 			t.instance.Info = *info
 		}
 		return true
@@ -66,6 +66,7 @@ func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
 		return problem.From(err)
 	}
 	defer client.Close()
+	defer t.Down("is stopping")
 	began, pause, healthy, proven := time.Now(), firstProbe, false, false
 	for {
 		info, why := t.check(ctx, client, p, healthy)
@@ -76,8 +77,10 @@ func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
 			why.Message = "plugin \"" + string(t.instance.ID) + "\" is not healthy: " + why.Message
 		}
 		// The first moments without a socket are no news.
-		if why == nil || proven || time.Since(began) > unhealthyProbe {
+		if why == nil || proven {
 			t.update(why, info, client)
+		} else if time.Since(began) > unhealthyProbe {
+			t.update(why, info, nil)
 		}
 		if why == nil && !healthy {
 			p.Healthy()

@@ -47,8 +47,8 @@ func (m *Manager) perform(ctx context.Context, s *step) *problem.Problem {
 }
 
 func (m *Manager) call(ctx context.Context, s *step, dir model.HostPath) *problem.Problem {
-	if s.noPlugin != nil {
-		return s.noPlugin
+	if why := s.cannotCall(s.action); why != nil {
+		return why
 	}
 	// MkdirAll would look at dir itself, and hang if a dead volume is staged there.
 	err := os.MkdirAll(filepath.Dir(string(dir)), 0o700)

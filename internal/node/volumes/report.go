@@ -60,7 +60,7 @@ func (m *Manager) holdUp(v *volume, id model.AllocID) *problem.Problem {
 		if id != "" && action.Alloc != "" && action.Alloc != id {
 			continue
 		}
-		why := cmp.Or(s.noPlugin, v.have.Attempts[action].Problem)
+		why := cmp.Or(s.cannotCall(action), v.have.Attempts[action].Problem)
 		if why == nil && v.slow != nil {
 			action, why = *v.slow, problem.New(problem.StepRunning, "waiting for plugin %q to answer", v.handle.Plugin)
 		}

@@ -23,7 +23,7 @@ type situation struct {
 	// attachment is nil when the servers do not know the one that the journal has.
 	attachment *model.Attachment
 	endpoint   plugins.Endpoint
-	// noPlugin is why there is no endpoint.
+	// noPlugin is why there is no healthy endpoint.
 	noPlugin *problem.Problem
 }
 
@@ -48,6 +48,14 @@ func (m *Manager) situation(v *volume) situation {
 		}
 	}
 	return s
+}
+
+// cannotCall says why there is no plugin to take the action, or returns nil.
+func (s situation) cannotCall(action mounts.Action) *problem.Problem {
+	if action.Step.Undoes() && s.endpoint.Client != nil {
+		return nil
+	}
+	return s.noPlugin
 }
 
 func (s situation) abandons(action mounts.Action) bool {
@@ -101,7 +109,7 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 	}
 	s := m.situation(v)
 	action, ok, wake := mounts.Next(&v.have, s.want, time.Now())
-	if !ok || s.noPlugin != nil && !s.abandons(action) {
+	if !ok || s.cannotCall(action) != nil && !s.abandons(action) {
 		return nil, wake, false
 	}
 	v.have.Begin(action)

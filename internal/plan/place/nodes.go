@@ -86,7 +86,21 @@ func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *
 			return problem.New(problem.NoNode, "driver %q cannot be used: %s", name, cmp.Or(info.Reason, "the node does not have it"))
 		}
 	}
+	if group.Network.Bridge && node.NoBridge != "" {
+		return problem.New(problem.NoNode, "it has no bridge network: %s", node.NoBridge)
+	}
+	for _, request := range group.HostVolumes {
+		switch offered, ok := node.HostVolumes[request.SourceFor(a.Index)]; {
+		case !ok:
+			return problem.New(problem.NoNode, "its configuration has no host_volume %q", request.SourceFor(a.Index))
+		case offered.ReadOnly && !request.ReadOnly:
+			return problem.New(problem.NoNode, "its host_volume %q is read-only, and the job does not set read_only", request.SourceFor(a.Index))
+		}
+	}
 	if why := j.crowded(group, a, node); why != nil {
+		return why
+	}
+	if _, why := j.ports(group, a, node.ID); why != nil {
 		return why
 	}
 	for _, claim := range a.Claims {

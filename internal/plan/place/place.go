@@ -105,7 +105,8 @@ func (j *jobPlan) planGroup(group *model.Group) {
 		j.planSystemGroup(group)
 		return
 	}
-	perAlloc := slices.ContainsFunc(group.Volumes, func(r model.VolumeRequest) bool { return r.PerAlloc })
+	perAlloc := slices.ContainsFunc(group.Volumes, func(r model.VolumeRequest) bool { return r.PerAlloc }) ||
+		slices.ContainsFunc(group.HostVolumes, func(r model.HostVolumeRequest) bool { return r.PerAlloc })
 	var noRoom *problem.Problem
 	for index := 0; index < group.Count && !j.draft.Full(); index++ {
 		s := slot{group: group.Name, index: index}
@@ -176,6 +177,7 @@ func (j *jobPlan) unchanged(group *model.Group, a *model.Alloc) bool {
 	running := spec.Group(a.Group)
 	return spec.Type == j.spec.Type && spec.Name == j.spec.Name &&
 		reflect.DeepEqual(running.Tasks, group.Tasks) && reflect.DeepEqual(running.Volumes, group.Volumes) &&
+		slices.Equal(running.HostVolumes, group.HostVolumes) && reflect.DeepEqual(running.Network, group.Network) &&
 		j.unsuited(group, j.draft.Node(a.Node)) == nil
 }
 
@@ -195,6 +197,9 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 		return why
 	}
 	if a.Node, why = j.chooseNode(group, a, s.node); why != nil {
+		return why
+	}
+	if a.Ports, why = j.ports(group, a, a.Node); why != nil {
 		return why
 	}
 	a.ID = model.AllocID(j.NewID())

@@ -1,0 +1,30 @@
+BERTH := bin/berth
+
+.PHONY: build demo quick test lint bench image clean
+
+build:
+	go build -o $(BERTH) ./cmd/berth
+
+# Shows that data outlives a job. It uses sudo if it must.
+demo: build
+	examples/demo.sh $(BERTH)
+
+# The everyday lane: all that neither mounts nor starts a daemon.
+quick:
+	go test -short ./...
+
+# Everything. A test that lacks root or a tool skips and says which; with
+# BERTH_TEST_NO_SKIP=1 it fails instead.
+test:
+	go test -v -count=1 -timeout 25m ./...
+
+lint:
+	go vet -tags bench ./...
+	golangci-lint run --build-tags bench ./...
+
+# Needs root and an idle machine.
+bench:
+	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 20m ./bench
+
+clean:
+	rm -rf bin

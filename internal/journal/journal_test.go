@@ -1,0 +1,35 @@
+package journal
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+func TestAJournalKeepsItsNodeAndWhatIsLeftToUndo(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal.db")
+	j, err := Open(path)
+	require.NoError(t, err)
+	id := j.NodeID()
+	staged := Mount{Attachment: "staged", Handle: model.Handle{Plugin: "p", External: "a/b"}, Staging: "/stage"}
+	require.NoError(t, j.PutMount(staged))
+	require.NoError(t, j.PutMount(Mount{Attachment: "undone", Staging: "/other"}))
+	require.NoError(t, j.PutMount(Mount{Attachment: "undone"}))
+	require.NoError(t, j.Close())
+
+	j, err = Open(path)
+	require.NoError(t, err)
+	require.Equal(t, id, j.NodeID())
+	mounts, err := j.Mounts()
+	require.NoError(t, err)
+	require.Equal(t, []Mount{staged}, mounts)
+
+	require.NoError(t, j.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }))
+	require.NoError(t, j.Close())
+	_, err = Open(path)
+	require.ErrorContains(t, err, "it has format 2")
+}
