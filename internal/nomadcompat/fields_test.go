@@ -29,7 +29,7 @@ type fieldWalk[T any] struct {
 
 func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 	fieldWalk[api.Job]{
-		valid: acceptedJob,
+		valid: jobWithEveryBlock,
 		convert: func(job *api.Job) (any, nomadcompat.Findings) {
 			spec, findings := nomadcompat.ToJob(job)
 			spec.Document = nil
@@ -51,11 +51,34 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"VolumeRequest.AttachmentMode":   "block-device",
 			"VolumeMount.Volume":             "spare",
 			"VolumeMount.PropagationMode":    "host-to-task",
+			"NetworkResource.Mode":           "bridge",
+			"Template.Perms":                 "600",
+			"Template.ChangeMode":            "noop",
+			"Template.ChangeSignal":          "SIGHUP",
 		},
-		ignored:   serverSetJobFields,
+		ignored:   slices.Concat(serverSetJobFields, templateChangeFields),
 		redundant: []string{"VolumeRequest.Name"},
 	}.run(t)
 }
+
+// jobWithEveryBlock adds to the accepted job the optional blocks that cannot be empty.
+func jobWithEveryBlock() *api.Job {
+	network := func(label string, static int) []*api.NetworkResource {
+		return []*api.NetworkResource{{
+			ReservedPorts: []api.Port{{Label: label + "-static", Value: static}},
+			DynamicPorts:  []api.Port{{Label: label + "-dynamic"}},
+		}}
+	}
+	job := acceptedJob()
+	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
+	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
+	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	return job
+}
+
+// templateChangeFields say what follows when a template's result changes, which it never does.
+var templateChangeFields = strings.Fields(`Template.ChangeMode Template.ChangeScript Template.ChangeSignal
+	Template.Once Template.Splay Template.VaultGrace Template.Wait`)
 
 var serverSetJobFields = strings.Fields(`Job.Stop Job.ParentID Job.Dispatched Job.DispatchIdempotencyToken
 	Job.NomadTokenID Job.Status Job.StatusDescription Job.Stable Job.Version Job.SubmitTime Job.CreateIndex

@@ -2,9 +2,8 @@ package nomadcompat
 
 import (
 	"cmp"
-	"path"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/moby/sys/capability"
@@ -15,51 +14,97 @@ import (
 
 // driverOptions lists the keys of each driver's config block.
 var driverOptions = map[model.DriverName][]string{
-	model.Exec:    {"command", "args", "work_dir", "cap_add", "cap_drop", "pid_mode", "ipc_mode", "privileged", "mount"},
-	model.RawExec: {"command", "args", "work_dir"},
+	model.RawExec: strings.Fields("args command work_dir"),
+	model.Exec:    strings.Fields("args cap_add cap_drop command ipc_mode mount pid_mode privileged work_dir"),
+	model.Docker: strings.Fields(`args auth auth_soft_fail cap_add cap_drop command cpu_hard_limit devices
+		dns_search_domains dns_servers entrypoint extra_hosts force_pull hostname image image_pull_timeout init ipc_mode
+		labels load logging memory_hard_limit mount mounts network_mode pid_mode pids_limit ports privileged
+		readonly_rootfs shm_size sysctl ulimit volumes work_dir`),
+	model.Containerd: strings.Fields(`args auth cap_add cap_drop command cwd devices entrypoint extra_hosts host_dns
+		host_network hostname image image_pull_timeout mounts pid_mode pids_limit privileged readonly_rootfs seccomp
+		seccomp_profile shm_size sysctl`),
 }
+
+// laterOptions are those that a driver has in Nomad, and not yet here.
+var laterOptions = map[model.DriverName][]string{
+	model.Docker: strings.Fields(`advertise_ipv6_address cgroupns container_exists_attempts cpu_cfs_period cpuset_cpus
+		dns_options group_add healthchecks interactive ipv4_address ipv6_address isolation mac_address network_aliases
+		oom_score_adj port_map runtime security_opt storage_opt tty userns_mode uts_mode volume_driver`),
+}
+
+// synonyms are the keys by which different drivers know the same thing.
+var synonyms = [][]string{{"cwd", "work_dir"}, {"host_network", "network_mode"}, {"mount", "mounts", "volumes"}}
 
 // toDriver returns "" for a driver that it refuses.
 func toDriver(at field, name string) model.DriverName {
-	driver, known := model.DriverName(name), []model.DriverName{model.Exec, model.RawExec}
+	driver, known := model.DriverName(name), slices.Collect(maps.Keys(driverOptions))
 	if slices.Contains(known, driver) {
 		return driver
 	}
 	if _, misspelt := problem.Closest(driver, known); misspelt || name == "" {
 		oneOf(at, driver, known...)
+	} else if name == "containerd" {
+		at.refuse("unknown driver %q; did you mean %q?", name, model.Containerd)
 	} else {
 		at.refuse("driver %q is not supported yet%s", name, problem.Suggest(driver, known))
 	}
 	return ""
 }
 
-func toTaskConfig(at field, driver model.DriverName, values map[string]any) model.TaskConfig {
-	o := options{at, values}
-	for _, name := range sortedKeys(values) {
-		switch {
-		case slices.Contains(driverOptions[driver], name):
-		case slices.Contains(driverOptions[model.Exec], name):
-			at.child(name).refuse(`the %s driver has no option %q, since it isolates nothing; use driver = "exec"`, driver, name)
-		default:
-			at.child(name).refuse("the %s driver has no option %q%s", driver, name, problem.Suggest(name, driverOptions[driver]))
+// optionsOf refuses the options that the driver lacks, and returns the others.
+func optionsOf(at field, driver model.DriverName, values map[string]any) options {
+	o := options{at, values}.without(laterOptions[driver]...)
+	for _, name := range sortedKeys(o.values) {
+		if !slices.Contains(driverOptions[driver], name) {
+			at.child(name).refuse("the %s driver has no option %q%s", driver, name, suggestOption(driver, name))
+			delete(o.values, name)
 		}
 	}
-	config := model.TaskConfig{Command: o.text("command"), Args: o.texts("args"), WorkDir: o.absolutePath("work_dir")}
-	if values["command"] == nil || values["command"] == "" {
-		at.child("command").refuse(`command is required; add it to the task's config block, like command = "/bin/sh"`)
+	return o
+}
+
+func suggestOption(driver model.DriverName, name string) string {
+	known := driverOptions[driver]
+	if driver == model.RawExec && slices.Contains(driverOptions[model.Exec], name) {
+		return `, since it isolates nothing; use driver = "exec"`
 	}
-	if driver == model.RawExec {
-		return config
+	for _, names := range synonyms {
+		for _, other := range names {
+			if slices.Contains(names, name) && slices.Contains(known, other) {
+				return problem.Suggest(other, known)
+			}
+		}
 	}
-	config.Privileged = o.flag("privileged")
-	config.CapAdd = toCapabilities(at.child("cap_add"), o.texts("cap_add"))
-	config.CapDrop = toCapabilities(at.child("cap_drop"), o.texts("cap_drop"))
-	config.HostPID = sharesWithHost(o, "pid_mode")
-	config.HostIPC = sharesWithHost(o, "ipc_mode")
-	for _, mount := range o.blocks("mount") {
-		config.Mounts = append(config.Mounts, toConfigMount(mount))
+	return problem.Suggest(name, known)
+}
+
+// toTaskConfig serves every driver, since an option that one lacks reads as unset.
+func toTaskConfig(o options, task *model.Task, network model.Network) (model.TaskConfig, []configMount) {
+	config := model.TaskConfig{
+		Command:    o.text("command"),
+		Args:       o.texts("args"),
+		WorkDir:    cmp.Or(o.absolutePath("work_dir"), o.absolutePath("cwd")),
+		Privileged: o.flag("privileged"),
+		CapAdd:     toCapabilities(o.at.child("cap_add"), o.texts("cap_add")),
+		CapDrop:    toCapabilities(o.at.child("cap_drop"), o.texts("cap_drop")),
+		HostPID:    sharesWithHost(o, "pid_mode"),
+		HostIPC:    sharesWithHost(o, "ipc_mode"),
 	}
-	return config
+	switch task.Driver {
+	case model.Docker:
+		config.Container = toDockerConfig(o, task.Resources, network)
+	case model.Containerd:
+		config.Container = toContainerdConfig(o, network)
+	default:
+		if !o.has("command") {
+			o.at.child("command").refuse(`command is required; add it to the task's config block, like command = "/bin/sh"`)
+		}
+	}
+	mounts := toConfigMounts(o, task.Driver)
+	for _, mount := range mounts {
+		config.Mounts = append(config.Mounts, mount.ConfigMount)
+	}
+	return config, mounts
 }
 
 func sharesWithHost(o options, name string) bool {
@@ -81,69 +126,4 @@ func toCapabilities(at field, names []string) []string {
 		result = append(result, spelled)
 	}
 	return result
-}
-
-// bindPropagations are Docker's names. Every bind here is recursive.
-var bindPropagations = map[string]model.Propagation{
-	"private": model.Private, "rprivate": model.Private,
-	"slave": model.HostToTask, "rslave": model.HostToTask,
-	"shared": model.Bidirectional, "rshared": model.Bidirectional,
-}
-
-func toConfigMount(o options) model.ConfigMount {
-	mount := model.ConfigMount{Target: o.absolutePath("target"), ReadOnly: o.flag("readonly")}
-	if mount.Target == "" {
-		o.at.child("target").refuse("the mount needs a target")
-	}
-	kind := o.text("type")
-	if kind == "volume" {
-		o.at.child("type").refuse(`mounts of type "volume" are not supported yet; use "bind", or a volume_mount block`)
-		return mount
-	}
-	switch oneOf(o.at.child("type"), kind, "bind", "tmpfs") {
-	case "bind":
-		o.only("a bind mount", "type", "target", "readonly", "source", "bind_options")
-		if mount.Source = o.text("source"); mount.Source == "" {
-			o.at.child("source").refuse("a bind mount needs a source")
-		}
-		bind := o.block("bind_options")
-		bind.only("bind_options", "propagation")
-		mount.Propagation = meaningOf(bind.at.child("propagation"), cmp.Or(bind.text("propagation"), "rprivate"), bindPropagations)
-	case "tmpfs":
-		o.only("a tmpfs mount", "type", "target", "readonly", "tmpfs_options")
-		tmpfs := o.block("tmpfs_options")
-		tmpfs.only("tmpfs_options", "size", "mode")
-		mount.Tmpfs, mount.TmpfsBytes, mount.TmpfsMode = true, tmpfs.size("size"), toFileMode(tmpfs, "mode")
-	}
-	return mount
-}
-
-// toFileMode reads a string as octal, and a number as decimal, since HCL2 and JSON
-// have no other kind.
-func toFileMode(o options, name string) uint32 {
-	const modeBits, usualBits, sticky = 12, 0o777, 0o1777
-	text, base := o.text(name), 10
-	if text == "" {
-		return 0
-	}
-	if _, quoted := o.values[name].(string); quoted {
-		base = 8
-	}
-	mode, err := strconv.ParseUint(text, base, modeBits)
-	switch {
-	case err != nil:
-		o.at.child(name).refuse(`%s is not a file mode; write it in octal and in quotes, like "0750"`, name)
-	case base == 10 && mode > usualBits && mode != sticky:
-		o.at.child(name).warn(`%s %d is decimal, which is %#[2]o; if you meant octal, put it in quotes`, name, mode)
-	}
-	return uint32(mode)
-}
-
-// absolutePath lets a path that starts with a reference pass: only the node can tell.
-func (o options) absolutePath(name string) string {
-	text := o.text(name)
-	if text != "" && !path.IsAbs(text) && !strings.HasPrefix(text, "${") {
-		o.at.child(name).refuse("%s %q must be an absolute path", name, text)
-	}
-	return text
 }

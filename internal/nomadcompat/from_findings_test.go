@@ -52,7 +52,6 @@ func TestJobAndGroupRefusals(t *testing.T) {
 		`G.count: count must not exceed 1 in a system job`: func(p jobParts) {
 			p.job.Type, p.group.Count, p.group.Volumes, p.task.VolumeMounts = new("system"), new(2), nil, nil
 		},
-		`G.network: network is not supported yet`:      func(p jobParts) { p.group.Networks = []*api.NetworkResource{{}} },
 		`G.restart.delay: delay must not be negative`:  func(p jobParts) { p.group.RestartPolicy = &api.RestartPolicy{Delay: new(-time.Second)} },
 		`T.restart.mode: unknown mode "never"`:         func(p jobParts) { p.task.RestartPolicy = &api.RestartPolicy{Mode: new("never")} },
 		`G.reschedule.max_delay: max_delay (1h0m0s)`:   func(p jobParts) { p.group.ReschedulePolicy = &api.ReschedulePolicy{Delay: new(2 * time.Hour)} },
@@ -74,7 +73,7 @@ func TestTaskRefusals(t *testing.T) {
 		`a task's name must not be ".."`:                  func(p jobParts) { p.task.Name = ".." },
 		`a task must not be named "alloc"`:                func(p jobParts) { p.task.Name = "alloc" },
 		`T: there is already a task "t"`:                  func(p jobParts) { p.task.CSIPluginConfig, p.group.Tasks = nil, append(p.group.Tasks, p.task) },
-		`T.driver: driver "docker" is not supported yet`:  func(p jobParts) { p.task.Driver, p.task.Config["image"] = "docker", "x" },
+		`T.driver: driver "podman" is not supported yet`:  func(p jobParts) { p.task.Driver, p.task.Config["image"] = "podman", "x" },
 		`"raw-exec"; did you mean "raw_exec"?`:            func(p jobParts) { p.task.Driver = "raw-exec" },
 		`T.config.privileged: the raw_exec driver has no`: func(p jobParts) { p.task.Driver, p.task.VolumeMounts = "raw_exec", nil },
 		`T.kill_signal: unknown kill_signal "SIGTREM"`:    func(p jobParts) { p.task.KillSignal = "SIGTREM" },
@@ -89,7 +88,7 @@ func TestTaskRefusals(t *testing.T) {
 		`T.config.work_dir: work_dir "x" must be an absolute path`:                option("work_dir", "x"),
 		`"sys_admn" in cap_add; did you mean "CAP_SYS_ADMIN"?`:                    option("cap_add", []string{"sys_admn"}),
 		`T.config.mount[0].source: a bind mount needs a source`:                   option("mount", map[string]any{"type": "bind", "target": "/x"}),
-		`T.config.mount[0].type: mounts of type "volume" are not supported yet`:   option("mount", map[string]any{"type": "volume", "target": "/x"}),
+		`T.config.mount[0].type: only the docker driver has mounts of type`:       option("mount", map[string]any{"type": "volume", "target": "/x"}),
 		`no option "read_only"; did you mean "readonly"?`:                         option("mount", map[string]any{"type": "tmpfs", "target": "/x", "read_only": true}),
 
 		`T.meta["berth.plugin.fencing"]: fencing is not supported yet`:        meta("berth.plugin.fencing"),
@@ -124,7 +123,7 @@ func TestGroupVolumeRefusals(t *testing.T) {
 		}
 	}
 	assertJobFindings(t, true, map[string]func(jobParts){
-		`V.type: a volume without a type is a host volume`:           func(p jobParts) { p.volume.Type = "" },
+		`V.type: unknown type "cis"; did you mean "csi"?`:            func(p jobParts) { p.volume.Type = "cis" },
 		`V.source: source is required`:                               func(p jobParts) { p.volume.Source = "" },
 		`V.access_mode: access_mode is required`:                     func(p jobParts) { p.volume.AccessMode = "" },
 		`V.read_only: access_mode "multi-node-reader-only"`:          func(p jobParts) { p.volume.AccessMode = "multi-node-reader-only" },

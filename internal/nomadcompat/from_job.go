@@ -118,12 +118,14 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 	g.checkFeatures()
 	g.noticeIdlePolicies()
 	checkReservedMeta(g.at, g.group.Meta, g.reservedMeta())
+	network := g.toNetwork()
 	group := model.Group{
 		Name:       *g.group.Name,
 		Count:      g.count(),
-		Volumes:    g.toVolumeRequests(),
+		Network:    network.Network,
 		Reschedule: g.toReschedule(),
 	}
+	group.Volumes, group.HostVolumes = g.toVolumeRequests()
 	group.Constraints = append(group.Constraints, jobConstraints...)
 	group.Constraints = append(group.Constraints, toConstraints(g.at, g.group.Constraints, model.OpDistinctHosts)...)
 
@@ -138,9 +140,10 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		}
 		named[task.Name] = true
 		group.Constraints = append(group.Constraints, toConstraints(at, task.Constraints, model.OpDistinctHosts)...)
-		group.Tasks = append(group.Tasks, g.toTask(at, task))
+		group.Tasks = append(group.Tasks, g.toTask(at, task, group.Network))
 	}
 	checkPluginRoles(g.at, group.Tasks)
+	network.noticeUnmappedPorts(group.Tasks)
 	return group
 }
 
@@ -163,7 +166,6 @@ func (g groupIn) checkFeatures() {
 		"disconnect":                   group.Disconnect != nil,
 		"max_client_disconnect":        orZero(group.MaxClientDisconnect) != 0,
 		"max_run_duration":             orZero(group.MaxRunDuration) != 0,
-		"network":                      group.Networks != nil,
 		"prevent_reschedule_on_lost":   orZero(group.PreventRescheduleOnLost),
 		"scaling":                      group.Scaling != nil,
 		"service":                      group.Services != nil,

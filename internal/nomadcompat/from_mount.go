@@ -16,51 +16,62 @@ import (
 // maxGroupVolumes keeps the placement of an allocation within one transaction of the store.
 const maxGroupVolumes = 16
 
-func (g groupIn) toVolumeRequests() []model.VolumeRequest {
+func (g groupIn) toVolumeRequests() (requests []model.VolumeRequest, onHost []model.HostVolumeRequest) {
 	if len(g.group.Volumes) > maxGroupVolumes {
 		g.at.child("volume").refuse("a group may have at most %d volumes, not %d; split it", maxGroupVolumes, len(g.group.Volumes))
-		return nil
+		return nil, nil
 	}
-	var requests []model.VolumeRequest
 	for _, name := range sortedKeys(g.group.Volumes) {
 		at, volume := g.at.child("volume").key(name), g.group.Volumes[name]
-		at.segment("a volume's name", name)
-		if volume.Name != name {
-			at.refuse("volume %q is listed under the key %q; make the two agree", volume.Name, name)
-		}
-		if !isCSI(at.child("type"), volume.Type) {
-			continue
-		}
-		request := toVolumeRequest(at, volume)
-		g.checkSharing(at, request)
-		for _, earlier := range requests {
-			if g.sameSource(earlier, request) || g.sameSource(request, earlier) {
-				at.child("source").refuse("volumes %q and %q have the same source; declare it once, and mount it as often as needed", earlier.Name, name)
+		g.checkVolume(at, name, volume)
+		switch oneOf(at.child("type"), cmp.Or(volume.Type, api.CSIVolumeTypeHost), api.CSIVolumeTypeCSI, api.CSIVolumeTypeHost) {
+		case api.CSIVolumeTypeHost:
+			onHost = append(onHost, toHostVolumeRequest(at, volume))
+		case api.CSIVolumeTypeCSI:
+			request := toVolumeRequest(at, volume)
+			g.checkSharing(at, request)
+			for _, earlier := range requests {
+				if g.sameSource(earlier, request) || g.sameSource(request, earlier) {
+					at.child("source").refuse("volumes %q and %q have the same source; declare it once, and mount it as often as needed", earlier.Name, name)
+				}
 			}
+			requests = append(requests, request)
 		}
-		requests = append(requests, request)
 	}
-	return requests
+	return requests, onHost
 }
 
-func isCSI(at field, kind string) bool {
-	switch kind {
-	case "":
-		at.refuse(`a volume without a type is a host volume, which is not supported yet; add type = "csi"`)
-	case api.CSIVolumeTypeHost:
-		at.refuse(`host volumes are not supported yet; use type = "csi"`)
-	default:
-		oneOf(at, kind, api.CSIVolumeTypeCSI)
+// checkVolume refuses what neither type of volume may hold.
+func (g groupIn) checkVolume(at field, name string, volume *api.VolumeRequest) {
+	at.segment("a volume's name", name)
+	if volume.Name != name {
+		at.refuse("volume %q is listed under the key %q; make the two agree", volume.Name, name)
 	}
-	return kind == api.CSIVolumeTypeCSI
-}
-
-func toVolumeRequest(at field, volume *api.VolumeRequest) model.VolumeRequest {
 	at.unsupported(map[string]bool{"sticky": volume.Sticky})
 	at.child("source").segment("source", volume.Source)
 	if isReference(volume.Source) {
 		at.child("source").refuse("references are not resolved in source; for a volume per allocation, use per_alloc = true")
 	}
+	if volume.PerAlloc && g.isSystem() {
+		at.child("per_alloc").refuse("per_alloc cannot be used in a system job, whose allocations all have index 0")
+	}
+	if volume.PerAlloc && g.group.Update != nil && *g.group.Update.Canary > 0 {
+		at.child("per_alloc").refuse("per_alloc cannot be used with canaries, which would need the volume of the allocation they replace")
+	}
+}
+
+// toHostVolumeRequest warns of the modes, which only Nomad's dynamic host volumes act on.
+func toHostVolumeRequest(at field, volume *api.VolumeRequest) model.HostVolumeRequest {
+	const hint = `; if this is a CSI volume, set type = "csi"`
+	if volume.MountOptions != nil {
+		at.child("mount_options").refuse("a host volume is already mounted, and takes no mount_options" + hint)
+	} else if volume.AccessMode != "" || volume.AttachmentMode != "" {
+		at.warn("access_mode and attachment_mode have no effect on a host volume" + hint)
+	}
+	return model.HostVolumeRequest{Name: volume.Name, Source: volume.Source, PerAlloc: volume.PerAlloc, ReadOnly: volume.ReadOnly}
+}
+
+func toVolumeRequest(at field, volume *api.VolumeRequest) model.VolumeRequest {
 	request := model.VolumeRequest{
 		Name:     volume.Name,
 		Source:   volume.Source,
@@ -91,12 +102,6 @@ func (g groupIn) checkSharing(at field, r model.VolumeRequest) {
 	if exclusive && !r.PerAlloc && *g.group.Count > 1 {
 		at.child("access_mode").refuse("with access_mode %q, only one of the group's %d allocations could use the volume; set count = 1, or per_alloc = true",
 			access, *g.group.Count)
-	}
-	if r.PerAlloc && g.isSystem() {
-		at.child("per_alloc").refuse("per_alloc cannot be used in a system job, whose allocations all have index 0")
-	}
-	if r.PerAlloc && g.group.Update != nil && *g.group.Update.Canary > 0 {
-		at.child("per_alloc").refuse("per_alloc cannot be used with canaries, which would need the volume of the allocation they replace")
 	}
 }
 
@@ -145,26 +150,26 @@ func toDestination(at field, destination string) string {
 }
 
 // checkDestinations refuses mounts that would hide one another, or the task's root.
-func checkDestinations(at field, task *model.Task) {
+func checkDestinations(at field, task *model.Task, mounts []configMount) {
 	taken := map[string]string{"/": "the task's root"}
-	take := func(at field, destination, user string) {
+	take := func(at field, what, destination, user string) {
 		if destination == "" {
 			return
 		}
 		clean := path.Join("/", destination)
 		if first, ok := taken[clean]; ok {
-			at.refuse("%s %q is already %s; choose another", at.name, destination, first)
+			at.refuse("%s %q is already %s; choose another", what, destination, first)
 			return
 		}
 		taken[clean] = user
 	}
 	if task.Plugin != nil && task.Plugin.MountDir != "/" {
-		take(at, string(task.Plugin.MountDir), "the plugin's mount_dir")
+		take(at, "mount_dir", string(task.Plugin.MountDir), "the plugin's mount_dir")
 	}
-	for i, mount := range task.Config.Mounts {
-		take(at.child("config").child("mount").index(i).child("target"), mount.Target, "the target of a mount")
+	for _, mount := range mounts {
+		take(mount.at, "target", mount.Target, "the target of a mount")
 	}
 	for i, mount := range task.Mounts {
-		take(at.child("volume_mount").index(i).child("destination"), mount.Destination, "the destination of a volume_mount")
+		take(at.child("volume_mount").index(i).child("destination"), "destination", mount.Destination, "the destination of a volume_mount")
 	}
 }

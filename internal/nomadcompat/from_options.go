@@ -1,8 +1,12 @@
 package nomadcompat
 
 import (
+	"maps"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -23,6 +27,19 @@ func (o options) only(what string, known ...string) {
 		}
 	}
 }
+
+// without refuses the keys as not supported, and returns a copy that lacks them.
+func (o options) without(names ...string) options {
+	rest, inUse := maps.Clone(o.values), map[string]bool{}
+	for _, name := range names {
+		_, inUse[name] = rest[name]
+		delete(rest, name)
+	}
+	o.at.unsupported(inUse)
+	return options{o.at, rest}
+}
+
+func (o options) has(name string) bool { return o.values[name] != nil && o.values[name] != "" }
 
 func (o options) text(name string) string { return optionText(o.at.child(name), o.values[name]) }
 
@@ -63,13 +80,49 @@ func (o options) flag(name string) bool {
 	return value
 }
 
-func (o options) size(name string) int64 {
+func (o options) size(name string) int64 { return o.amount(name, "bytes") }
+
+func (o options) amount(name, unit string) int64 {
 	text := o.text(name)
 	value, err := strconv.ParseUint(text, 10, 63)
 	if err != nil && text != "" {
-		o.at.child(name).refuse("%s must be a whole number of bytes, and not negative", name)
+		o.at.child(name).refuse("%s must be a whole number of %s, and not negative", name, unit)
 	}
 	return int64(value)
+}
+
+func (o options) duration(name string) time.Duration {
+	text := o.text(name)
+	value, err := time.ParseDuration(text)
+	if err != nil && text != "" {
+		o.at.child(name).refuse(`%s must be a duration; write it like "30s" or "5m"`, name)
+	}
+	return o.at.child(name).duration(value)
+}
+
+func (o options) absolutePath(name string) string {
+	text := o.text(name)
+	if text != "" && !mayBeAbsolute(text) {
+		o.at.child(name).refuse("%s %q must be an absolute path", name, text)
+	}
+	return text
+}
+
+// mayBeAbsolute lets a path that starts with a reference pass: only the node can tell.
+func mayBeAbsolute(text string) bool { return path.IsAbs(text) || strings.HasPrefix(text, "${") }
+
+// pairs reads a map, or merges any number of blocks into one.
+func (o options) pairs(name string) map[string]string {
+	var pairs map[string]string
+	for _, block := range o.blocks(name) {
+		for _, key := range sortedKeys(block.values) {
+			if pairs == nil {
+				pairs = map[string]string{}
+			}
+			pairs[block.at.argument(key)] = block.text(key)
+		}
+	}
+	return pairs
 }
 
 // blocks takes a lone object for a list of one.

@@ -3,6 +3,7 @@ package nomadcompat
 import (
 	"path"
 	"regexp"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -68,17 +69,18 @@ func noticeStageDirs(at field, job *api.Job) {
 }
 
 // noticePluginIsolation warns of what keeps a plugin's mounts from being made, or seen (C3, G4).
-func noticePluginIsolation(at field, task *model.Task) {
-	if task.Plugin == nil || task.Driver != model.Exec {
+func noticePluginIsolation(at field, task *model.Task, mounts []configMount) {
+	if task.Plugin == nil || task.Driver == "" || task.Driver == model.RawExec {
 		return
 	}
-	if task.Plugin.Type.Serves(model.NodePlugin) && !task.Config.Privileged {
+	config := task.Config
+	mayMount := config.Privileged || slices.Contains(config.CapAdd, "CAP_SYS_ADMIN") || slices.Contains(config.CapAdd, "ALL")
+	if task.Plugin.Type.Serves(model.NodePlugin) && !mayMount {
 		at.child("csi_plugin").warn("a %s plugin usually cannot mount anything unless it is privileged; add privileged = true to its config", task.Plugin.Type)
 	}
-	for i, mount := range task.Config.Mounts {
+	for _, mount := range mounts {
 		if path.Clean(mount.Source) == "/" && mount.Propagation != model.Bidirectional {
-			at.child("config").child("mount").index(i).
-				warn(`the host will not see what the plugin mounts beneath %s; add bind_options { propagation = "rshared" }`, mount.Target)
+			mount.at.warn("the host will not see what the plugin mounts beneath %s; %s", mount.Target, mount.howToShare)
 		}
 	}
 }

@@ -20,7 +20,7 @@ const (
 	sharedDir = "alloc"
 )
 
-func (g groupIn) toTask(at field, task *api.Task) model.Task {
+func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.Task {
 	at.segment("a task's name", task.Name)
 	if task.Name == sharedDir {
 		at.refuse("a task must not be named %q, which is the directory that tasks share", sharedDir)
@@ -39,13 +39,15 @@ func (g groupIn) toTask(at field, task *api.Task) model.Task {
 		KillSignal:  toSignal(at.child("kill_signal"), task.KillSignal),
 		KillTimeout: at.child("kill_timeout").duration(*task.KillTimeout),
 		Mounts:      g.toVolumeMounts(at, task),
+		Templates:   toTemplates(at, task.Templates),
 		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
 	}
+	var mounts []configMount
 	if result.Driver != "" {
-		result.Config = toTaskConfig(at.child("config"), result.Driver, task.Config)
+		result.Config, mounts = toTaskConfig(optionsOf(at.child("config"), result.Driver, task.Config), &result, network)
 	}
-	checkDestinations(at, &result)
-	noticePluginIsolation(at, &result)
+	checkDestinations(at, &result, mounts)
+	noticePluginIsolation(at, &result, mounts)
 	return result
 }
 
@@ -65,7 +67,6 @@ func checkTaskFeatures(at field, task *api.Task) {
 		"secret":           task.Secrets != nil,
 		"service":          task.Services != nil,
 		"shutdown_delay":   task.ShutdownDelay != 0,
-		"template":         task.Templates != nil,
 		"vault":            task.Vault != nil,
 	})
 }
@@ -108,7 +109,6 @@ func toResources(at field, r *api.Resources) model.Resources {
 		"disk":       orZero(r.DiskMB) != 0,
 		"iops":       orZero(r.IOPS) != 0,
 		"memory_max": orZero(r.MemoryMaxMB) != 0,
-		"network":    r.Networks != nil,
 		"numa":       r.NUMA != nil,
 		"secrets":    orZero(r.SecretsMB) != 0,
 	})

@@ -1,6 +1,7 @@
 package nomadcompat
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
@@ -116,6 +117,8 @@ func NewAllocView(s model.State, a *model.Alloc) (*AllocView, error) {
 			Memory: api.AllocatedMemoryResources{MemoryMB: int64(task.Resources.MemoryMiB)},
 		}
 	}
+	v.AllocatedResources.Shared = viewPorts(s.AllocGroup(a).Network, a.Ports, orZero(s.Node(a.Node)).Address)
+	v.Resources.Networks = v.AllocatedResources.Shared.Networks
 	for _, claim := range a.Claims {
 		v.Claims = append(v.Claims, ClaimView{
 			Name: claim.Name, VolumeID: claim.Volume.ID, PluginID: string(claim.Handle.Plugin),
@@ -123,6 +126,28 @@ func NewAllocView(s model.State, a *model.Alloc) (*AllocView, error) {
 		})
 	}
 	return v, nil
+}
+
+// viewPorts shows the ports that an allocation got, of those that its group asked for.
+func viewPorts(asked model.Network, ports []model.Port, address string) (shared api.AllocatedSharedResources) {
+	if len(ports) == 0 && !asked.Bridge {
+		return shared
+	}
+	network := &api.NetworkResource{Mode: "host", IP: address}
+	if asked.Bridge {
+		network.Mode = "bridge"
+	}
+	for _, port := range ports {
+		shared.Ports = append(shared.Ports, api.PortMapping{Label: port.Label, Value: port.Host, To: port.To, HostIP: address})
+		shown := api.Port{Label: port.Label, Value: port.Host, To: port.To, HostNetwork: "default"}
+		if slices.ContainsFunc(asked.Ports, func(p model.Port) bool { return p.Label == port.Label && p.Host != 0 }) {
+			network.ReservedPorts = append(network.ReservedPorts, shown)
+		} else {
+			network.DynamicPorts = append(network.DynamicPorts, shown)
+		}
+	}
+	shared.Networks = []*api.NetworkResource{network}
+	return shared
 }
 
 func viewResources(r model.Resources) *api.Resources {

@@ -29,6 +29,7 @@ func NewNodeView(n *model.Node, connected bool) *api.Node {
 		},
 		ReservedResources:    &api.NodeReservedResources{},
 		Drivers:              map[string]*api.DriverInfo{},
+		HostVolumes:          map[string]*api.HostVolumeInfo{},
 		CSIControllerPlugins: map[string]*api.CSIInfo{},
 		CSINodePlugins:       map[string]*api.CSIInfo{},
 		CreateIndex:          uint64(n.CreateIndex),
@@ -36,6 +37,12 @@ func NewNodeView(n *model.Node, connected bool) *api.Node {
 	}
 	if connected {
 		v.Status = api.NodeStatusReady
+	}
+	if n.Address != "" {
+		v.NodeResources.Networks = []*api.NetworkResource{{Mode: "host", IP: n.Address}}
+	}
+	for name, volume := range n.HostVolumes {
+		v.HostVolumes[name] = &api.HostVolumeInfo{Path: string(volume.Path), ReadOnly: volume.ReadOnly}
 	}
 	for name, driver := range n.Drivers {
 		v.Drivers[string(name)] = &api.DriverInfo{Detected: true, Healthy: driver.Healthy, HealthDescription: cmp.Or(driver.Reason, "Healthy")}
@@ -54,7 +61,7 @@ func NewNodeStubView(n *model.Node, connected bool) *api.NodeListStub {
 	return &api.NodeListStub{
 		ID:                    v.ID,
 		Name:                  v.Name,
-		Address:               v.Attributes["unique.network.ip-address"],
+		Address:               n.Address,
 		Version:               v.Attributes["berth.version"],
 		Attributes:            map[string]string{"os.name": v.Attributes["os.name"]},
 		Datacenter:            v.Datacenter,

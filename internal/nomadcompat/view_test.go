@@ -185,3 +185,23 @@ func TestCountsInPluginsView(t *testing.T) {
 	w.job.Stopped = true
 	require.Empty(t, nomadcompat.NewPluginsView(model.NewState(&w.job, &w.spec)))
 }
+
+func TestViewsShowPortsAndHostVolumes(t *testing.T) {
+	w := viewNewWorld()
+	w.node.Address, w.node.HostVolumes = "10.0.0.5", map[string]model.HostVolume{"certs": {Path: "/etc/ssl", ReadOnly: true}}
+	w.spec.Groups[0].Network = model.Network{Bridge: true, Ports: []model.Port{{Label: "admin"}, {Label: "web", Host: 80}}}
+	w.alloc.Ports = []model.Port{{Label: "admin", Host: 20001, To: 9000}, {Label: "web", Host: 80, To: 80}}
+
+	alloc, err := nomadcompat.NewAllocView(w.state(), &w.alloc)
+	require.NoError(t, err)
+	require.Equal(t, api.AllocatedSharedResources{
+		Ports: []api.PortMapping{{Label: "admin", Value: 20001, To: 9000, HostIP: "10.0.0.5"}, {Label: "web", Value: 80, To: 80, HostIP: "10.0.0.5"}},
+		Networks: []*api.NetworkResource{{
+			Mode: "bridge", IP: "10.0.0.5",
+			DynamicPorts:  []api.Port{{Label: "admin", Value: 20001, To: 9000, HostNetwork: "default"}},
+			ReservedPorts: []api.Port{{Label: "web", Value: 80, To: 80, HostNetwork: "default"}},
+		}},
+	}, alloc.AllocatedResources.Shared)
+	require.Equal(t, map[string]*api.HostVolumeInfo{"certs": {Path: "/etc/ssl", ReadOnly: true}}, nomadcompat.NewNodeView(&w.node, true).HostVolumes)
+	require.Equal(t, "10.0.0.5", nomadcompat.NewNodeStubView(&w.node, true).Address)
+}

@@ -1,0 +1,85 @@
+// Package templating says what a job's template may hold, and where it may be written.
+//
+// The server asks at submission and the node asks again before it renders, so the two
+// cannot disagree. Neither question needs the library that does the rendering.
+package templating
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/template/parse"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// Check returns the template's syntax error, or else one error for each function that
+// it must not call. Each begins with its line.
+func Check(template model.Template) []error {
+	root, trees := parse.New(""), map[string]*parse.Tree{}
+	root.Mode = parse.SkipFuncCheck
+	if _, err := root.Parse(template.Text, template.LeftDelimiter, template.RightDelimiter, trees); err != nil {
+		return []error{errors.New("line " + strings.TrimPrefix(err.Error(), "template: :"))}
+	}
+	var calls []*parse.IdentifierNode
+	for tree := range maps.Values(trees) {
+		calls = append(calls, callsIn(tree.Root)...)
+	}
+	slices.SortFunc(calls, func(a, b *parse.IdentifierNode) int { return int(a.Pos - b.Pos) })
+
+	var mistakes []error
+	seen := map[string]bool{}
+	for _, call := range calls {
+		if seen[call.Ident] {
+			continue
+		}
+		seen[call.Ident] = true
+		if err := checkFunction(call.Ident); err != nil {
+			line := 1 + strings.Count(template.Text[:call.Pos], "\n")
+			mistakes = append(mistakes, fmt.Errorf("line %d: %w", line, err))
+		}
+	}
+	return mistakes
+}
+
+// callsIn returns every mention of a function beneath the nodes.
+func callsIn[N parse.Node](nodes ...N) []*parse.IdentifierNode {
+	var calls []*parse.IdentifierNode
+	for _, node := range nodes {
+		if call, ok := parse.Node(node).(*parse.IdentifierNode); ok {
+			calls = append(calls, call)
+		}
+		calls = append(calls, callsBeneath(node)...)
+	}
+	return calls
+}
+
+func callsBeneath(node parse.Node) []*parse.IdentifierNode {
+	switch node := node.(type) {
+	case *parse.ListNode:
+		if node != nil {
+			return callsIn(node.Nodes...)
+		}
+	case *parse.PipeNode:
+		if node != nil {
+			return callsIn(node.Cmds...)
+		}
+	case *parse.CommandNode:
+		return callsIn(node.Args...)
+	case *parse.ChainNode:
+		return callsIn(node.Node)
+	case *parse.ActionNode:
+		return callsIn(node.Pipe)
+	case *parse.TemplateNode:
+		return callsIn(node.Pipe)
+	case *parse.IfNode:
+		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+	case *parse.RangeNode:
+		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+	case *parse.WithNode:
+		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+	}
+	return nil
+}
