@@ -248,3 +248,12 @@ func BenchmarkParse2000Lines(b *testing.B) {
 		require.NoError(b, err)
 	}
 }
+
+func TestJSONFromOlderNomadMayHoldEmptyTokens(t *testing.T) {
+	file, err := jobspec.Parse(jobspec.Input{Name: "j", Source: []byte(`{"Job": {"ID": "a", "ConsulToken": "", "VaultToken": null}}`)})
+	require.NoError(t, err)
+	assert.Equal(t, "a", *file.Job.ID)
+
+	_, err = jobspec.Parse(jobspec.Input{Name: "j", Source: []byte(`{"ID": "a", "VaultToken": "hidden"}`)})
+	assert.EqualError(t, err, "j:1:13: VaultToken is not supported; remove it")
+}

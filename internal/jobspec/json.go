@@ -122,6 +122,10 @@ func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name st
 		key := c.stringOf(pair.Key)
 		i := slices.IndexFunc(known, func(candidate string) bool { return strings.EqualFold(candidate, key) })
 		switch {
+		case i < 0 && t == reflect.TypeFor[api.Job]() && isRetiredToken(key):
+			if text := string(c.text(pair.Value)); text != "null" && text != `""` {
+				c.mistakes.Add(c.place(pair.Key), "%s is not supported; remove it", key)
+			}
 		case i < 0:
 			c.mistakes.Add(c.place(pair.Key), "unknown key %q in %s%s", key, name, suggestJSONKey(key, t, known))
 		case seen[i]:
@@ -134,6 +138,12 @@ func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name st
 			c.check(pair.Value, f.Type, f.Name, inner)
 		}
 	}
+}
+
+// isRetiredToken knows the keys that the API has dropped, which `job inspect` of an
+// older nomad prints without a value.
+func isRetiredToken(key string) bool {
+	return strings.EqualFold(key, "ConsulToken") || strings.EqualFold(key, "VaultToken")
 }
 
 // suggestJSONKey knows the keys by their names in HCL too, which often differ entirely.
