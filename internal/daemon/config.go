@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
+	"github.com/berth-project/berth/internal/model"
 )
 
 // Config is all that an agent is told.
@@ -41,6 +42,16 @@ type ClientConfig struct {
 	// CPUMHz and MemoryMiB are measured when they are zero.
 	CPUMHz    int
 	MemoryMiB int
+	// HostVolumes have absolute paths, which need not exist yet.
+	HostVolumes map[string]model.HostVolume
+	// CNIPath is a list of absolute directories, separated by colons. It and the
+	// settings below are empty for their defaults.
+	CNIPath    string
+	BridgeName string
+	// BridgeSubnet is an IPv4 prefix.
+	BridgeSubnet string
+	// Interface is the one whose address the node's ports are on.
+	Interface string
 }
 
 // ConfigFlags is the agent's command line. What it sets wins over the files.

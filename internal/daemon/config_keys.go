@@ -65,16 +65,20 @@ func (r *configReader) serverKeys() configRule {
 func (r *configReader) clientKeys() configRule {
 	c := &r.config
 	return r.block(configRules{
-		"enabled":           r.flag(&c.Client.Enabled),
-		"node_class":        r.text(&c.Client.Class),
-		"meta":              r.pairs(&c.Client.Meta),
-		"cpu_total_compute": r.number(&c.Client.CPUMHz, 0, math.MaxInt32),
-		"memory_total_mb":   r.number(&c.Client.MemoryMiB, 0, math.MaxInt32),
-		"chroot_env":        r.pairs(&c.Exec.ChrootEnv),
-		"servers":           r.warn(noClusters + "; the client uses the server in its own agent"),
-		"server_join":       r.warn(noClusters),
-		"join_token_file":   r.warn(noClusters),
-		"host_volume":       r.each(r.warn("has no effect, because host volumes are not built yet")),
+		"enabled":               r.flag(&c.Client.Enabled),
+		"node_class":            r.text(&c.Client.Class),
+		"meta":                  r.pairs(&c.Client.Meta),
+		"cpu_total_compute":     r.number(&c.Client.CPUMHz, 0, math.MaxInt32),
+		"memory_total_mb":       r.number(&c.Client.MemoryMiB, 0, math.MaxInt32),
+		"chroot_env":            r.pairs(&c.Exec.ChrootEnv),
+		"servers":               r.warn(noClusters + "; the client uses the server in its own agent"),
+		"server_join":           r.warn(noClusters),
+		"join_token_file":       r.warn(noClusters),
+		"host_volume":           r.each(r.hostVolume),
+		"cni_path":              configValue(r, &c.Client.CNIPath, parseSearchPath),
+		"bridge_network_name":   configValue(r, &c.Client.BridgeName, parseInterfaceName),
+		"bridge_network_subnet": configValue(r, &c.Client.BridgeSubnet, parseSubnet),
+		"network_interface":     configValue(r, &c.Client.Interface, parseInterfaceName),
 		"options": r.each(func(s setting) {
 			if s.key == "driver.raw_exec.enable" {
 				r.flag(&c.RawExec.Enabled)(s)
@@ -83,13 +87,12 @@ func (r *configReader) clientKeys() configRule {
 			}
 		}),
 	}, `alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
-		bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent client_max_port
-		client_min_port cni_config_dir cni_path cpu_disable_dmidecode disable_remote_exec disk_free_mb
-		disk_total_mb drain_on_shutdown gc_disk_usage_threshold gc_inode_usage_threshold gc_interval
-		gc_max_allocs gc_parallel_destroys gc_volumes_on_node_gc host_network host_volume_plugin_dir
-		host_volumes_dir max_dynamic_port max_kill_timeout min_dynamic_port network_interface network_speed
-		no_host_uuid node_max_allocs node_pool nomad_service_discovery preferred_address_family
-		reservable_cores reserved state_dir template users`)
+		bridge_network_subnet_ipv6 cgroup_parent client_max_port client_min_port cni_config_dir
+		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
+		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys
+		gc_volumes_on_node_gc host_network host_volume_plugin_dir host_volumes_dir max_dynamic_port
+		max_kill_timeout min_dynamic_port network_speed no_host_uuid node_max_allocs node_pool
+		nomad_service_discovery preferred_address_family reservable_cores reserved state_dir template users`)
 }
 
 func (r *configReader) aclKeys() configRule {

@@ -58,7 +58,7 @@ func parseSettings(name string, data []byte) (setting, error) {
 
 func parseHCLSettings(source *problem.Source) (setting, error) {
 	h := hclSettings{source: source}
-	file, err := parser.Parse(source.Text)
+	file, err := parser.ParseDontErrorOnDuplicateKeys(source.Text)
 	if located, ok := errors.AsType[*parser.PosError](err); ok {
 		return setting{}, fmt.Errorf("%s: %w", h.locate(located.Pos), located.Err)
 	} else if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
+	"github.com/berth-project/berth/internal/model"
 )
 
 // loadConfigText loads the text as the file "agent.hcl" of a new working directory.
@@ -61,6 +62,20 @@ func TestConfigReadsBothSyntaxes(t *testing.T) {
 	}
 }
 
+func TestConfigReadsHostVolumesAndNetworks(t *testing.T) {
+	c, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, `client {
+		host_volume "data" { path = "/srv/data/" }
+		host_volume "certs" { path = "/etc/ssl", read_only = true }
+		cni_path = "/a:/b", bridge_network_name = "br0", bridge_network_subnet = "10.9.0.0/24", network_interface = "eth1"
+	}`)
+	require.NoError(t, err)
+	require.Empty(t, warnings)
+	require.Equal(t, ClientConfig{
+		Enabled: true, CNIPath: "/a:/b", BridgeName: "br0", BridgeSubnet: "10.9.0.0/24", Interface: "eth1",
+		HostVolumes: map[string]model.HostVolume{"data": {Path: "/srv/data"}, "certs": {Path: "/etc/ssl", ReadOnly: true}},
+	}, c.Client)
+}
+
 func TestConfigAllowsDangerOnlyUnderDev(t *testing.T) {
 	plain, _, err := loadConfigText(t, ConfigFlags{DataDir: "/d"}, `server { enabled = true }`)
 	require.NoError(t, err)
@@ -97,15 +112,14 @@ func TestConfigLaterSourcesWin(t *testing.T) {
 
 func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 	for text, want := range map[string]string{
-		`acl { enabled = true }`:                     "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
-		`tls { http = true, ca_file = "ca.pem" }`:    "1:1: tls: TLS is not built yet, so the API is NOT protected",
-		`ports { serf = 4648 }`:                      "1:9: ports.serf: this Nomad setting has no effect",
-		`client { servers = ["a"] }`:                 "1:10: client.servers: has no effect",
-		`client { host_volume "a" { path = "/a" } }`: "1:22: client.host_volume.a: has no effect",
-		`server { bootstrap_expect = 3 }`:            "1:10: server.bootstrap_expect: has no effect",
-		`plugin "docker" { config { a = 1 } }`:       "1:8: plugin.docker: has no effect",
-		`plugin "raw-exec" {}`:                       `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
-		"{\n  \"consul\": {}}":                       "2:3: consul: this Nomad setting has no effect",
+		`acl { enabled = true }`:                  "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
+		`tls { http = true, ca_file = "ca.pem" }`: "1:1: tls: TLS is not built yet, so the API is NOT protected",
+		`ports { serf = 4648 }`:                   "1:9: ports.serf: this Nomad setting has no effect",
+		`client { servers = ["a"] }`:              "1:10: client.servers: has no effect",
+		`server { bootstrap_expect = 3 }`:         "1:10: server.bootstrap_expect: has no effect",
+		`plugin "docker" { config { a = 1 } }`:    "1:8: plugin.docker: has no effect",
+		`plugin "raw-exec" {}`:                    `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
+		"{\n  \"consul\": {}}":                    "2:3: consul: this Nomad setting has no effect",
 	} {
 		_, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
 		require.NoError(t, err, text)
@@ -121,6 +135,13 @@ func TestConfigLocatesMistakes(t *testing.T) {
 		`ports { http = 70000 }`:                                "1:9: ports.http: expected a whole number from 1 to 65535",
 		`server { enabled = "yes" }`:                            "1:10: server.enabled: expected true or false",
 		`server = true`:                                         "1:1: server: expected a block",
+		`client { host_volume "a" { path = "a" } }`:             `1:28: client.host_volume.a.path: "a" is not an absolute path`,
+		`client { host_volume "a" {} }`:                         "1:22: client.host_volume.a: a host volume needs a name and a path",
+		`client { cni_path = "/a:b" }`:                          `1:10: client.cni_path: "b" is not an absolute path`,
+		`client { bridge_network_name = "a/b" }`:                `1:10: client.bridge_network_name: "a/b" cannot name`,
+		`client { bridge_network_subnet = "fd00::/64" }`:        `1:10: client.bridge_network_subnet: "fd00::/64" is not an IPv4 subnet`,
+		`client { bridge_network_subnet = "10.0.0.1/8" }`:       "1:10: client.bridge_network_subnet: 10.0.0.1/8 is an address within",
+		`client { network_interface = "{{ x }}" }`:              "1:10: client.network_interface: address templates are not built",
 		`name = ["a"]`:                                          "1:1: name: expected a single value",
 		`name = "\777"`:                                         "1:8: the string has an invalid escape",
 		`bind_addr = "127.0.0.1:80"`:                            `1:1: bind_addr: "127.0.0.1:80" is not an IP address`,
