@@ -88,7 +88,7 @@ type Task struct {
 	Network Network
 	// Progress shows the task's owner how a slow step such as a pull is going. It is
 	// never nil, and each call is stored, so call it every few seconds at most.
-	Progress func(message string)
+	Progress func(message string) `json:"-"`
 }
 
 // Network is where a task's group lives on the network.
