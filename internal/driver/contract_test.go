@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/driver/cgroup"
 	"github.com/berth-project/berth/internal/model"
 )
 
@@ -49,6 +51,9 @@ func TestCommandsAreFound(t *testing.T) {
 		r.write(r.local("run.sh"), "#!/bin/sh\nbasename $(pwd)\n")
 		r.task.Config.WorkDir = "local"
 		r.command("local/run.sh")
+		if r.engines != nil {
+			r.command("./run.sh") // In an image, a path starts at the working directory.
+		}
 		require.Equal(r, "local\n", r.finish(r.start()))
 		r.command("/bin/echo", "absolute")
 		require.Equal(r, "absolute\n", r.finish(r.start()))
@@ -59,7 +64,12 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 	underEveryDriver(t, func(r *rig) {
 		r.write(r.local("garbage"), "not a program")
 		r.write(r.local("orphan"), "#!/no/such/shell\n")
-		for _, command := range []string{"no-such-command", "/no/such/command", "local/garbage", "local/orphan"} {
+		commands := []string{"no-such-command", "/no/such/command"}
+		if r.engines == nil {
+			// An engine reports these only as an exit.
+			commands = append(commands, "local/garbage", "local/orphan")
+		}
+		for _, command := range commands {
 			r.command(command)
 			require.ErrorContains(r, r.refusal(), command)
 		}
@@ -134,13 +144,57 @@ func TestTheCPUWeightFollowsTheResources(t *testing.T) {
 	underEveryDriver(t, func(r *rig) {
 		r.task.Resources.CPUMHz = 2
 		process := r.startPaused("pause")
-		dirs := r.cgroup().Dirs
-		dir, file, lowest := dirs["cpu"], "cpu.shares", "2\n"
+		group, err := cgroup.Of(process.PID())
+		require.NoError(r, err)
+		dir, file, lowest := group.Dirs["cpu"], "cpu.shares", "2\n"
 		if dir == "" {
-			dir, file, lowest = dirs[""], "cpu.weight", "1\n"
+			dir, file, lowest = group.Dirs[""], "cpu.weight", "1\n"
 		}
 		require.Equal(r, lowest, r.read(filepath.Join(dir, file)))
 		require.Equal(r, fmt.Sprintln(process.PID()), r.read(filepath.Join(dir, "cgroup.procs")))
+	})
+}
+
+func TestUsageCoversEveryProcessOfTheTask(t *testing.T) {
+	underEveryDriver(t, func(r *rig) {
+		const held = 24 << 20
+		// dd keeps its buffer for as long as the pipe is not emptied.
+		process := r.startPaused(fmt.Sprintf(
+			`pause; dd if=/dev/zero bs=%d count=1 | { head -c1 > /dev/null; echo holding; read -r _ < local/never; }`, held))
+		require.NoError(r, unix.Mkfifo(r.local("never"), 0o644))
+		idle, err := process.Usage(r.ctx)
+		require.NoError(r, err)
+		r.resume()
+		r.awaitOutput("holding\n")
+		busy, err := process.Usage(r.ctx)
+		require.NoError(r, err)
+
+		require.Less(r, idle.MemoryBytes, int64(held))
+		require.GreaterOrEqual(r, busy.MemoryBytes, int64(held))
+		require.Greater(r, busy.CPUTime, idle.CPUTime+time.Millisecond)
+		require.Less(r, busy.CPUTime, patience)
+		require.WithinRange(r, busy.At, idle.At, time.Now())
+		recovered, err := r.recovered().Usage(r.ctx)
+		require.NoError(r, err)
+		require.GreaterOrEqual(r, recovered.MemoryBytes, int64(held))
+	})
+}
+
+func TestATaskJoinsItsGroupsNetwork(t *testing.T) {
+	underEveryDriver(t, func(r *rig) {
+		holder := exec.CommandContext(r.ctx, "sleep", "1000")
+		holder.SysProcAttr = &unix.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
+		require.NoError(r, holder.Start())
+		namespace := fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid)
+		groups, err := os.Readlink(namespace)
+		require.NoError(r, err)
+
+		const script = "readlink /proc/self/ns/net"
+		require.NotEqual(r, groups+"\n", r.output(script))
+		r.task.Network.Namespace = model.HostPath(namespace)
+		require.Equal(r, groups+"\n", r.output(script))
+		r.task.Network.Namespace = "/no/such/namespace"
+		require.ErrorContains(r, r.refusal(), "/no/such/namespace")
 	})
 }
 
@@ -191,7 +245,7 @@ func TestALogIsNotWrittenThroughALink(t *testing.T) {
 }
 
 func TestNothingIsInheritedFromTheAgent(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		busy := r.mountTmpfs(r.dir(), "")
 		require.NoError(r, unix.Chdir(busy))
 		r.Setenv("AGENT_SECRET", "1")

@@ -180,7 +180,7 @@ func (r *rig) loopDevice() string {
 }
 
 func TestATaskGetsADeviceNodeOfItsOwn(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		disk := r.loopDevice()
 		var before, after unix.Stat_t
 		require.NoError(r, unix.Stat(disk, &before))
@@ -199,7 +199,7 @@ func TestATaskGetsADeviceNodeOfItsOwn(t *testing.T) {
 }
 
 func TestTheDeviceCgroupBindsEvenRoot(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		disk := r.loopDevice()
 		r.task.User, r.task.HostDev = "root", true
 		script := can("head -c1 "+disk) + can("echo > "+disk)

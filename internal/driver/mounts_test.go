@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,16 +55,18 @@ func TestMountsGoAnywhereAndChangeNothingOnTheHost(t *testing.T) {
 }
 
 func TestACommandCanBeAMountedFile(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		r.task.Config.Privileged = true
-		r.task.Config.Mounts = []model.ConfigMount{{Source: "/bin/echo", Target: "/usr/local/bin/berth-echo", ReadOnly: true}}
+		program := filepath.Join(r.dir(), "program")
+		r.write(program, "#!/bin/sh\necho $1\n")
+		r.task.Config.Mounts = []model.ConfigMount{{Source: program, Target: "/usr/local/bin/berth-echo", ReadOnly: true}}
 		r.command("berth-echo", "hello")
 		require.Equal(r, "hello\n", r.finish(r.start()))
 	})
 }
 
 func TestReadOnlyIsRecursive(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		volume := r.mountTmpfs(r.dir(), "")
 		r.mountTmpfs(filepath.Join(volume, "sub"), "")
 		r.addVolume(volume, "/data", model.HostToTask)
@@ -76,7 +79,8 @@ func TestReadOnlyIsRecursive(t *testing.T) {
 }
 
 func TestTmpfs(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
+		r.task.User = "nobody"
 		r.task.Config.Mounts = []model.ConfigMount{
 			{Tmpfs: true, Target: "/scratch", TmpfsBytes: 8192},
 			{Tmpfs: true, Target: "/closed", TmpfsMode: 0o700},
@@ -87,7 +91,7 @@ func TestTmpfs(t *testing.T) {
 }
 
 func TestPropagation(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		r.task.User, r.task.Config.CapAdd = "root", []string{"sys_admin"}
 		volumes := map[model.Propagation]string{}
 		script := "pause; "
@@ -109,14 +113,15 @@ func TestPropagation(t *testing.T) {
 }
 
 func TestTheHostsRootCanBeSharedWithoutLeaks(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		dir := r.dir()
 		r.task.Config.Privileged = true
 		r.task.Config.Mounts = []model.ConfigMount{{Source: "/", Target: "/host", Propagation: model.Bidirectional}}
 		r.addVolume(r.dir(), "/etc/berth-test", model.Private)
 		before := r.read("/proc/self/mountinfo")
 		process := r.startPaused(fmt.Sprintf("pause; chroot /host mount -t tmpfs up %s && touch /host/%[1]s/marker", dir))
-		require.Equal(r, before, r.read("/proc/self/mountinfo"))
+		enginesRoot := regexp.MustCompile(`(?m)^.* /run/containerd/\S+/rootfs .* - overlay .*\n`)
+		require.Equal(r, before, enginesRoot.ReplaceAllString(r.read("/proc/self/mountinfo"), ""))
 		r.resume()
 		r.finish(process)
 		require.FileExists(r, filepath.Join(dir, "marker"))
@@ -129,9 +134,10 @@ func TestTheHostsRootCanBeSharedWithoutLeaks(t *testing.T) {
 }
 
 func TestPropagationNeedsASharedSource(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		require.NoError(r, unix.Mount("", "/", "", unix.MS_PRIVATE|unix.MS_REC, ""))
 		volume := r.mountTmpfs(r.dir(), "")
+		r.task.User = "nobody"
 		r.command("true")
 		for _, mode := range []model.Propagation{model.HostToTask, model.Bidirectional} {
 			r.task.Config.Mounts = []model.ConfigMount{{Source: volume, Target: "/data", Propagation: mode}}
@@ -143,7 +149,7 @@ func TestPropagationNeedsASharedSource(t *testing.T) {
 }
 
 func TestOtherMountsAreNotPinned(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		own, other := r.dir(), r.dir()
 		require.NoError(r, unix.Mount("own-volume", own, "tmpfs", 0, ""))
 		require.NoError(r, unix.Mount("other-volume", other, "tmpfs", 0, ""))
@@ -155,7 +161,7 @@ func TestOtherMountsAreNotPinned(t *testing.T) {
 }
 
 func TestPlantedLinksLeadNowhere(t *testing.T) {
-	underExec(t, func(r *rig) {
+	underIsolation(t, func(r *rig) {
 		outside := r.dir()
 		r.write(r.local("file"), "inside\n")
 		require.NoError(r, os.Symlink("file", r.local("in")))

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 	if err := json.Unmarshal([]byte(os.Args[2]), &task); err != nil {
 		log.Fatal(err)
 	}
+	task.Progress = func(string) {}
 	if _, err := drivers[model.DriverName(os.Args[1])]().Start(context.Background(), &task); err != nil {
 		log.Fatal(err)
 	}
@@ -91,7 +92,7 @@ func TestATaskOutlivesTheAgent(t *testing.T) {
 }
 
 func TestKillingTheAgentDuringStart(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		r.command("sleep", "1000")
 		for step, last := 1, false; !last; step++ {
 			changes := r.watchState()
@@ -135,7 +136,7 @@ func (r *rig) watchState() (next func() uint32) {
 }
 
 func TestKillingTheSupervisorKillsTheTask(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		r.task.Config.HostPID = true
 		r.task.User = "nobody"
 		r.script(daemonize + "pause")
@@ -157,7 +158,7 @@ func TestKillingTheSupervisorKillsTheTask(t *testing.T) {
 }
 
 func TestTheSupervisorShrugsOffOtherSignals(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		process := r.startPaused("pause")
 		for _, signal := range []unix.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP} {
 			require.NoError(r, unix.Kill(r.supervisor(), signal))
@@ -169,9 +170,10 @@ func TestTheSupervisorShrugsOffOtherSignals(t *testing.T) {
 
 // After a reboot the state directory describes a running task, and its PID is another's.
 func TestRecoveryTrustsNoPID(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		stranger := r.startPaused("pause")
 		rebooted := newRig(r.T, r.name)
+		rebooted.task.ID = "4567-main"
 		record := fmt.Sprintf(`{"PID":%d}`, stranger.PID())
 		for _, content := range []string{record, record[:3]} {
 			r.write(filepath.Join(string(rebooted.task.StateDir), "run.json"), content)
@@ -188,7 +190,7 @@ func TestRecoveryTrustsNoPID(t *testing.T) {
 }
 
 func TestACancelledStartLeavesNothing(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underSupervision(t, func(r *rig) {
 		r.command("sleep", "1000")
 		// The launcher may win the race, but not every time.
 		for cancelled := false; !cancelled; {

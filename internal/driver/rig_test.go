@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,10 +19,12 @@ import (
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/cgroup"
+	"github.com/berth-project/berth/internal/driver/containerd"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/driver/tasklog"
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/test/engines"
 	"github.com/berth-project/berth/test/sandbox"
 )
 
@@ -33,6 +37,9 @@ var drivers = map[model.DriverName]func() driver.Driver{
 		return exec.New(exec.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
 	},
 	model.RawExec: func() driver.Driver { return rawexec.New(rawexec.Config{Enabled: true}) },
+	model.Containerd: func() driver.Driver {
+		return containerd.New(containerd.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
+	},
 }
 
 // rig is one task under one driver, laid out as a node would.
@@ -42,27 +49,55 @@ type rig struct {
 	name   model.DriverName
 	driver driver.Driver
 	task   *driver.Task
+	// engines is nil under a driver that runs no images.
+	engines *engines.Engines
 }
 
-// underEveryDriver runs a test once per driver, each in a sandbox.
+// under runs a test in a sandbox whose mounts are all shared, as under systemd.
+func under(t *testing.T, name model.DriverName, test func(r *rig), tools ...string) {
+	t.Helper()
+	if name == model.Containerd {
+		tools = append(tools, engines.ContainerdTools...)
+	}
+	if !sandbox.Enter(t, tools...) {
+		return
+	}
+	require.NoError(t, unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""))
+	r := newRig(t, name)
+	if name == model.Containerd {
+		r.engines = engines.StartContainerd(t)
+		r.engines.Load(engines.Image{})
+	}
+	test(r)
+}
+
+func underEach(t *testing.T, test func(r *rig), names ...model.DriverName) {
+	t.Helper()
+	for _, name := range names {
+		t.Run(string(name), func(t *testing.T) { under(t, name, test) })
+	}
+}
+
 func underEveryDriver(t *testing.T, test func(r *rig)) {
 	t.Helper()
-	for name := range drivers {
-		t.Run(string(name), func(t *testing.T) {
-			if sandbox.Enter(t) {
-				test(newRig(t, name))
-			}
-		})
-	}
+	underEach(t, test, slices.Sorted(maps.Keys(drivers))...)
 }
 
-// underExec runs a test in a sandbox whose mounts are all shared, as under systemd.
+// underSupervision is for the drivers whose tasks have a supervisor as their parent.
+func underSupervision(t *testing.T, test func(r *rig)) {
+	t.Helper()
+	underEach(t, test, model.Exec, model.RawExec)
+}
+
+// underIsolation is for the drivers that give a task a file system view of its own.
+func underIsolation(t *testing.T, test func(r *rig)) {
+	t.Helper()
+	underEach(t, test, model.Exec, model.Containerd)
+}
+
 func underExec(t *testing.T, test func(r *rig), tools ...string) {
 	t.Helper()
-	if sandbox.Enter(t, tools...) {
-		require.NoError(t, unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""))
-		test(newRig(t, model.Exec))
-	}
+	under(t, model.Exec, test, tools...)
 }
 
 func newRig(t *testing.T, name model.DriverName) *rig {
@@ -75,6 +110,10 @@ func newRig(t *testing.T, name model.DriverName) *rig {
 		Dir: model.HostPath(r.dir()), StateDir: model.HostPath(r.dir()), LogDir: model.HostPath(r.dir()),
 		Logs:      model.LogPolicy{MaxFiles: 3, FileBytes: 1 << 20},
 		Resources: model.Resources{CPUMHz: 500, MemoryMiB: 64},
+		Progress:  func(string) {},
+	}
+	if name == model.Containerd {
+		r.task.Config.Container = &model.ContainerConfig{Image: engines.Busybox}
 	}
 	require.NoError(t, os.Mkdir(r.local(""), 0o777))
 	require.NoError(t, os.Chmod(r.local(""), 0o777))
@@ -191,20 +230,25 @@ func (r *rig) awaitOutput(text string) {
 	}
 }
 
-func (r *rig) cgroup() cgroup.Group {
-	group, err := cgroup.For(r.task)
-	require.NoError(r, err)
-	return group
-}
-
 func (r *rig) requireNothingLeft() {
 	r.Helper()
 	require.Empty(r, r.names(string(r.task.StateDir)))
-	for _, dir := range r.cgroup().Dirs {
-		require.NoDirExists(r, dir)
+	group, err := cgroup.For(r.task)
+	require.NoError(r, err)
+	for _, dir := range group.Dirs {
+		left, err := filepath.Glob(filepath.Join(filepath.Dir(dir), "berth-"+r.task.ID+"-*"))
+		require.NoError(r, err)
+		require.Empty(r, left)
 	}
-	_, err := r.driver.Recover(r.ctx, r.task)
+	_, err = r.driver.Recover(r.ctx, r.task)
 	require.ErrorIs(r, err, driver.ErrNotStarted)
+	if r.engines != nil {
+		require.Empty(r, r.engines.Ctr("containers", "list", "--quiet"))
+		require.Empty(r, r.engines.Ctr("leases", "list", "--quiet"))
+		require.NotRegexp(r, "Active|View", r.engines.Ctr("snapshots", "list"))
+		require.NotContains(r, r.read("/proc/self/mountinfo"), r.task.ID)
+		require.Empty(r, r.running("berth-log"))
+	}
 }
 
 func (r *rig) names(dir string) []string {

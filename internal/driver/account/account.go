@@ -2,6 +2,7 @@
 package account
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 
@@ -29,7 +30,21 @@ func Lookup(name string) (Account, error) {
 	if err != nil {
 		return Account{}, fmt.Errorf("look up user %q on this node: %w", name, err)
 	}
-	return Account{User: driver.User{UID: found.Uid, GID: found.Gid}, Groups: found.Sgids, Home: found.Home}, nil
+	return accountOf(found), nil
+}
+
+// LookupInImage is [Lookup] in the content of an image's files. As under Docker, an
+// empty name is root, and a number that has no entry gets root's group.
+func LookupInImage(name string, passwd, group []byte) (Account, error) {
+	found, err := user.GetExecUser(name, &user.ExecUser{Home: "/"}, bytes.NewReader(passwd), bytes.NewReader(group))
+	if err != nil {
+		return Account{}, fmt.Errorf("look up user %q in the image: %w", name, err)
+	}
+	return accountOf(found), nil
+}
+
+func accountOf(found *user.ExecUser) Account {
+	return Account{User: driver.User{UID: found.Uid, GID: found.Gid}, Groups: found.Sgids, Home: found.Home}
 }
 
 // Root is the superuser.

@@ -62,6 +62,23 @@ func (g Group) Kill() error {
 	}
 }
 
+// Signal signals a process if it is a member, so a reused PID is never hit.
+func (g Group) Signal(pid int, signal syscall.Signal) error {
+	process, err := os.FindProcess(pid) // It pins the identity with a pidfd.
+	if err != nil {
+		return fmt.Errorf("open process %d: %w", pid, err)
+	}
+	defer func() { _ = process.Release() }()
+	members, err := g.members()
+	if err != nil || !slices.Contains(members, pid) {
+		return err
+	}
+	if err := process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return fmt.Errorf("signal process %d: %w", pid, err)
+	}
+	return nil
+}
+
 // killAll signals only processes that are still members once a pidfd pins their
 // identity, so a reused PID is never hit.
 func (g Group) killAll(pids []int) error {

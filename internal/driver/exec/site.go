@@ -58,7 +58,7 @@ func (s site) assemble(spec *specs.Spec, chrootEnv map[string]string) error {
 			return fmt.Errorf("mount at %s: %w", spec.Mounts[i].Destination, err)
 		}
 	}
-	if err := s.makeDevices(spec); err != nil {
+	if err := oci.BindDevices(spec, string(s)); err != nil {
 		return err
 	}
 	if err := oci.Arrange(spec.Mounts); err != nil {
@@ -97,26 +97,6 @@ func (s site) stage(view *view, mount *specs.Mount, source tree, name string) (e
 		return err
 	}
 	return source.attach(mount.Source)
-}
-
-// makeDevices turns the spec's devices into binds of new nodes. libcontainer's own
-// nodes would fail in a read-only or nodev place, and are skipped for the host's /dev.
-func (s site) makeDevices(spec *specs.Spec) error {
-	for i, device := range spec.Linux.Devices {
-		node := s.path("device" + strconv.Itoa(i))
-		number := unix.Mkdev(uint32(device.Major), uint32(device.Minor))
-		if err := unix.Mknod(node, unix.S_IFBLK|uint32(*device.FileMode), int(number)); err != nil {
-			return fmt.Errorf("make device %s: %w", device.Path, err)
-		}
-		if err := os.Chown(node, int(*device.UID), int(*device.GID)); err != nil {
-			return fmt.Errorf("make device %s: %w", device.Path, err)
-		}
-		spec.Mounts = append(spec.Mounts, specs.Mount{
-			Type: oci.Bind, Source: node, Destination: device.Path, Options: []string{"bind", "private"},
-		})
-	}
-	spec.Linux.Devices = nil
-	return nil
 }
 
 func mountTmpfs(dir, options string) error {

@@ -1,9 +1,13 @@
 package oci
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
+	"strconv"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -41,4 +45,26 @@ func devicesOf(task *driver.Task, owner driver.User) ([]specs.LinuxDevice, []spe
 		}
 	}
 	return nodes, rules, nil
+}
+
+// BindDevices turns the spec's block devices into binds of new nodes in dir. A runtime's
+// own nodes would fail in a read-only or nodev place, and are skipped for the host's /dev.
+// The mounts need another [Arrange].
+func BindDevices(spec *specs.Spec, dir string) error {
+	for i, device := range spec.Linux.Devices {
+		node := filepath.Join(dir, "device"+strconv.Itoa(i))
+		err := unix.Mknod(node, unix.S_IFBLK, int(unix.Mkdev(uint32(device.Major), uint32(device.Minor))))
+		if err == nil {
+			err = errors.Join(os.Chown(node, int(*device.UID), int(*device.GID)), os.Chmod(node, *device.FileMode))
+		}
+		if err != nil {
+			return fmt.Errorf("make device %s: %w", device.Path, err)
+		}
+		// Asking for a flag makes every runtime remount the bind, which sheds a nodev of dir.
+		spec.Mounts = append(spec.Mounts, specs.Mount{
+			Type: Bind, Source: node, Destination: device.Path, Options: []string{"bind", "private", "dev", "nosuid"},
+		})
+	}
+	spec.Linux.Devices = nil
+	return nil
 }

@@ -32,6 +32,9 @@ func mountsOf(task *driver.Task) ([]specs.Mount, error) {
 		add(bind(source, string(mount.Target), mount.ReadOnly, mount.Propagation))
 	}
 	for _, mount := range task.Config.Mounts {
+		if mount.Named {
+			return nil, fmt.Errorf("mount at %s: only the docker driver has named volumes", mount.Target)
+		}
 		if mount.Tmpfs {
 			add(tmpfs(mount))
 			continue
@@ -113,18 +116,25 @@ func kernelMounts(task *driver.Task) []specs.Mount {
 		fresh("cgroup", "/sys/fs/cgroup", "nosuid", "noexec", "nodev", "rprivate", access),
 	}
 	shm := fresh("tmpfs", "/dev/shm", "nosuid", "nodev", "mode=1777")
+	if container := task.Config.Container; container != nil && container.ShmBytes > 0 {
+		shm.Options = append(shm.Options, fmt.Sprint("size=", container.ShmBytes))
+	}
 	if task.Config.HostIPC {
 		shm = bind("/dev/shm", "/dev/shm", false, model.Private)
 	}
 	if task.HostDev || task.Config.Privileged {
 		return append(mounts, bind("/dev", "/dev", false, model.HostToTask), shm)
 	}
-	return append(mounts,
+	return append(append(mounts, OwnDev()...), shm)
+}
+
+// OwnDev returns the mounts of a /dev that is not the host's.
+func OwnDev() []specs.Mount {
+	return []specs.Mount{
 		fresh("tmpfs", "/dev", "nosuid", "mode=755", "size=64m"),
 		fresh("devpts", "/dev/pts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
 		fresh("mqueue", "/dev/mqueue", "nosuid", "noexec", "nodev"),
-		shm,
-	)
+	}
 }
 
 func fresh(fsType, target string, options ...string) specs.Mount {

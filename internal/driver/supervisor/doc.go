@@ -13,6 +13,8 @@
 // is no moment at which a process exists that [Recover] would miss.
 //
 // The main process dies with its supervisor. The agent kills the rest by cgroup.
+//
+// A task that an engine runs needs no supervisor, and gets only a [Relay] for its log.
 package supervisor
 
 // #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE

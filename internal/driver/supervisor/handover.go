@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/model"
 )
 
 // What a log policy means by zero.
@@ -65,14 +66,7 @@ func outputPipe() (read int, write *os.File, err error) {
 // becomeSupervisor returns only if it fails. It must run on the thread that started
 // the task: the end of that thread would trigger the parent-death signal.
 func (h *handover) becomeSupervisor(pid int) error {
-	env := []string{
-		"_BERTH_SUPERVISOR=1",
-		fmt.Sprint("TASK_PID=", pid),
-		fmt.Sprint("LOG_MAX_FILES=", cmp.Or(max(h.task.Logs.MaxFiles, 0), defaultMaxFiles)),
-		fmt.Sprint("LOG_FILE_BYTES=", cmp.Or(max(h.task.Logs.FileBytes, 0), defaultFileBytes)),
-		"STDOUT_PREFIX=" + h.task.Name + ".stdout.",
-		"STDERR_PREFIX=" + h.task.Name + ".stderr.",
-	}
+	env := append(logSettings(h.task.Name, h.task.Logs), "_BERTH_SUPERVISOR=1", fmt.Sprint("TASK_PID=", pid))
 	for name, fd := range map[string]int{
 		"STARTING_FD": startingFD, "ALIVE_FD": aliveFD, "CONTROL_FD": controlFD, "EXIT_FD": h.exit,
 		"LOG_DIR_FD": h.logDir, "STDOUT_FD": h.stdout, "STDERR_FD": h.stderr,
@@ -86,4 +80,14 @@ func (h *handover) becomeSupervisor(pid int) error {
 		}
 	}
 	return fmt.Errorf("become the task's supervisor: %w", unix.Exec(self, []string{"berth-task", h.task.ID}, env))
+}
+
+// logSettings are what open_log in setting.h reads, apart from the descriptors.
+func logSettings(taskName string, policy model.LogPolicy) []string {
+	return []string{
+		fmt.Sprint("LOG_MAX_FILES=", cmp.Or(max(policy.MaxFiles, 0), defaultMaxFiles)),
+		fmt.Sprint("LOG_FILE_BYTES=", cmp.Or(max(policy.FileBytes, 0), defaultFileBytes)),
+		"STDOUT_PREFIX=" + taskName + ".stdout.",
+		"STDERR_PREFIX=" + taskName + ".stderr.",
+	}
 }

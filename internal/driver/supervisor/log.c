@@ -11,6 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// The largest pipe that a task can ask for, by default, holds this many buffers.
+#define BUFFERS_IN_A_PIPE 16
+
 // index_of returns the number of one of the log's files, and -1 for any other name.
 static long long index_of(const struct log *log, const char *name)
 {
@@ -108,4 +111,10 @@ bool berth_log_pump(struct log *log)
 		log->pipe = -1;
 	}
 	return false;
+}
+
+void berth_log_drain(struct log *log)
+{
+	for (int i = 0; i < BUFFERS_IN_A_PIPE; i++)
+		berth_log_pump(log);
 }

@@ -19,3 +19,7 @@ void berth_log_resume(struct log *log);
 // berth_log_pump copies one buffer, and reports whether there may be more. What
 // cannot be written is dropped, so that a full disk never blocks the task.
 bool berth_log_pump(struct log *log);
+
+// berth_log_drain copies what the pipe holds. It does not wait for the stream's end,
+// as the task may have passed its pipes to an outsider.
+void berth_log_drain(struct log *log);

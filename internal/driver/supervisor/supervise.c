@@ -2,6 +2,7 @@
 // runtime and the binary's package initializers, which would cost megabytes a task.
 
 #include "log.h"
+#include "setting.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -21,43 +22,12 @@
 // task is killed instead, and the signal is recorded as the cause. See signal.go.
 #define FATAL_BIT 0x80
 
-// The largest pipe that a task can ask for, by default, holds this many buffers.
-#define BUFFERS_IN_A_PIPE 16
-
 struct task {
 	pid_t pid;
 	bool ended; // the main process is reaped, and its PID may be another's
 	int status;
 	int fatal_signal;
 };
-
-// setting returns one of the values that handover.go puts in the environment.
-static const char *setting(const char *name)
-{
-	const char *value = getenv(name);
-	if (value == NULL)
-		_exit(EXIT_FAILURE);
-	return value;
-}
-
-static long long number(const char *name)
-{
-	return atoll(setting(name));
-}
-
-static struct log open_log(const char *pipe_setting, const char *prefix_setting)
-{
-	struct log log = {
-		.pipe = number(pipe_setting),
-		.dir = number("LOG_DIR_FD"),
-		.prefix = setting(prefix_setting),
-		.max_files = number("LOG_MAX_FILES"),
-		.file_bytes = number("LOG_FILE_BYTES"),
-		.file = -1,
-	};
-	berth_log_resume(&log);
-	return log;
-}
 
 static pid_t parent_of(pid_t pid)
 {
@@ -186,11 +156,8 @@ static int supervise(void)
 			alive = reap(&task);
 	}
 
-	// The drain is bounded, as the task may have passed its pipes to an outsider.
-	for (int i = 0; i < BUFFERS_IN_A_PIPE; i++) {
-		berth_log_pump(&out);
-		berth_log_pump(&err);
-	}
+	berth_log_drain(&out);
+	berth_log_drain(&err);
 	return task.ended && record_exit(&task, number("EXIT_FD")) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
