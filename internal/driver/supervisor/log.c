@@ -63,8 +63,8 @@ static void open_current(struct log *log)
 	log->file = -1;
 }
 
-// append never returns to a file once the next one exists. Readers rely on that.
-static void append(struct log *log, const char *data, long long length)
+// A log never returns to a file once the next one exists. Readers rely on that.
+void berth_log_append(struct log *log, const char *data, long long length)
 {
 	while (length > 0) {
 		if (log->file < 0)
@@ -103,7 +103,7 @@ bool berth_log_pump(struct log *log)
 		return false;
 	ssize_t length = read(log->pipe, buffer, sizeof buffer);
 	if (length > 0) {
-		append(log, buffer, length);
+		berth_log_append(log, buffer, length);
 		return true;
 	}
 	if (length == 0 || errno != EAGAIN) {

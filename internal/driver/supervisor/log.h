@@ -16,6 +16,9 @@ struct log {
 // berth_log_resume continues in the newest file that an earlier run left.
 void berth_log_resume(struct log *log);
 
+// berth_log_append writes data that came by another way than the pipe.
+void berth_log_append(struct log *log, const char *data, long long length);
+
 // berth_log_pump copies one buffer, and reports whether there may be more. What
 // cannot be written is dropped, so that a full disk never blocks the task.
 bool berth_log_pump(struct log *log);

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,112 +16,98 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
-// The named pipes that an engine writes a task's output to.
+// A relay's entries in a state directory.
 const (
-	stdoutPipe = "stdout"
-	stderrPipe = "stderr"
+	// relayPipe has a writer while the relay lives.
+	relayPipe = "relay"
+	// markFile is empty. Its time is when a relay last copied something, or ended.
+	markFile = "relayed"
 )
 
-// revivalPause keeps a relay that cannot live from being started in a tight loop.
-const revivalPause = 100 * time.Millisecond
-
-// Relay is a process that writes the log of a task whose parent is an engine's, and
-// outlives the agent. It ends when the engine has closed both streams. It removes its
-// alive pipe then, so a pipe that has no writer means that it was killed.
+// Relay copies the output of a task that Docker supervises to the task's log. It is a
+// process of its own, which outlives the agent and ends with its stream.
 type Relay struct {
-	// Dir holds the pipes of this run alone, and is the caller's to remove.
-	Dir      string
-	TaskName string
-	LogDir   model.HostPath
-	Logs     model.LogPolicy
+	StateDir, LogDir model.HostPath
+	Task             string
+	Logs             model.LogPolicy
 }
 
-// Start returns the paths for the engine to write to. They are empty if logs are disabled.
-func (r Relay) Start() (stdout, stderr string, err error) {
-	if r.Logs.Disabled {
-		return "", "", nil
+// Start relays a stream in Docker's multiplexed format. No earlier relay may be running.
+func (r Relay) Start(stream *os.File) error {
+	dir := stateDir(r.StateDir)
+	// An earlier run may have put a link in the directory's place.
+	logDir, err := os.OpenFile(string(r.LogDir), unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return fmt.Errorf("open the log directory: %w", err)
 	}
-	dir := stateDir(r.Dir)
-	for _, name := range []string{stdoutPipe, stderrPipe, controlPipe, alivePipe} {
-		if err := unix.Mkfifo(dir.path(name), 0o600); err != nil {
-			return "", "", &fs.PathError{Op: "mkfifo", Path: dir.path(name), Err: err}
-		}
-	}
-	if err := r.spawn(); err != nil {
-		return "", "", fmt.Errorf("start the task's log writer: %w", err)
-	}
-	return dir.path(stdoutPipe), dir.path(stderrPipe), nil
-}
-
-func (r Relay) spawn() error {
-	dir := stateDir(r.Dir)
-	cmd := &exec.Cmd{
-		Path: self, Args: []string{"berth-log", r.TaskName}, Dir: "/",
-		Env:         append(logSettings(r.TaskName, r.Logs), "_BERTH_RELAY=1", "ALIVE_PATH="+dir.path(alivePipe)),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	nextFD := func() int { return unix.Stderr + 1 + len(cmd.ExtraFiles) }
-	for _, passed := range []struct {
-		setting, path string
-		flags         int
-	}{
-		{"LOG_DIR_FD", string(r.LogDir), unix.O_DIRECTORY | unix.O_NOFOLLOW},
-		{"STDOUT_FD", dir.path(stdoutPipe), os.O_RDONLY | unix.O_NONBLOCK},
-		{"STDERR_FD", dir.path(stderrPipe), os.O_RDONLY | unix.O_NONBLOCK},
-		{"CONTROL_FD", dir.path(controlPipe), os.O_RDWR},
-		{"ALIVE_FD", dir.path(alivePipe), os.O_RDWR},
-	} {
-		file, err := os.OpenFile(passed.path, passed.flags, 0)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		cmd.Env = append(cmd.Env, fmt.Sprint(passed.setting, "=", nextFD()))
-		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
-	}
-	cmd.Env = append(cmd.Env, fmt.Sprint("FIRST_FOREIGN_FD=", nextFD()))
-	if err := cmd.Start(); err != nil {
+	defer logDir.Close()
+	mark, err := r.openMark()
+	if err != nil {
 		return err
 	}
-	go func() { _ = cmd.Wait() }()
-	return nil
-}
-
-// Keep returns when the log is complete, or when ctx ends. Until then it replaces a
-// relay that was killed, as the task would block once its pipes are full.
-func (r Relay) Keep(ctx context.Context) {
-	dir := stateDir(r.Dir)
-	for {
-		err := dir.await(ctx, alivePipe)
-		if _, gone := os.Stat(dir.path(alivePipe)); errors.Is(gone, fs.ErrNotExist) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(revivalPause):
-		}
-		if err == nil {
-			_ = r.spawn() // The next round tries again.
-		}
+	defer mark.Close()
+	if err := dir.remove(relayPipe); err != nil {
+		return err
 	}
-}
-
-// Stop has the relay write what its pipes hold, and waits for its end. It needs only Dir.
-func (r Relay) Stop(ctx context.Context) error {
-	dir := stateDir(r.Dir)
-	control, err := os.OpenFile(dir.path(controlPipe), os.O_RDWR, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("stop the task's log writer: %w", err)
-	}
-	defer control.Close()
-	if _, err = control.Write([]byte{0}); err == nil {
-		err = dir.await(ctx, alivePipe)
-	}
+	alive, err := dir.makePipe(relayPipe)
 	if err != nil {
-		return fmt.Errorf("stop the task's log writer: %w", err)
+		return err
 	}
+	defer alive.Close()
+
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{"berth-log", r.Task}, Dir: "/",
+		Env: []string{
+			"_BERTH_RELAY=1",
+			"STDOUT_PREFIX=" + r.Task + ".stdout.",
+			"STDERR_PREFIX=" + r.Task + ".stderr.",
+			fmt.Sprint("LOG_MAX_FILES=", cmp.Or(max(r.Logs.MaxFiles, 0), defaultMaxFiles)),
+			fmt.Sprint("LOG_FILE_BYTES=", cmp.Or(max(r.Logs.FileBytes, 0), defaultFileBytes)),
+		},
+		ExtraFiles:  []*os.File{stream, logDir, mark, alive},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start the log's relay: %w", err)
+	}
+	go func() {
+		// Unlike a process, a pipe is waited for without a thread.
+		_ = dir.await(context.Background(), relayPipe)
+		_ = cmd.Wait()
+	}()
 	return nil
+}
+
+// openMark gives a new file its name only once its time says that nothing is relayed.
+func (r Relay) openMark() (*os.File, error) {
+	path := stateDir(r.StateDir).path(markFile)
+	mark, err := os.Open(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return mark, err
+	}
+	draft, never := path+".new", time.Unix(0, 0)
+	if err := errors.Join(os.WriteFile(draft, nil, 0o600), os.Chtimes(draft, never, never), os.Rename(draft, path)); err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
+// Await returns once no relay runs, with the time up to which output is in the log.
+func (r Relay) Await(ctx context.Context) (time.Time, error) {
+	dir := stateDir(r.StateDir)
+	if err := dir.await(ctx, relayPipe); err != nil {
+		return time.Time{}, err
+	}
+	mark, err := os.Stat(dir.path(markFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return time.Unix(0, 0), nil
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	return mark.ModTime(), nil
+}
+
+// Clear removes the traces of a relay that has ended.
+func (r Relay) Clear() error {
+	return stateDir(r.StateDir).remove(relayPipe, markFile, markFile+".new")
 }
