@@ -63,22 +63,23 @@ func (e environment) functions() map[string]any {
 
 const unsetVariable = "the variable is unset or empty"
 
-var (
-	// The library flattens its errors, so only their text says where they arose.
-	parseFailure = regexp.MustCompile(`^parse: template: :(\d+: .*)`)
-	runFailure   = regexp.MustCompile(`(?s)^execute: template: :(\d+):\d+: executing ".*?" at <(.*?)>: (.*)`)
+// The library flattens its errors, so only their text says where they arose. These are
+// compiled on use, because every start of an exec task runs the binary's initializers.
+const (
+	parseFailure = `^parse: template: :(\d+: .*)`
+	runFailure   = `(?s)^execute: template: :(\d+):\d+: executing ".*?" at <(.*?)>: (.*)`
 	// harmlessCause matches the causes that name types and parts of the template, but no value.
-	harmlessCause = regexp.MustCompile(`^(wrong type for value|wrong number of args|can't evaluate field|map has no entry for key|` +
-		`nil data; no entry for key|nil pointer evaluating|exceeded maximum template depth|template ".*" not defined)`)
+	harmlessCause = `^(wrong type for value|wrong number of args|can't evaluate field|map has no entry for key|` +
+		`nil data; no entry for key|nil pointer evaluating|exceeded maximum template depth|template ".*" not defined)`
 )
 
 // withoutValues keeps an error's line and the action as it was written. Most causes
 // go, because functions quote their arguments.
 func withoutValues(err error) error {
-	if match := parseFailure.FindStringSubmatch(err.Error()); match != nil {
+	if match := regexp.MustCompile(parseFailure).FindStringSubmatch(err.Error()); match != nil {
 		return errors.New("line " + match[1])
 	}
-	match := runFailure.FindStringSubmatch(err.Error())
+	match := regexp.MustCompile(runFailure).FindStringSubmatch(err.Error())
 	if match == nil {
 		return errors.New("it failed, for a reason that is left out because it may quote a secret")
 	}
@@ -86,7 +87,7 @@ func withoutValues(err error) error {
 	switch {
 	case cause == "error calling mustEnv: "+unsetVariable:
 		cause = unsetVariable
-	case !harmlessCause.MatchString(cause):
+	case !regexp.MustCompile(harmlessCause).MatchString(cause):
 		cause = "it cannot use the value that it was given, which is left out because it may be a secret"
 	}
 	return fmt.Errorf("line %s: %s: %s", line, action, cause)
