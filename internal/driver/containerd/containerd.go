@@ -2,7 +2,7 @@
 // containerd of the node, in the namespace "berth".
 //
 // The engine's shim is the task's parent and keeps its exit status, and a
-// [supervisor.Relay] writes its log. Neither needs the agent or the engine's daemon.
+// [supervisor.Scribe] writes its log. Neither needs the agent or the engine's daemon.
 package containerd
 
 import (

@@ -30,7 +30,7 @@ type process struct {
 	engine *engine
 	taskID string
 	dir    runDir
-	// run has only a time and the relay's directory until the start is committed.
+	// run has only a time and the scribe's directory until the start is committed.
 	run runRecord
 
 	// waiting is held by the one Wait that follows the run.
@@ -40,7 +40,7 @@ type process struct {
 
 func newProcess(engine *engine, task *driver.Task, dir runDir) *process {
 	p := &process{engine: engine, taskID: task.ID, dir: dir, waiting: make(chan struct{}, 1)}
-	p.run = runRecord{Started: time.Now(), Relay: supervisor.Relay{Dir: string(dir)}}
+	p.run = runRecord{Started: time.Now(), Scribe: supervisor.Scribe{Dir: string(dir)}}
 	if exit, err := load[model.Exit](dir.path(exitFile)); err == nil {
 		p.exit.Store(&exit)
 	}
@@ -92,7 +92,7 @@ func (p *process) follow(ctx context.Context) (model.Exit, error) {
 	}
 	logging, stopLogging := context.WithCancel(ctx)
 	var keeper sync.WaitGroup
-	keeper.Go(func() { p.run.Relay.Keep(logging) })
+	keeper.Go(func() { p.run.Scribe.Keep(logging) })
 	defer keeper.Wait()
 	defer stopLogging()
 
@@ -115,7 +115,7 @@ func (p *process) follow(ctx context.Context) (model.Exit, error) {
 	}
 	defer time.AfterFunc(logGrace, stopLogging).Stop()
 	keeper.Wait()
-	_ = p.run.Relay.Stop(ctx) // Destroy tries again, and reports a failure.
+	_ = p.run.Scribe.Stop(ctx) // Destroy tries again, and reports a failure.
 	return p.exitOf(ended), ctx.Err()
 }
 
@@ -179,7 +179,7 @@ func (p *process) Destroy(ctx context.Context) error {
 	if err := c.remove(ctx); err != nil {
 		return err
 	}
-	if err := p.run.Relay.Stop(ctx); err != nil {
+	if err := p.run.Scribe.Stop(ctx); err != nil {
 		return err
 	}
 	if err := p.dir.remove(); err != nil {

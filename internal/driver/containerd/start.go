@@ -60,8 +60,8 @@ func (p *process) launch(ctx context.Context, task *driver.Task, plan plan, runt
 	if b.spec, err = specOf(ctx, task, plan, p.dir); err != nil {
 		return err
 	}
-	run := runRecord{Relay: supervisor.Relay{Dir: string(p.dir), TaskName: task.Name, LogDir: task.LogDir, Logs: task.Logs}}
-	if b.stdout, b.stderr, err = run.Relay.Start(); err != nil {
+	run := runRecord{Scribe: supervisor.Scribe{Dir: string(p.dir), TaskName: task.Name, LogDir: task.LogDir, Logs: task.Logs}}
+	if b.stdout, b.stderr, err = run.Scribe.Start(); err != nil {
 		return err
 	}
 	c, err := p.reach(ctx)

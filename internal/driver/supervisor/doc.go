@@ -14,7 +14,8 @@
 //
 // The main process dies with its supervisor. The agent kills the rest by cgroup.
 //
-// A task that an engine runs needs no supervisor, and gets only a [Relay] for its log.
+// A task that an engine runs needs no supervisor, and gets only a writer for its log:
+// a [Scribe] for two named pipes, or a [Relay] for Docker's stream.
 package supervisor
 
 // #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE
