@@ -23,7 +23,7 @@ job "csi-cvmfs" {
         entrypoint = ["/automount-runner"]
         privileged = true
         pid_mode   = "host"
-        volumes    = ["/dev:/dev", "/cvmfs:/cvmfs:rshared", "local/default.local:/etc/cvmfs/default.local:ro"]
+        volumes    = ["/cvmfs:/cvmfs:rshared", "local/default.local:/etc/cvmfs/default.local:ro"]
       }
 
       template {
@@ -46,7 +46,7 @@ job "csi-cvmfs" {
         args       = ["--endpoint=${local.runner}"]
         privileged = true
         pid_mode   = "host"
-        volumes    = ["/dev:/dev", "${var.data_dir}:${var.data_dir}:rshared"]
+        volumes    = ["${var.data_dir}:${var.data_dir}:rshared"]
       }
 
       resources {

@@ -65,7 +65,7 @@ func (n *groupNetwork) add(at field, block *api.NetworkResource) {
 		"hostname": block.Hostname != "",
 		"ip":       block.IP != "",
 	})
-	if orZero(block.MBits) != 0 { //nolint:staticcheck // Older jobs still set it.
+	if orZero(block.MBits) != 0 {
 		at.child("mbits").warn("mbits has no effect: bandwidth is neither reserved nor limited")
 	}
 	for _, port := range slices.Concat(block.ReservedPorts, block.DynamicPorts) {
