@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/berth-project/berth/internal/driver/containerd"
+	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/model"
@@ -25,13 +27,15 @@ type Config struct {
 	// DataDir is absolute. It is empty only with Dev, and then means a temporary one.
 	DataDir string
 	// BindAddr is the IP address of the HTTP API.
-	BindAddr string
-	HTTPPort int
-	LogLevel slog.Level
-	Server   bool
-	Client   ClientConfig
-	Exec     exec.Config
-	RawExec  rawexec.Config
+	BindAddr   string
+	HTTPPort   int
+	LogLevel   slog.Level
+	Server     bool
+	Client     ClientConfig
+	Exec       exec.Config
+	RawExec    rawexec.Config
+	Docker     docker.Config
+	Containerd containerd.Config
 }
 
 // ClientConfig describes the agent's node.
@@ -77,6 +81,8 @@ func DevConfig() Config {
 	c := DefaultConfig()
 	c.Dev, c.Server, c.Client.Enabled = true, true, true
 	c.Exec = exec.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
+	c.Docker = docker.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
+	c.Containerd = containerd.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
 	c.RawExec = rawexec.Config{Enabled: true}
 	return c
 }

@@ -2,12 +2,7 @@ package daemon
 
 import (
 	"math"
-	"slices"
 	"strings"
-
-	"github.com/moby/sys/capability"
-
-	"github.com/berth-project/berth/internal/problem"
 )
 
 const noClusters = "has no effect, because clusters are not built yet"
@@ -111,59 +106,5 @@ func (r *configReader) tlsKeys() configRule {
 	return func(s setting) {
 		r.warn("TLS is not built yet, so the API is NOT protected: it is plain HTTP and checks no certificate")(s)
 		r.block(rules, "")(s)
-	}
-}
-
-// driverKeys reads one plugin block, whose key is its label.
-func (r *configReader) driverKeys(s setting) {
-	c := &r.config
-	var config configRule
-	switch s.key {
-	case "exec":
-		config = r.block(configRules{
-			"enabled": func(s setting) {
-				enabled := true
-				r.flag(&enabled)(s)
-				c.Exec.Disabled = !enabled
-			},
-			"allow_privileged": r.flag(&c.Exec.AllowPrivileged),
-			"allow_caps":       r.capabilities(&c.Exec.AllowCaps),
-			"volumes":          r.block(configRules{"enabled": r.flag(&c.Exec.Volumes)}, "selinuxlabel"),
-		}, "default_ipc_mode default_pid_mode denied_host_gids denied_host_uids no_pivot_root")
-	case "raw_exec":
-		config = r.block(configRules{"enabled": r.flag(&c.RawExec.Enabled)},
-			"denied_envvars denied_host_gids denied_host_uids no_cgroups")
-	case "docker", "containerd-driver":
-		r.warn("has no effect, because this driver is not built yet")(s)
-		return
-	default:
-		r.warn("has no effect, because Berth has no such driver" + problem.Suggest(s.key, []string{"exec", "raw_exec", "docker", "containerd-driver"}))(s)
-		return
-	}
-	r.block(configRules{"config": config}, "args")(s)
-}
-
-// capabilities reads names such as "sys_admin", and spells them as the kernel does.
-func (r *configReader) capabilities(target *[]string) configRule {
-	known := []string{"all"}
-	for _, c := range capability.ListKnown() {
-		known = append(known, c.String())
-	}
-	return func(s setting) {
-		if s.kind != listSetting {
-			r.refuse(s, `expected a list, as in ["chown", "sys_admin"]`)
-			return
-		}
-		*target = []string{}
-		for _, element := range s.items {
-			switch name := strings.TrimPrefix(strings.ToLower(element.text), "cap_"); {
-			case !slices.Contains(known, name):
-				r.refuse(s, "unknown capability %q%s", element.text, problem.Suggest(name, known))
-			case name == "all":
-				*target = append(*target, "ALL")
-			default:
-				*target = append(*target, "CAP_"+strings.ToUpper(name))
-			}
-		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-project/berth/internal/driver/containerd"
+	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/model"
@@ -76,16 +78,41 @@ func TestConfigReadsHostVolumesAndNetworks(t *testing.T) {
 	}, c.Client)
 }
 
+func TestConfigReadsContainerDrivers(t *testing.T) {
+	c, warnings, err := loadConfigText(t, ConfigFlags{DataDir: "/d"}, `
+		server { enabled = true }
+		plugin "docker" { config {
+			endpoint = "unix:///d.sock", allow_privileged = true, allow_caps = ["chown"]
+			volumes { enabled = true }
+			auth { config = "/etc/auth.json" }
+		} }
+		plugin "containerd-driver" { config {
+			enabled = true, enabled = false, address = "unix:///c.sock", containerd_runtime = "other"
+			allow_privileged = true, allow_caps = ["all"], volumes { enabled = true }
+		} }`)
+	require.NoError(t, err)
+	require.Empty(t, warnings)
+	require.Equal(t, docker.Config{
+		Endpoint: "unix:///d.sock", AllowPrivileged: true, AllowCaps: []string{"CAP_CHOWN"}, Volumes: true, AuthConfig: "/etc/auth.json",
+	}, c.Docker)
+	require.Equal(t, containerd.Config{
+		Disabled: true, Address: "/c.sock", Runtime: "other", AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true,
+	}, c.Containerd)
+}
+
 func TestConfigAllowsDangerOnlyUnderDev(t *testing.T) {
 	plain, _, err := loadConfigText(t, ConfigFlags{DataDir: "/d"}, `server { enabled = true }`)
 	require.NoError(t, err)
 	require.Zero(t, plain.Exec)
 	require.Zero(t, plain.RawExec)
+	require.Zero(t, plain.Docker)
+	require.Zero(t, plain.Containerd)
 	require.Equal(t, "127.0.0.1", plain.BindAddr)
 
 	dev, _, err := LoadConfig(ConfigFlags{Dev: true})
 	require.NoError(t, err)
 	require.True(t, dev.Server && dev.Client.Enabled && dev.RawExec.Enabled && dev.Exec.AllowPrivileged)
+	require.True(t, dev.Docker.AllowPrivileged && dev.Docker.Volumes && dev.Containerd.AllowPrivileged && dev.Containerd.Volumes)
 	require.Empty(t, dev.DataDir)
 	require.NotEmpty(t, dev.Name)
 }
@@ -117,7 +144,7 @@ func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 		`ports { serf = 4648 }`:                   "1:9: ports.serf: this Nomad setting has no effect",
 		`client { servers = ["a"] }`:              "1:10: client.servers: has no effect",
 		`server { bootstrap_expect = 3 }`:         "1:10: server.bootstrap_expect: has no effect",
-		`plugin "docker" { config { a = 1 } }`:    "1:8: plugin.docker: has no effect",
+		`plugin "docker" { config { gc {} } }`:    "1:28: plugin.docker.config.gc: this Nomad setting has no effect",
 		`plugin "raw-exec" {}`:                    `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
 		"{\n  \"consul\": {}}":                    "2:3: consul: this Nomad setting has no effect",
 	} {
@@ -142,6 +169,7 @@ func TestConfigLocatesMistakes(t *testing.T) {
 		`client { bridge_network_subnet = "fd00::/64" }`:        `1:10: client.bridge_network_subnet: "fd00::/64" is not an IPv4 subnet`,
 		`client { bridge_network_subnet = "10.0.0.1/8" }`:       "1:10: client.bridge_network_subnet: 10.0.0.1/8 is an address within",
 		`client { network_interface = "{{ x }}" }`:              "1:10: client.network_interface: address templates are not built",
+		`plugin "docker" { config { endpoint = "tcp://a:1" } }`: "1:28: plugin.docker.config.endpoint: expected a socket on this machine",
 		`name = ["a"]`:                                          "1:1: name: expected a single value",
 		`name = "\777"`:                                         "1:8: the string has an invalid escape",
 		`bind_addr = "127.0.0.1:80"`:                            `1:1: bind_addr: "127.0.0.1:80" is not an IP address`,
