@@ -16,13 +16,16 @@ func (op *operation) volume() (Volume, error) { return op.Volume(op.call.VolumeI
 
 func (op *operation) pretends() bool { return op.fault.Lie == Pretend }
 
-func (op *operation) create(req *csi.CreateVolumeRequest) (proto.Message, error) {
+func (op *operation) create(req *csi.CreateVolumeRequest, volumeContext map[string]string) (*csi.CreateVolumeResponse, error) {
+	if req.GetVolumeContentSource().GetType() != nil {
+		return nil, status.Error(codes.Unimplemented, "volumes cannot be restored or cloned")
+	}
 	least, limit := req.GetCapacityRange().GetRequiredBytes(), req.GetCapacityRange().GetLimitBytes()
 	v, err := op.volume()
 	if status.Code(err) == codes.NotFound {
 		v, err = Volume{
 			ID: op.call.VolumeID, Name: req.GetName(), Size: cmp.Or(least, limit, defaultSize),
-			Context: map[string]string{"pool": key(req.GetName())}, Filesystem: op.call.Settings.Filesystems,
+			Context: volumeContext, Filesystem: op.call.Settings.Filesystems,
 		}, nil
 		for _, c := range req.GetVolumeCapabilities() {
 			v.Capabilities = append(v.Capabilities, Capability{c})
@@ -43,7 +46,20 @@ func (op *operation) create(req *csi.CreateVolumeRequest) (proto.Message, error)
 	}}, nil
 }
 
+// adopt makes a volume of an ID that the storage does not know.
+func (op *operation) adopt() error {
+	if _, err := op.volume(); status.Code(err) != codes.NotFound {
+		return err
+	}
+	return op.provision(Volume{ID: op.call.VolumeID})
+}
+
 func (op *operation) delete() error {
+	return op.deleteWith(func() error { return os.RemoveAll(op.dataPath(op.call.VolumeID)) })
+}
+
+// deleteWith calls erase only for a volume that exists and is idle.
+func (op *operation) deleteWith(erase func() error) error {
 	v, err := op.volume()
 	if err != nil || op.pretends() {
 		return unlessNotFound(err)
@@ -54,20 +70,30 @@ func (op *operation) delete() error {
 	if err := op.releaseIdleLoop(&v); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(op.dataPath(v.ID)); err != nil {
+	if err := erase(); err != nil {
 		return err
 	}
 	return os.Remove(op.volumePath(v.ID))
 }
 
-func (op *operation) validate(req *csi.ValidateVolumeCapabilitiesRequest) (proto.Message, error) {
+func (op *operation) validate(req *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
 	_, err := op.volume()
-	return &csi.ValidateVolumeCapabilitiesResponse{Confirmed: &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
-		VolumeContext: req.GetVolumeContext(), VolumeCapabilities: req.GetVolumeCapabilities(), Parameters: req.GetParameters(),
-	}}, err
+	return confirmation(req), err
 }
 
-func (op *operation) attach(req *csi.ControllerPublishVolumeRequest) (proto.Message, error) {
+func confirmation(req *csi.ValidateVolumeCapabilitiesRequest) *csi.ValidateVolumeCapabilitiesResponse {
+	return &csi.ValidateVolumeCapabilitiesResponse{Confirmed: &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
+		VolumeContext: req.GetVolumeContext(), VolumeCapabilities: req.GetVolumeCapabilities(), Parameters: req.GetParameters(),
+	}}
+}
+
+// decline answers a validation with a message and no confirmation, if the volume exists.
+func (op *operation) decline(message string) (*csi.ValidateVolumeCapabilitiesResponse, error) {
+	_, err := op.volume()
+	return &csi.ValidateVolumeCapabilitiesResponse{Message: message}, err
+}
+
+func (op *operation) attach(req *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
 	v, err := op.volume()
 	if err != nil {
 		return nil, err

@@ -9,8 +9,9 @@
 //
 // The endpoint defaults to $CSI_ENDPOINT. Any number of processes may share STATE,
 // which must have one path for all of them and for the test. All state is in that
-// directory, so they may be killed at any moment. Block volumes and real file systems
-// also need the host's /dev, losetup, mount and mkfs.
+// directory, so they may be killed at any moment. Block volumes need the host's /dev.
+// Only real file systems need other programs: mount and mkfs. The command builds without
+// cgo, needs no network, and may be the first process of a container.
 //
 // # Driving it
 //
@@ -53,6 +54,12 @@
 //
 // # Personalities
 //
-// The oddities of real plugins are quirks: wrappers around the plain behaviour, which
-// [Settings] select. To imitate a plugin, add its quirks and a preset of Settings.
+// Six presets of [Settings] imitate real plugins: [Rocketduck], [Cinder], [CernVMFS],
+// [BeeGFS], [Ember] and [JuiceFS]. Each says what it needs. They have IDs of their own,
+// which [Settings.VolumeID] and [Settings.NodeID] predict. The record, the faults and the
+// judgement work under all of them; a malformed request that the real plugin lets pass is
+// performed, and is a breach all the same.
+//
+// They advertise what the real plugins do. Listing, snapshots, clones, expansion and
+// statistics are then no breach, but are answered with UNIMPLEMENTED.
 package strict

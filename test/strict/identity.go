@@ -1,6 +1,9 @@
 package strict
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,7 +18,7 @@ func (op *operation) describe() (proto.Message, error) {
 	s := op.call.Settings
 	switch op.call.RPC {
 	case PluginInfo:
-		return &csi.GetPluginInfoResponse{Name: pluginName, VendorVersion: "1.0.0"}, nil
+		return &csi.GetPluginInfoResponse{Name: cmp.Or(s.traits().name, pluginName), VendorVersion: "1.0.0"}, nil
 	case PluginCapabilities:
 		return s.pluginCapabilities(), nil
 	case Probe:
@@ -49,38 +52,55 @@ func (s Settings) probe() (proto.Message, error) {
 // pluginCapabilities describes the whole deployment, so a node lists the controller service too.
 func (s Settings) pluginCapabilities() *csi.GetPluginCapabilitiesResponse {
 	reply := &csi.GetPluginCapabilitiesResponse{}
-	add := func(offered bool, service csi.PluginCapability_Service_Type) {
-		if offered {
-			reply.Capabilities = append(reply.Capabilities, &csi.PluginCapability{
-				Type: &csi.PluginCapability_Service_{Service: &csi.PluginCapability_Service{Type: service}},
-			})
-		}
+	for _, service := range advertised(s,
+		only(true, csi.PluginCapability_Service_CONTROLLER_SERVICE),
+		only(s.Topology, csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS),
+		s.traits().services,
+	) {
+		reply.Capabilities = append(reply.Capabilities, &csi.PluginCapability{
+			Type: &csi.PluginCapability_Service_{Service: &csi.PluginCapability_Service{Type: service}},
+		})
 	}
-	add(true, csi.PluginCapability_Service_CONTROLLER_SERVICE)
-	add(s.Topology, csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS)
 	return reply
 }
 
 func (s Settings) controllerCapabilities() *csi.ControllerGetCapabilitiesResponse {
 	reply := &csi.ControllerGetCapabilitiesResponse{}
-	add := func(offered bool, rpc csi.ControllerServiceCapability_RPC_Type) {
-		if offered {
-			reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{
-				Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
-			})
-		}
+	for _, rpc := range advertised(s,
+		only(!s.NoCreate, csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME),
+		only(!s.NoAttach, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME),
+		only(s.PublishReadOnly, csi.ControllerServiceCapability_RPC_PUBLISH_READONLY),
+		s.traits().controller,
+	) {
+		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{
+			Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
+		})
 	}
-	add(!s.NoCreate, csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME)
-	add(!s.NoAttach, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
-	add(s.PublishReadOnly, csi.ControllerServiceCapability_RPC_PUBLISH_READONLY)
 	return reply
 }
 
 func (s Settings) nodeCapabilities() *csi.NodeGetCapabilitiesResponse {
-	if s.NoStage {
-		return &csi.NodeGetCapabilitiesResponse{}
+	reply := &csi.NodeGetCapabilitiesResponse{}
+	for _, rpc := range advertised(s, only(!s.NoStage, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME), s.traits().node) {
+		reply.Capabilities = append(reply.Capabilities, &csi.NodeServiceCapability{
+			Type: &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{Type: rpc}},
+		})
 	}
-	return &csi.NodeGetCapabilitiesResponse{Capabilities: []*csi.NodeServiceCapability{{
-		Type: &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{Type: csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME}},
-	}}}
+	return reply
+}
+
+// advertised joins lists of one kind of capability, whose zero value is UNKNOWN.
+func advertised[T ~int32](s Settings, lists ...[]T) []T {
+	all := slices.Concat(lists...)
+	if s.Noisy {
+		return slices.Concat(all, []T{0}, all)
+	}
+	return all
+}
+
+func only[T ~int32](offered bool, capability T) []T {
+	if offered {
+		return []T{capability}
+	}
+	return nil
 }

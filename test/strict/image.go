@@ -67,21 +67,11 @@ func (b *Backend) mountDevice(v *Volume, path string, readOnly bool) error {
 			return err
 		}
 	}
-	devices, err := b.loops(v.ID)
-	if err == nil && len(devices) == 0 {
-		devices, err = runTool("losetup", "--find", "--show", b.Image(v.ID))
-	}
+	device, err := b.loop(v.ID)
 	if err != nil {
 		return err
 	}
-	return bind(devices[0], path, readOnly)
-}
-
-func (b *Backend) loops(id string) ([]string, error) {
-	if !exists(b.Image(id)) {
-		return nil, nil
-	}
-	return runTool("losetup", "--noheadings", "--output", "NAME", "--associated", b.Image(id))
+	return bind(device, path, readOnly)
 }
 
 func (b *Backend) releaseIdleLoop(v *Volume) error {
@@ -90,14 +80,6 @@ func (b *Backend) releaseIdleLoop(v *Volume) error {
 	}
 	v.Looped = false
 	return b.releaseLoops(v.ID)
-}
-
-func (b *Backend) releaseLoops(id string) error {
-	devices, err := b.loops(id)
-	if len(devices) > 0 {
-		_, err = runTool("losetup", append([]string{"--detach"}, devices...)...)
-	}
-	return err
 }
 
 // ReleaseLoops frees the loop devices of block volumes, which would outlive the

@@ -152,7 +152,7 @@ func (b *Backend) history() (history, error) {
 			processes[e.Started.ID] = *e.Started
 		case e.Began != nil:
 			h.calls[e.Call] = &Call{
-				ID: e.Call, RPC: e.Began.RPC, VolumeID: subject(e.Began.Request.Message), Process: processes[e.Began.Process],
+				ID: e.Call, RPC: e.Began.RPC, VolumeID: e.Began.Settings.subject(e.Began.Request.Message), Process: processes[e.Began.Process],
 				Request: e.Began.Request.Message, Fault: e.Began.Fault, Began: e.Time, circumstances: e.Began.circumstances,
 			}
 		case e.Held:

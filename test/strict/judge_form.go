@@ -59,7 +59,12 @@ func (v *verdict) create(req *csi.CreateVolumeRequest) {
 		v.flagIf(least < 0 || limit < 0 || least == 0 && limit == 0 || 0 < limit && limit < least,
 			"C35", Binding, "capacity_range is %d to %d", least, limit)
 	}
-	v.flagIf(req.GetVolumeContentSource() != nil, "C36", Binding, "volume_content_source is present, and neither snapshots nor clones are advertised")
+	if source := req.GetVolumeContentSource(); source != nil {
+		offered := v.call.Settings.traits().controller
+		restores := source.GetSnapshot() != nil && slices.Contains(offered, csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT)
+		clones := source.GetVolume() != nil && slices.Contains(offered, csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+		v.flagIf(!restores && !clones, "C36", Binding, "volume_content_source is present, and is no snapshot or clone that is advertised")
+	}
 	if r := req.GetAccessibilityRequirements(); r != nil {
 		empty := len(r.GetRequisite())+len(r.GetPreferred()) == 0
 		v.flagIf(empty, "C37", Binding, "accessibility_requirements is present but empty")

@@ -67,7 +67,7 @@ func (h *hearing) repetition() {
 
 func (h *hearing) identifiers() {
 	c := h.call
-	if named := h.accounts[VolumeID(c.VolumeID)]; named != nil {
+	if named := h.accounts[c.Settings.VolumeID(c.VolumeID, nil)]; named != nil {
 		h.flagIf(named.exists && !h.volume.exists, "C13", Binding, "volume_id is the volume's name, and not its ID")
 	}
 	if h.place.level == attachment {
@@ -121,7 +121,7 @@ func (h *hearing) capability() {
 	c := capabilityOf(h.call.Request)
 	covers := func(listed *csi.VolumeCapability) bool {
 		if h.call.Settings.SameCapability {
-			return proto.Equal(listed, c)
+			return h.call.Settings.alike(listed, c)
 		}
 		fsType := listed.GetMount().GetFsType()
 		return modeOf(listed) == modeOf(c) && (listed.GetBlock() == nil) == (c.GetBlock() == nil) &&
@@ -177,7 +177,8 @@ func (h *hearing) goingDown() {
 	if s := h.volume.steps[h.place]; s != nil && c.RPC == Unstage {
 		path := stagingOf(s.attempt.Request)
 		h.flagIf(stagingOf(c.Request) != path, "C19", Binding, "the volume was staged at %s", path)
-		h.flagIf(stagingOf(c.Request) == path && c.NoStagingDir && s.wasUp, "C20", Practice, "%s was removed before the unstage succeeded", path)
+		byPlugin := c.Settings.traits().removesStaging && s.success == nil
+		h.flagIf(stagingOf(c.Request) == path && c.NoStagingDir && s.wasUp && !byPlugin, "C20", Practice, "%s was removed before the unstage succeeded", path)
 	}
 	h.undone(Binding, func(p place) bool { return p.node == h.place.node && p.level > h.place.level && !cutsOff(c, p) })
 }

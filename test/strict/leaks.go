@@ -84,6 +84,7 @@ func leakedMounts(h history) ([]Leak, error) {
 	owners := map[string]string{}
 	for _, c := range h.calls {
 		owners[stagingOf(c.Request)], owners[targetOf(c.Request)] = c.VolumeID, c.VolumeID
+		owners[c.Settings.stagedAt(stagingOf(c.Request))] = c.VolumeID
 	}
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {

@@ -143,7 +143,7 @@ func (l *ledger) answer(c *Call) {
 	case undo:
 		a.refused = nil
 		maps.DeleteFunc(a.steps, func(other place, _ *step) bool { return other == p || cutsOff(c, other) })
-		if c.Fault == "" {
+		if c.Fault == "" && !c.Settings.traits().leavesTarget {
 			delete(l.targets, p.target)
 		}
 	case a.steps[p] != nil:

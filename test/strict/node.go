@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"golang.org/x/sys/unix"
@@ -17,23 +20,28 @@ import (
 // to mount is asked of the kernel, so a repeat finishes what a kill interrupted.
 
 func (op *operation) stage(req *csi.NodeStageVolumeRequest) error {
-	v, err := op.volume()
-	if err != nil {
-		return err
-	}
+	v, err := op.recordStage(req)
 	staging, c := req.GetStagingTargetPath(), req.GetVolumeCapability()
-	use := Use{NodeID: op.NodeID, Capability: Capability{c}}
-	if err := cmp.Or(op.checkAttached(v), checkRepeat(v.Staged, op.NodeID, use)); err != nil {
-		return err
-	}
-	if op.call.NoStagingDir {
-		return fmt.Errorf("the staging directory %s does not exist", staging)
-	}
-	v.Staged = with(v.Staged, op.NodeID, use)
-	if err := op.keep(v); err != nil || c.GetBlock() != nil {
+	if err != nil || c.GetBlock() != nil {
 		return err
 	}
 	return op.mountOnce(staging, func() error { return op.mountVolume(&v, c.GetMount(), staging, false) })
+}
+
+func (op *operation) recordStage(req *csi.NodeStageVolumeRequest) (Volume, error) {
+	v, err := op.volume()
+	if err != nil {
+		return v, err
+	}
+	use := Use{NodeID: op.NodeID, Capability: Capability{req.GetVolumeCapability()}}
+	if err := cmp.Or(op.checkAttached(v), checkRepeat(v.Staged, op.NodeID, use)); err != nil {
+		return v, err
+	}
+	if staging := req.GetStagingTargetPath(); !isDir(staging) {
+		return v, fmt.Errorf("the staging directory %s does not exist", staging)
+	}
+	v.Staged = with(v.Staged, op.NodeID, use)
+	return v, op.keep(v)
 }
 
 func (op *operation) checkAttached(v Volume) error {
@@ -44,6 +52,21 @@ func (op *operation) checkAttached(v Volume) error {
 }
 
 func (op *operation) publish(req *csi.NodePublishVolumeRequest) error {
+	target, c, readOnly := req.GetTargetPath(), req.GetVolumeCapability(), req.GetReadonly()
+	return op.publishWith(req, func(v *Volume) error {
+		switch {
+		case c.GetBlock() != nil:
+			return op.mountDevice(v, target, readOnly)
+		case op.call.Settings.NoStage:
+			return op.mountVolume(v, c.GetMount(), target, readOnly)
+		default:
+			return bind(req.GetStagingTargetPath(), target, readOnly)
+		}
+	})
+}
+
+// publishWith records the publication, makes its target and leaves the mount itself to the caller.
+func (op *operation) publishWith(req *csi.NodePublishVolumeRequest, mount func(*Volume) error) error {
 	v, err := op.volume()
 	if err != nil {
 		return err
@@ -60,19 +83,15 @@ func (op *operation) publish(req *csi.NodePublishVolumeRequest) error {
 	if err := op.keep(v); err != nil {
 		return err
 	}
+	if op.call.Settings.traits().makesParents {
+		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+			return err
+		}
+	}
 	if err := makeTarget(target, c); err != nil {
 		return err
 	}
-	return op.mountOnce(target, func() error {
-		switch {
-		case c.GetBlock() != nil:
-			return op.mountDevice(&v, target, use.ReadOnly)
-		case op.call.Settings.NoStage:
-			return op.mountVolume(&v, c.GetMount(), target, use.ReadOnly)
-		default:
-			return bind(req.GetStagingTargetPath(), target, use.ReadOnly)
-		}
-	})
+	return op.mountOnce(target, func() error { return mount(&v) })
 }
 
 func makeTarget(path string, c *csi.VolumeCapability) (err error) {
@@ -100,13 +119,18 @@ func (op *operation) mountOnce(path string, mount func() error) error {
 }
 
 func (op *operation) unpublish(req *csi.NodeUnpublishVolumeRequest) error {
+	return op.unpublishWith(req, unmount)
+}
+
+func (op *operation) unpublishWith(req *csi.NodeUnpublishVolumeRequest, unmount func(target string) error) error {
 	target := req.GetTargetPath()
 	if !op.pretends() {
 		op.hideouts.close(target)
-		if err := unmount(target); err != nil {
-			return err
+		err := unmount(target)
+		if err == nil && !op.call.Settings.traits().leavesTarget {
+			err = unlessMissing(os.Remove(target))
 		}
-		if err := unlessMissing(os.Remove(target)); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -114,13 +138,22 @@ func (op *operation) unpublish(req *csi.NodeUnpublishVolumeRequest) error {
 }
 
 func (op *operation) unstage(req *csi.NodeUnstageVolumeRequest) error {
-	if !op.pretends() {
-		op.hideouts.close(req.GetStagingTargetPath())
-		if err := unmount(req.GetStagingTargetPath()); err != nil {
+	return op.unstageWith(req, unmount)
+}
+
+func (op *operation) unstageWith(req *csi.NodeUnstageVolumeRequest, undo func(staged string) error) error {
+	if staged := op.call.Settings.stagedAt(req.GetStagingTargetPath()); !op.pretends() {
+		op.hideouts.close(staged)
+		if err := undo(staged); err != nil {
 			return err
 		}
 	}
 	return op.forget(func(v *Volume) { delete(v.Staged, op.NodeID) })
+}
+
+// publishedHere reports whether the volume has a publication on this node.
+func (op *operation) publishedHere(v Volume) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(v.Published)), func(use Use) bool { return use.NodeID == op.NodeID })
 }
 
 func (op *operation) forget(step func(*Volume)) error {
@@ -129,7 +162,7 @@ func (op *operation) forget(step func(*Volume)) error {
 		return unlessNotFound(err)
 	}
 	step(&v)
-	if !op.pretends() {
+	if held := op.call.Settings.traits().stagesDevices && len(v.Staged) > 0; !held && !op.pretends() {
 		if err := op.releaseIdleLoop(&v); err != nil {
 			return err
 		}

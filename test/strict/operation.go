@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -32,7 +33,7 @@ func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	request := req.(proto.Message)
 	op := &operation{plugin: p, call: Call{
 		ID:  CallID(fmt.Sprintf("%s-%d", p.ID, p.callCount.Add(1))),
-		RPC: RPC(path.Base(info.FullMethod)), VolumeID: subject(request), Process: p.Process, Request: request,
+		RPC: RPC(path.Base(info.FullMethod)), Process: p.Process, Request: request,
 	}}
 	if err := p.locked(op.begin); err != nil {
 		op.releaseVolume()
@@ -59,6 +60,7 @@ func (op *operation) begin() (err error) {
 	if c.Settings, err = op.settings(); err != nil {
 		return err
 	}
+	c.VolumeID = c.Settings.subject(c.Request)
 	if staging := stagingOf(c.Request); staging != "" {
 		c.NoStagingDir = !isDir(staging)
 	}
@@ -106,7 +108,7 @@ func refusalOf(c *Call) error {
 		return status.Errorf(codes.Unauthenticated, "the secret %q is missing or wrong", key)
 	}
 	for _, breach := range judgeForm(c) {
-		if breach.Kind == Binding {
+		if breach.Kind == Binding && !slices.Contains(c.Settings.traits().overlooks, breach.Duty) {
 			return status.Error(codes.InvalidArgument, breach.Text)
 		}
 	}
@@ -124,7 +126,7 @@ func (op *operation) run() (proto.Message, error) {
 	if err := op.suffer(Before); err != nil {
 		return nil, err
 	}
-	reply, err := op.perform()
+	reply, err := op.call.Settings.traits().act(op)
 	return reply, cmp.Or(op.suffer(After), err)
 }
 
@@ -145,10 +147,11 @@ func (op *operation) suffer(now Moment) error {
 	return status.Error(f.Code, cmp.Or(f.Message, "injected fault"))
 }
 
+// perform is the plain behaviour, to which a personality leaves all that it does not change.
 func (op *operation) perform() (proto.Message, error) {
 	switch req := op.call.Request.(type) {
 	case *csi.CreateVolumeRequest:
-		return op.create(req)
+		return op.create(req, map[string]string{"pool": key(req.GetName())})
 	case *csi.DeleteVolumeRequest:
 		return &csi.DeleteVolumeResponse{}, op.delete()
 	case *csi.ValidateVolumeCapabilitiesRequest:

@@ -26,7 +26,7 @@ const (
 var password = map[string]string{"password": "hunter2"}
 
 func TestCorrectUseIsNotFlagged(t *testing.T) {
-	if !sandbox.Enter(t, "mkfs.ext4", "losetup", "mount") {
+	if !sandbox.Enter(t, "mkfs.ext4", "mount") {
 		return
 	}
 	for name, s := range map[string]strict.Settings{
@@ -77,7 +77,7 @@ func TestGivingUpOnANodeIsNotFlagged(t *testing.T) {
 }
 
 func TestBlockVolume(t *testing.T) {
-	if !sandbox.Enter(t, "losetup") {
+	if !sandbox.Enter(t) {
 		return
 	}
 	r := newRig(t, strict.Settings{})
@@ -93,7 +93,7 @@ func TestBlockVolume(t *testing.T) {
 }
 
 func TestSeedAndReformat(t *testing.T) {
-	if !sandbox.Enter(t, "mkfs.btrfs", "blkid", "losetup", "mount") {
+	if !sandbox.Enter(t, "mkfs.btrfs", "blkid", "mount") {
 		return
 	}
 	r := newRig(t, strict.Settings{})

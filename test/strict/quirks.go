@@ -28,7 +28,7 @@ func (s Settings) withQuirks(h handler) handler {
 func validateSloppily(op *operation, next handler) (proto.Message, error) {
 	reply, err := next(op)
 	full, ok := reply.(*csi.ValidateVolumeCapabilitiesResponse)
-	if !ok || err != nil {
+	if !ok || err != nil || full.GetConfirmed() == nil {
 		return reply, err
 	}
 	switch op.call.Settings.Validate {
@@ -52,17 +52,29 @@ func demandSameCapability(op *operation, next handler) (proto.Message, error) {
 	if c.VolumeCapability == nil || op.refusal != nil || err != nil {
 		return next(op)
 	}
+	same := func(other Capability) bool { return op.call.Settings.alike(c.VolumeCapability, other.VolumeCapability) }
 	if op.call.RPC != Attach {
 		for _, uses := range []map[string]Use{v.Attached, v.Staged} {
-			if use, ok := uses[op.NodeID]; ok && !c.equal(use.Capability) {
+			if use, ok := uses[op.NodeID]; ok && !same(use.Capability) {
 				return nil, status.Error(codes.AlreadyExists, "the volume is already published with incompatible capabilities")
 			}
 		}
 	}
-	if len(v.Capabilities) > 0 && !slices.ContainsFunc(v.Capabilities, c.equal) {
+	if len(v.Capabilities) > 0 && !slices.ContainsFunc(v.Capabilities, same) {
 		return nil, status.Error(codes.InvalidArgument, "the capability is not one that the volume was created with")
 	}
 	return next(op)
+}
+
+// alike compares two capabilities as [Settings.SameCapability] does.
+func (s Settings) alike(a, b *csi.VolumeCapability) bool {
+	a, b = proto.CloneOf(a), proto.CloneOf(b)
+	for _, mount := range []*csi.VolumeCapability_MountVolume{a.GetMount(), b.GetMount()} {
+		if mount != nil && mount.GetFsType() == "" {
+			mount.FsType = s.traits().defaultFSType
+		}
+	}
+	return proto.Equal(a, b)
 }
 
 func echoSecrets(op *operation, next handler) (proto.Message, error) {

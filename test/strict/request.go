@@ -7,10 +7,10 @@ import (
 
 // These read a field from whichever request has it.
 
-func subject(req proto.Message) string {
+func (s Settings) subject(req proto.Message) string {
 	switch req := req.(type) {
 	case *csi.CreateVolumeRequest:
-		return VolumeID(req.GetName())
+		return s.VolumeID(req.GetName(), req.GetParameters())
 	case interface{ GetVolumeId() string }:
 		return req.GetVolumeId()
 	default:

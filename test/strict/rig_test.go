@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -27,9 +28,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if a := os.Args; len(a) == 6 && a[1] == "serve" {
-		fmt.Println(strict.Serve(context.Background(), strict.Config{Endpoint: "unix://" + a[2], Dir: a[3], NodeID: a[4], Role: strict.Role(a[5])}))
-		os.Exit(1)
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-test.") {
+		os.Exit(strict.Main(os.Args[1:]))
 	}
 	os.Exit(m.Run())
 }
@@ -41,6 +41,9 @@ type rig struct {
 	t          *testing.T
 	dir        string
 	settings   strict.Settings
+	flags      []string          // further ones for each process
+	parameters map[string]string // for create
+	readOnly   bool              // for publish
 	node       string
 	conn       *grpc.ClientConn
 	controller *grpc.ClientConn
@@ -50,12 +53,12 @@ type rig struct {
 	luns       map[string]map[string]string // publish_context by node
 }
 
-func newRig(t *testing.T, s strict.Settings) *rig {
+func newRig(t *testing.T, s strict.Settings, flags ...string) *rig {
 	dir := sandbox.Dir(t)
 	require.NoError(t, unix.Mount(dir, dir, "", unix.MS_BIND, ""))
 	require.NoError(t, unix.Mount("", dir, "", unix.MS_SHARED, ""))
 	r := &rig{
-		Backend: strict.Open(dir + "/state"), t: t, dir: dir, settings: s, id: strict.VolumeID("data"),
+		Backend: strict.Open(dir + "/state"), t: t, dir: dir, settings: s, flags: flags, id: s.VolumeID("data", nil),
 		capability: mountAs(csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER, ""), luns: map[string]map[string]string{},
 	}
 	t.Cleanup(func() { require.NoError(t, r.ReleaseLoops()) })
@@ -76,7 +79,7 @@ func (r rig) on(node string) *rig {
 // start runs a process in mount and PID namespaces of its own.
 func (r *rig) start(name string, role strict.Role) *grpc.ClientConn {
 	socket := r.path(name)
-	cmd := exec.CommandContext(r.t.Context(), os.Args[0], "serve", socket, r.dir+"/state", r.node, string(role))
+	cmd := r.command("unix://"+socket, role)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	require.NoError(r.t, cmd.Start())
@@ -93,6 +96,11 @@ func (r *rig) start(name string, role strict.Role) *grpc.ClientConn {
 	return conn
 }
 
+func (r *rig) command(endpoint string, role strict.Role) *exec.Cmd {
+	args := []string{"-endpoint", endpoint, "-dir", r.dir + "/state", "-node-id", r.node, "-role", string(role)}
+	return exec.CommandContext(r.t.Context(), os.Args[0], append(args, r.flags...)...)
+}
+
 func (r *rig) path(parts ...string) string {
 	return filepath.Join(r.dir, r.node, filepath.Join(parts...))
 }
@@ -105,7 +113,9 @@ func mountAs(mode csi.VolumeCapability_AccessMode_Mode, fsType string, flags ...
 }
 
 func (r *rig) create() *csi.CreateVolumeRequest {
-	return &csi.CreateVolumeRequest{Name: "data", VolumeCapabilities: []*csi.VolumeCapability{r.capability}, Secrets: r.settings.Secrets}
+	return &csi.CreateVolumeRequest{
+		Name: "data", VolumeCapabilities: []*csi.VolumeCapability{r.capability}, Parameters: r.parameters, Secrets: r.settings.Secrets,
+	}
 }
 
 func (r *rig) validate() *csi.ValidateVolumeCapabilitiesRequest {
@@ -116,7 +126,7 @@ func (r *rig) validate() *csi.ValidateVolumeCapabilitiesRequest {
 
 func (r *rig) attach() *csi.ControllerPublishVolumeRequest {
 	return &csi.ControllerPublishVolumeRequest{
-		VolumeId: r.id, NodeId: r.node, VolumeCapability: r.capability, VolumeContext: r.context, Secrets: r.settings.Secrets,
+		VolumeId: r.id, NodeId: r.settings.NodeID(r.node), VolumeCapability: r.capability, VolumeContext: r.context, Secrets: r.settings.Secrets,
 	}
 }
 
@@ -129,7 +139,7 @@ func (r *rig) stage() *csi.NodeStageVolumeRequest {
 
 func (r *rig) publish() *csi.NodePublishVolumeRequest {
 	req := &csi.NodePublishVolumeRequest{
-		VolumeId: r.id, TargetPath: r.path("target"), VolumeCapability: r.capability,
+		VolumeId: r.id, TargetPath: r.path("target"), VolumeCapability: r.capability, Readonly: r.readOnly,
 		VolumeContext: r.context, PublishContext: r.luns[r.node], Secrets: r.settings.Secrets,
 	}
 	if !r.settings.NoStage {
@@ -148,7 +158,7 @@ func (r *rig) unstage() *csi.NodeUnstageVolumeRequest {
 
 func (r *rig) detach() *csi.ControllerUnpublishVolumeRequest {
 	return &csi.ControllerUnpublishVolumeRequest{
-		VolumeId: r.id, NodeId: r.node, Secrets: r.settings.Secrets, Reason: csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED,
+		VolumeId: r.id, NodeId: r.settings.NodeID(r.node), Secrets: r.settings.Secrets, Reason: csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED,
 	}
 }
 
@@ -171,14 +181,17 @@ var lifecycle = []strict.RPC{
 // run sends the right requests from one RPC of the lifecycle to another, as far as they are advertised.
 func (r *rig) run(first, last strict.RPC) {
 	r.t.Helper()
-	skip := map[strict.RPC]bool{
-		strict.Attach: r.settings.NoAttach, strict.Detach: r.settings.NoAttach, strict.Stage: r.settings.NoStage, strict.Unstage: r.settings.NoStage,
-	}
 	for _, rpc := range lifecycle[slices.Index(lifecycle, first) : slices.Index(lifecycle, last)+1] {
-		if !skip[rpc] {
+		if r.offers(rpc) {
 			r.expect(codes.OK, r.request(rpc))
 		}
 	}
+}
+
+func (r *rig) offers(rpc strict.RPC) bool {
+	return !map[strict.RPC]bool{
+		strict.Attach: r.settings.NoAttach, strict.Detach: r.settings.NoAttach, strict.Stage: r.settings.NoStage, strict.Unstage: r.settings.NoStage,
+	}[rpc]
 }
 
 func (r *rig) expect(code codes.Code, req proto.Message) {
@@ -198,7 +211,7 @@ func (r *rig) send(ctx context.Context, req proto.Message) error {
 	case *csi.CreateVolumeRequest:
 		reply, err := client.CreateVolume(ctx, req)
 		if err == nil {
-			r.context = reply.GetVolume().GetVolumeContext()
+			r.id, r.context = reply.GetVolume().GetVolumeId(), reply.GetVolume().GetVolumeContext()
 		}
 		return err
 	case *csi.ControllerPublishVolumeRequest:

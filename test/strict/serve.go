@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -19,6 +20,7 @@ type Config struct {
 	Dir      string // the state directory
 	NodeID   string // what NodeGetInfo answers
 	Role     Role
+	BeeGFS   BeeGFSFiles // for that personality only
 }
 
 // plugin is one process.
@@ -29,9 +31,16 @@ type plugin struct {
 	life      context.Context
 	callCount atomic.Int64
 	hideouts  hideouts
+	daemons   tenures  // of FUSE servers
+	created   sync.Map // the IDs of the volumes that this process has created, as keys
+	beegfs    BeeGFSFiles
 }
 
-// Serve answers CSI calls until ctx ends.
+// errQuiet is a failure to start that a real plugin reports as success.
+var errQuiet = errors.New("the plugin gives up without a word")
+
+// Serve answers CSI calls until ctx ends. Some personalities run the executable again,
+// which must then call [Main].
 func Serve(ctx context.Context, c Config) error {
 	switch {
 	case c.Role != Controller && c.Role != Node && c.Role != Monolith:
@@ -42,11 +51,24 @@ func Serve(ctx context.Context, c Config) error {
 		return errors.New("a node ID is required")
 	}
 	backend := Open(c.Dir)
+	settings, err := backend.settings()
+	if err != nil {
+		return err
+	}
+	c.NodeID = settings.NodeID(c.NodeID)
 	process, alive, err := backend.enrol(c)
 	if err != nil {
 		return err
 	}
 	defer unlock(alive)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	p := &plugin{Backend: backend, Process: process, life: ctx, beegfs: c.BeeGFS}
+	if start := settings.traits().start; start != nil {
+		if err := start(p, settings); err != nil {
+			return err
+		}
+	}
 
 	socket := strings.TrimPrefix(c.Endpoint, "unix://")
 	if info, err := os.Lstat(socket); err == nil && info.Mode().Type() == os.ModeSocket {
@@ -60,7 +82,6 @@ func Serve(ctx context.Context, c Config) error {
 	}
 
 	// The interceptor answers every call, so that those the plugin lacks are recorded too.
-	p := &plugin{Backend: backend, Process: process, life: ctx}
 	server := grpc.NewServer(grpc.UnaryInterceptor(p.intercept), grpc.WaitForHandlers(true))
 	csi.RegisterIdentityServer(server, csi.UnimplementedIdentityServer{})
 	csi.RegisterControllerServer(server, csi.UnimplementedControllerServer{})

@@ -3,10 +3,24 @@ package strict
 // Settings are read at each call. The zero value is a healthy plugin that creates,
 // attaches and stages.
 type Settings struct {
+	// Personality is the real plugin to imitate. It belongs with the other fields of its
+	// preset, such as [Cinder], and must be set before a process starts.
+	Personality Personality `json:",omitzero"`
+	// NFSServer, as in "127.0.0.1:/export", makes [Rocketduck] keep its volumes on a real
+	// export, where [Backend.Files] and [Backend.Seed] do not reach. The host is an IP address.
+	NFSServer string `json:",omitzero"`
+	// NFSOptions go to the kernel with each mount of NFSServer. The default is "vers=4.2".
+	NFSOptions string `json:",omitzero"`
+	// AutofsRoot, as in "/cvmfs", makes [CernVMFS] publish that autofs mount, whose
+	// automounts must propagate to the plugin.
+	AutofsRoot string `json:",omitzero"`
+
 	NoCreate        bool `json:",omitzero"` // without CREATE_DELETE_VOLUME
 	NoAttach        bool `json:",omitzero"` // without PUBLISH_UNPUBLISH_VOLUME
 	NoStage         bool `json:",omitzero"` // without STAGE_UNSTAGE_VOLUME
 	PublishReadOnly bool `json:",omitzero"` // with PUBLISH_READONLY
+	// Noisy lists UNKNOWN among the capabilities of each service, and every capability twice.
+	Noisy bool `json:",omitzero"`
 	// Topology advertises VOLUME_ACCESSIBILITY_CONSTRAINTS. A node reports its ID under
 	// [TopologyKey]. A volume lands in the first topology asked for, or else everywhere.
 	Topology bool `json:",omitzero"`
@@ -28,7 +42,7 @@ type Settings struct {
 	SameCapability bool `json:",omitzero"`
 }
 
-// TopologyKey is the plugin's only topology key.
+// TopologyKey is the plugin's only topology key, unless it is [Cinder].
 const TopologyKey = pluginName + "/node"
 
 // Health is what Probe says.
@@ -104,6 +118,6 @@ func (s Settings) offers(role Role, rpc RPC) bool {
 	case Stage, Unstage:
 		return node && !s.NoStage
 	default:
-		return false
+		return s.traits().boasts(role, rpc)
 	}
 }

@@ -55,7 +55,8 @@ func (c *Capability) UnmarshalJSON(data []byte) error {
 	return protojson.Unmarshal(data, c.VolumeCapability)
 }
 
-// VolumeID returns the ID that create gives to a name. Like real IDs, it is no good as a path.
+// VolumeID returns the ID that create gives to a name, without a personality. Like real
+// IDs, it is no good as a path.
 func VolumeID(name string) string { return "vol/" + key(name) + "#%" }
 
 func key(s string) string {
