@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/driver/containerd"
+	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/httpapi"
@@ -44,6 +46,9 @@ func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 		return err
 	}
 	defer dir.close(log)
+	if shown := c.Exec.Shows(dir.path); c.Client.Enabled && shown != "" {
+		return fmt.Errorf("every exec task would see the data directory, since it lies in %s: move it, as to /var/lib/berth, or set chroot_env", shown)
+	}
 	listener, err := listen(ctx, c)
 	if err != nil {
 		return err
@@ -139,7 +144,10 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 		HostVolumes: c.Client.HostVolumes,
 		Interface:   c.Client.Interface,
 		Bridge:      network.Config{Path: c.Client.CNIPath, Name: c.Client.BridgeName, Subnet: c.Client.BridgeSubnet},
-		Drivers:     map[model.DriverName]driver.Driver{model.Exec: exec.New(c.Exec), model.RawExec: rawexec.New(c.RawExec)},
-		Log:         log,
+		Drivers: map[model.DriverName]driver.Driver{
+			model.Exec: exec.New(c.Exec), model.RawExec: rawexec.New(c.RawExec),
+			model.Docker: docker.New(c.Docker), model.Containerd: containerd.New(c.Containerd),
+		},
+		Log: log,
 	}
 }

@@ -51,7 +51,17 @@ func listAllocChecks(s model.State, r *http.Request) (api.AllocCheckStatuses, er
 	return api.AllocCheckStatuses{}, err
 }
 
-// noStatistics answers the routes that the nomad CLI asks on its own accord, and goes on without.
+func (h *handler) getAllocLoad(r *http.Request) (*api.AllocResourceUsage, error) {
+	s := h.server.State()
+	a, err := findAlloc(s, r)
+	if err != nil {
+		return nil, err
+	}
+	loads, err := h.server.Load(r.Context(), a)
+	return nomadcompat.NewLoadView(loads, s.Node(a.Node)), err
+}
+
+// noStatistics answers a route that the nomad CLI asks on its own accord, and goes on without.
 func noStatistics(http.ResponseWriter, *http.Request) error {
-	return problem.New(problem.NotFound, "resource statistics are not built yet")
+	return problem.New(problem.NotFound, "a node's resource statistics are not built yet")
 }

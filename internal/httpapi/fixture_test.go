@@ -148,6 +148,8 @@ func (n *idleNode) deleted() []model.Secrets {
 	return n.deletes
 }
 
+func (*idleNode) Load(context.Context, model.AllocID) (map[string]model.Load, error) { return nil, nil }
+
 func (n *idleNode) Logs(_ context.Context, request wire.LogRequest, emit func(wire.LogChunk) error) error {
 	if err := emit(wire.LogChunk{File: "work.0", Offset: 6, Data: []byte("hello\n")}); err != nil || !request.Stderr {
 		return err

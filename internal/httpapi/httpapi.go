@@ -77,7 +77,7 @@ func (h *handler) routes() map[string]methods {
 		"/v1/allocations":                   {get: read(h, listAllocs)},
 		"/v1/allocation/{id}":               {get: read(h, getAlloc)},
 		"/v1/client/allocation/{id}/checks": {get: read(h, listAllocChecks)},
-		"/v1/client/allocation/{id}/stats":  {get: noStatistics},
+		"/v1/client/allocation/{id}/stats":  {get: write(h, h.getAllocLoad)},
 		"/v1/client/stats":                  {get: noStatistics},
 		"/v1/client/fs/logs/{id}":           {get: h.streamLogs},
 

@@ -10,3 +10,16 @@ type Usage struct {
 	CPUTime time.Duration
 	At      time.Time
 }
+
+// Load is how busy a task is at a moment.
+type Load struct {
+	MemoryBytes int64
+	// Cores is how many processors it keeps busy.
+	Cores float64
+	At    time.Time
+}
+
+// Since is the load between an earlier reading and this one.
+func (u Usage) Since(earlier Usage) Load {
+	return Load{MemoryBytes: u.MemoryBytes, Cores: (u.CPUTime - earlier.CPUTime).Seconds() / u.At.Sub(earlier.At).Seconds(), At: u.At}
+}

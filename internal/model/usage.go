@@ -69,3 +69,11 @@ func (s State) NodeName(id NodeID) string {
 	}
 	return string(id)
 }
+
+// Attached reports whether any storage of the plugin has an attachment.
+func (s State) Attached(id PluginID) bool {
+	for range list[*Attachment](s, "attachment/"+join(string(id))) {
+		return true
+	}
+	return false
+}

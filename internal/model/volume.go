@@ -21,6 +21,8 @@ type Volume struct {
 	Generation uint64
 	// Storage is nil until the first create or register has succeeded.
 	Storage *Storage `json:",omitempty"`
+	// GoneWith is the other name through which the storage was deleted.
+	GoneWith string `json:",omitempty"`
 	// Work is the controller call that is owed, if any. The API sets it and the
 	// leader clears it.
 	Work *VolumeWork `json:",omitempty"`
@@ -31,11 +33,19 @@ type Volume struct {
 // Exists reports whether users can see the volume. A record that only carries a
 // refused or unfinished registration is not a volume yet.
 func (v *Volume) Exists() bool {
-	return v.Storage != nil || v.Work != nil && v.Work.Step != StepValidate
+	return v.Storage != nil || v.GoneWith != "" || v.Work != nil && v.Work.Step != StepValidate
 }
 
 // Deleting reports whether the storage is about to go.
 func (v *Volume) Deleting() bool { return v.Work != nil && v.Work.Step == StepDelete }
+
+// Gone says that the storage was deleted through another name, or returns nil.
+func (v *Volume) Gone() *problem.Problem {
+	if v.GoneWith == "" {
+		return nil
+	}
+	return problem.New(problem.VolumeMissing, "its storage was deleted through volume %q", v.GoneWith).At(v.Key.ID, "", "")
+}
 
 // Handle identifies the storage. It is meaningful once Storage is set.
 func (v *Volume) Handle() Handle {
@@ -115,7 +125,7 @@ type VolumeWork struct {
 	// Problem is the last failure, and Stalled is set once retries have not helped.
 	Problem *problem.Problem `json:",omitempty"`
 	Stalled bool             `json:",omitempty"`
-	// Uncertain is set once a call has failed in a way that may have had an effect.
+	// Uncertain is set once a call may have had an effect that no reply has told of.
 	Uncertain bool `json:",omitempty"`
 }
 

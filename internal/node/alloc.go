@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
 )
 
 // allocRunner takes one allocation from its assignment to its release.
@@ -30,6 +33,7 @@ type allocRunner struct {
 	dismissed    chan struct{} // closed once the servers need to hear no more
 	closeDismiss sync.Once
 
+	trouble    atomic.Pointer[problem.Problem]
 	connecting sync.Mutex
 	// saving keeps the journal's writes in the order of the records that they hold.
 	saving  sync.Mutex
@@ -71,21 +75,11 @@ func (r *allocRunner) stop(reason string) { r.cancel(errors.New(reason)) }
 
 func (r *allocRunner) dismiss() { r.closeDismiss.Do(func() { close(r.dismissed) }) }
 
-// recover takes up the processes that an earlier agent started.
-func (r *allocRunner) recover(ctx context.Context) error {
-	for _, task := range r.tasks {
-		if err := task.recover(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // run returns when the allocation is over, or at any point when ctx ends. Each step
 // can be repeated by the next agent.
 func (r *allocRunner) run(ctx context.Context) {
 	n := r.node
-	if r.save(ctx) != nil || n.persist(ctx, "make an allocation's directories", r.makeDirs) != nil {
+	if r.save(ctx) != nil || r.persist(ctx, "make an allocation's directories", r.makeDirs) != nil {
 		return
 	}
 	close(r.prepared)
@@ -142,6 +136,29 @@ func (r *allocRunner) awaitPrevious(ctx context.Context) error {
 	}
 }
 
+// essential reports whether unmounts may depend on one of the group's tasks.
+func (r *allocRunner) essential() bool {
+	needed := r.node.needed.Load()
+	return slices.ContainsFunc(r.tasks, func(t *taskRunner) bool {
+		return t.spec.Plugin != nil && (t.record().Proven || needed == nil || slices.Contains(*needed, t.spec.Plugin.ID))
+	})
+}
+
+// persist is [Node.persist], and shows each failure as a wait of the allocation.
+func (r *allocRunner) persist(ctx context.Context, what string, try func() error) error {
+	return r.node.persist(ctx, what, func() error {
+		err := try()
+		var why *problem.Problem
+		if err != nil {
+			why = problem.New(problem.NodeFault, "cannot %s: %v", what, err).At("", r.node.config.Name, "")
+		}
+		if !problem.Equal(r.trouble.Swap(why), why) {
+			r.node.changed()
+		}
+		return err
+	})
+}
+
 // source is where the group's volume of that name is on the host, or "" for a host
 // volume that the node does not have.
 func (r *allocRunner) source(name string) (path model.HostPath, readOnly bool) {
@@ -179,7 +196,7 @@ func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
 func (r *allocRunner) save(ctx context.Context) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
-	return r.node.persist(ctx, "record an allocation", func() error {
+	return r.persist(ctx, "record an allocation", func() error {
 		r.mu.Lock()
 		record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
 		r.mu.Unlock()
@@ -191,6 +208,9 @@ func (r *allocRunner) status() model.AllocStatus {
 	// Released is read first: all that is read after it is at least as new.
 	status := model.AllocStatus{ID: r.alloc.ID, Released: closed(r.released), Tasks: map[string]model.TaskStatus{}}
 	status.Waits = r.node.volumes.Waits(r.alloc)
+	if why := r.trouble.Load(); why != nil {
+		status.Waits = append(status.Waits, *why)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	count := map[model.TaskState]int{}

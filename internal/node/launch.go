@@ -85,6 +85,9 @@ func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.furnish(user); err != nil {
 		return err
 	}
+	if err := t.render(user); err != nil {
+		return err
+	}
 	if err := t.openPropagation(); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -61,6 +60,8 @@ type Node struct {
 	// assigned closes once the first assignment is in force. Until then nothing is
 	// started or undone, since the journal may be out of date.
 	assigned chan struct{}
+	// needed are the plugins that attachments depend on, by the last assignment.
+	needed atomic.Pointer[[]model.PluginID]
 	// dirty is signalled when there may be something to report.
 	dirty chan struct{}
 
@@ -70,7 +71,7 @@ type Node struct {
 
 var _ wire.Node = (*Node)(nil)
 
-// Open prepares the node's directory and finds the tasks that an earlier agent left.
+// Open prepares the node's directory and reads what an earlier agent left.
 func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	for _, dir := range []model.HostPath{config.Dir.Allocs(), config.Dir.Plugins()} {
 		if err := os.MkdirAll(string(dir), passDir); err != nil {
@@ -111,8 +112,8 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	for _, record := range records {
 		runner := n.newRunner(record)
-		if err := runner.recover(ctx); err != nil {
-			return nil, fmt.Errorf("find the tasks of allocation %s: %w", record.Alloc.ID.Short(), err)
+		for _, task := range runner.tasks {
+			task.presumeRunning()
 		}
 		n.allocs[record.Alloc.ID] = runner
 	}
@@ -153,6 +154,7 @@ func (n *Node) Run(ctx context.Context, server wire.Server) {
 	for {
 		select {
 		case assignment := <-n.inbox:
+			n.needed.Store(&assignment.Needed)
 			for _, runner := range n.reconcile(assignment) {
 				running.Go(func() { runner.run(ctx) })
 			}

@@ -32,6 +32,8 @@ type taskRunner struct {
 	// process and lease are set from a start until the process is destroyed.
 	process driver.Process
 	lease   volumes.Lease
+	// watched is the process while it runs, for other goroutines to measure.
+	watched atomic.Pointer[driver.Process]
 	// recovered is whether an earlier agent started the process.
 	recovered bool
 
@@ -73,17 +75,25 @@ func event(kind model.EventType, format string, args ...any) model.TaskEvent {
 	return model.TaskEvent{Type: kind, At: time.Now(), Message: fmt.Sprintf(format, args...)}
 }
 
+// presumeRunning holds the task's volumes until recover has found out.
+func (t *taskRunner) presumeRunning() {
+	t.lease, t.recovered = t.node.volumes.Resume(t.alloc.alloc), true
+}
+
+// recover takes up the process that an earlier agent started, if there is one.
 func (t *taskRunner) recover(ctx context.Context) error {
 	process, err := t.driver.Recover(ctx, t.describe())
-	if errors.Is(err, driver.ErrNotStarted) {
+	switch {
+	case err == nil:
+		t.adopt(process, t.lease, true)
+	case errors.Is(err, driver.ErrNotStarted):
+		t.lease.End()
 		if t.record().Status.State == model.TaskRunning {
 			t.settle(&model.Exit{Lost: true, At: time.Now()}, nil, time.Time{})
 		}
-		return nil
-	} else if err != nil {
+	default:
 		return err
 	}
-	t.adopt(process, t.node.volumes.Resume(t.alloc.alloc), true)
 	return nil
 }
 
@@ -98,6 +108,9 @@ func (t *taskRunner) adopt(process driver.Process, lease volumes.Lease, recovere
 // run returns when the task has ended for good, or when ctx ends. An exit is in the
 // journal before the driver forgets it, so it is counted exactly once.
 func (t *taskRunner) run(ctx context.Context) {
+	if t.recovered && t.alloc.persist(ctx, "find a task again", func() error { return t.recover(ctx) }) != nil {
+		return
+	}
 	for ctx.Err() == nil {
 		record := t.record()
 		switch {
@@ -105,7 +118,7 @@ func (t *taskRunner) run(ctx context.Context) {
 			t.watch(ctx)
 		case t.process != nil:
 			if t.alloc.save(ctx) != nil ||
-				t.node.persist(ctx, "clean up after a task", func() error { return t.process.Destroy(ctx) }) != nil {
+				t.alloc.persist(ctx, "clean up after a task", func() error { return t.process.Destroy(ctx) }) != nil {
 				return
 			}
 			t.lease.End()
@@ -173,7 +186,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	record, now := t.record(), time.Now()
 	next := restart.Decide(restart.Input{
 		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType == model.Batch,
-		ProvenPlugin: record.Proven, Exit: exit, Now: now,
+		Essential: t.alloc.essential(), Exit: exit, Now: now,
 	})
 	events := []model.TaskEvent{ended}
 	switch {

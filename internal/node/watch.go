@@ -18,6 +18,8 @@ import (
 // watch follows the process until it ends, and settles its exit. If ctx ends first,
 // the process is left to run.
 func (t *taskRunner) watch(ctx context.Context) {
+	t.watched.Store(new(t.process))
+	defer t.watched.Store(nil)
 	alive, end := context.WithCancel(ctx)
 	doomed, doom := context.WithCancelCause(alive)
 	defer doom(nil)
@@ -50,15 +52,13 @@ func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFu
 		Socket:   layout.Join(dirs.SocketDir(t.alloc.alloc.ID, t.spec.Name), layout.SocketName),
 		Dir:      dirs.Plugin(spec.ID),
 		Patience: spec.HealthTimeout,
+		Proven:   t.recovered && t.record().Proven,
 		Healthy: func() {
 			if !t.record().Proven {
 				t.update(func(r *journal.Task) { r.Proven = true })
 				_ = t.alloc.save(ctx) // The next save has it too.
 			}
 		},
-	}
-	if t.recovered && t.record().Proven {
-		process.Patience = 0
 	}
 	if why := t.plugin.Watch(ctx, process); why != nil {
 		doom(why.Fix("It had %s, its health_timeout.", spec.HealthTimeout))

@@ -67,6 +67,10 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 	if volume.Deleting() {
 		v.State = "deleting"
 	}
+	if why := volume.Gone(); why != nil {
+		v.State = "gone"
+		v.addWait(*why)
+	}
 	if plugin != nil {
 		v.Provider, v.ProviderVersion, v.ControllerRequired = plugin.Provider, plugin.Version, plugin.ControllerRequired
 		v.ControllersHealthy, v.ControllersExpected = plugin.ControllersHealthy, plugin.ControllersExpected

@@ -78,7 +78,7 @@ var catalogue = map[Code]entry{
 	PhantomMount:      {http.StatusBadGateway, "Check that the plugin is privileged and mounts at the path it is given; Berth keeps trying."},
 	StillMounted:      {http.StatusBadGateway, "Find what holds the mount on the node; Berth keeps trying."},
 	FilesystemChanged: {http.StatusConflict, "If the new filesystem is the one you want, run `berth volume accept`."},
-	NodeFault:         {http.StatusInternalServerError, "Repair the node's data directory; Berth keeps trying."},
+	NodeFault:         {http.StatusInternalServerError, "Repair that on the node; Berth keeps trying."},
 
 	PluginMissing:      {http.StatusBadRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
 	PluginUnhealthy:    {http.StatusServiceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},

@@ -28,6 +28,12 @@ func (s *Server) control(ctx context.Context, term *store.Term) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
+	for more := true; more; {
+		if _, err := term.Update(ctx, func(draft *model.Draft) error { more = provision.Resume(draft); return nil }); err != nil {
+			s.trouble(ctx, "cannot take up the last leader's work", err)
+			return
+		}
+	}
 	calls := model.NewCalls()
 	outcomes := make(chan outcome)
 	for {

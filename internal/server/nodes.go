@@ -94,12 +94,19 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 		}
 		all.Attachments = append(all.Attachments, assigned)
 	}
+	for _, a := range all.Allocs {
+		for _, plugin := range a.Group.Plugins() {
+			if !a.Released && state.Attached(plugin.ID) {
+				all.Needed = append(all.Needed, plugin.ID)
+			}
+		}
+	}
 	return all
 }
 
 // sameAssignment compares records by identity, which a state keeps until they change.
 func sameAssignment(a, b wire.Assignment) bool {
-	return slices.Equal(a.Allocs, b.Allocs) && slices.Equal(a.Attachments, b.Attachments)
+	return slices.Equal(a.Allocs, b.Allocs) && slices.Equal(a.Attachments, b.Attachments) && slices.Equal(a.Needed, b.Needed)
 }
 
 // Report implements [wire.Server]. A node can change only what is its own.
@@ -131,6 +138,15 @@ func (s *Server) Report(ctx context.Context, id model.NodeID, report wire.Report
 		edits = edits[done:]
 	}
 	return nil
+}
+
+// Load measures an allocation's running tasks, by name.
+func (s *Server) Load(ctx context.Context, a *model.Alloc) (map[string]model.Load, error) {
+	node, err := s.node(a.Node)
+	if err != nil {
+		return nil, err
+	}
+	return node.Load(ctx, a.ID)
 }
 
 // Logs passes a task's output to emit.

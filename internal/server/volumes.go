@@ -136,7 +136,7 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 	var work *model.VolumeWork
 	if err := s.decide(ctx, func(draft *model.Draft) *problem.Problem {
 		why := decision(draft)
-		if why == nil {
+		if work = nil; why == nil && draft.Volume(key) != nil {
 			work = draft.Volume(key).Work
 		}
 		return why

@@ -49,7 +49,7 @@ func readHCL(source *problem.Source) (node, error) {
 	if err := checkTokens(source); err != nil {
 		return node{}, err
 	}
-	file, err := parser.Parse(source.Text)
+	file, err := parser.ParseDontErrorOnDuplicateKeys(source.Text)
 	if err != nil {
 		return node{}, syntaxError(source, err)
 	}

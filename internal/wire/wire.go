@@ -23,6 +23,8 @@ type Node interface {
 	Assign(Assignment)
 	// Controller makes one call to a controller plugin on the node.
 	Controller(ctx context.Context, call model.Call) (model.Reply, error)
+	// Load measures the allocation's running tasks, by name.
+	Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error)
 	// Logs passes a task's output to emit, in order.
 	Logs(ctx context.Context, request LogRequest, emit func(LogChunk) error) error
 }
@@ -35,6 +37,8 @@ type Assignment struct {
 	Allocs []AssignedAlloc
 	// Attachments are those that are attached or releasing.
 	Attachments []AssignedAttachment
+	// Needed are the plugins that some attachment depends on, on whatever node.
+	Needed []model.PluginID
 }
 
 // AssignedAlloc is an allocation with what it runs.

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/test/rig"
+	"github.com/berth-project/berth/test/sandbox"
 	"github.com/berth-project/berth/test/strict"
 )
 
@@ -30,7 +31,7 @@ type crash struct {
 
 // eachCrash runs the test with each victim killed before and after the effect of each call.
 func eachCrash(t *testing.T, rpcs []strict.RPC, test func(*testing.T, crash)) {
-	t.Parallel()
+	sandbox.Parallel(t)
 	for _, victim := range []string{"agent", "plugin"} {
 		for _, rpc := range rpcs {
 			for name, when := range moments {

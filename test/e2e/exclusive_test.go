@@ -105,9 +105,15 @@ func TestDeletingAVolumeInUseNeverReachesThePlugin(t *testing.T) {
 
 	rig.Until(a, "/v1/volume/csi/one", func(v struct{ WriteAllocs map[string]*struct{} }) bool { return len(v.WriteAllocs) == 0 })
 	require.Contains(t, a.Refused("", "volume", "delete", "on"), "not found")
-	a.Berth("volume", "deregister", "two")
+	a.Register(rig.Volume{ID: "three", More: `external_id = "disk"`})
+	a.Berth("volume", "deregister", "three")
 	require.Empty(t, p.Made(strict.Delete))
 	a.Berth("volume", "delete", "one")
+
+	require.Equal(t, "gone", a.Volume("two").State)
+	a.Submit(rig.Job{ID: "late", Volume: "two"})
+	require.Contains(t, a.Blocked("late", problem.VolumeMissing).Message, `deleted through volume "one"`)
+	a.Berth("volume", "delete", "two")
 	require.Len(t, p.Made(strict.Delete), 1)
 	p.Clean()
 }
@@ -165,6 +171,23 @@ func TestANewVersionKeepsTheStageUnlessItsOptionsDiffer(t *testing.T) {
 
 	a.Run(rig.Job{ID: "db", Volume: "v", InVolume: "mount_options {\nmount_flags = [\"noatime\"]\n}"})
 	require.Equal(t, slices.Concat(kept, downCalls, upCalls), p.Sequence())
+}
+
+func TestANewVersionDoesNotWaitForItsOwnOldAllocations(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	a := rig.Start(t)
+	p := a.Plugin(strict.Settings{})
+	shared := model.Use{Access: model.MultiNodeMultiWriter}
+	a.Create(rig.Volume{ID: "v", Use: shared})
+	job := rig.Job{ID: "web", Count: 2, Volume: "v", Use: shared}
+	a.Run(job)
+	job.InVolume = "mount_options {\nmount_flags = [\"noatime\"]\n}"
+	a.Run(job)
+	require.Len(t, p.Made(strict.Stage), 2)
+	a.Berth("job", "stop", "web")
+	p.Clean()
 }
 
 func TestPerAllocGivesEachIndexItsOwnVolume(t *testing.T) {

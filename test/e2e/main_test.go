@@ -14,6 +14,6 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 // enter is [sandbox.Enter] for a test that may run beside others.
 func enter(t *testing.T, tools ...string) bool {
 	t.Helper()
-	t.Parallel()
+	sandbox.Parallel(t)
 	return sandbox.Enter(t, tools...)
 }

@@ -28,6 +28,9 @@ func TestAnAgentThatCannotStartSaysWhyInOneSentence(t *testing.T) {
 	requireSentence(t, a.Refused("", "agent", "-dev"), "127.0.0.1:4646 is already in use")
 	requireSentence(t, a.Refused("", "agent", "-dev", "-bind", "0.0.0.0"), "-insecure")
 
+	require.NoError(t, syscall.Mount("none", "/usr/local", "tmpfs", 0, ""))
+	requireSentence(t, a.Refused("", "agent", "-dev", "-data-dir", "/usr/local/berth"), "every exec task would see")
+
 	asNobody := exec.CommandContext(rig.Context(t), rig.Binary("berth"), "agent", "-dev")
 	asNobody.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	out, err := asNobody.CombinedOutput()

@@ -40,6 +40,20 @@ plugin "exec" {
     volumes { enabled = true }
   }
 }
+plugin "docker" {
+  config {
+    allow_privileged = true
+    allow_caps       = ["all"]
+    volumes { enabled = true }
+  }
+}
+plugin "containerd-driver" {
+  config {
+    allow_privileged = true
+    allow_caps       = ["all"]
+    volumes { enabled = true }
+  }
+}
 `
 
 // Agent is a running berth agent.

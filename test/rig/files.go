@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/test/engines"
 )
 
 // Job describes a job file with one group and one task, "main". What is left out has a default.
@@ -14,7 +15,9 @@ type Job struct {
 	ID     string
 	Type   string
 	Driver model.DriverName
-	Count  int
+	// Image is for the drivers that run one.
+	Image string
+	Count int
 	// Script is run by a shell. By default it sleeps.
 	Script string
 	// Volume is mounted at /data, unless it is empty.
@@ -48,6 +51,9 @@ func modes(use model.Use) string {
 
 func (j Job) String() string {
 	var volume, mount string
+	if j.Driver == model.Docker || j.Driver == model.Containerd {
+		j.InConfig += fmt.Sprintf("\nimage = %q", cmp.Or(j.Image, engines.Busybox))
+	}
 	if j.Volume != "" {
 		volume = fmt.Sprintf("volume \"data\" {\ntype = \"csi\"\nsource = %q\nread_only = %t\n%s\n%s\n}",
 			j.Volume, j.ReadOnly, modes(j.Use), j.InVolume)

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/test/sandbox"
 	"github.com/berth-project/berth/test/strict"
+	"github.com/berth-project/berth/test/vm"
 )
 
 // Plugin is the strict plugin's back end, and the way to run it as the plugin "strict".
@@ -47,10 +48,30 @@ func (p *Plugin) Job(driver model.DriverName, role strict.Role) Job {
 		InGroup: "restart {\ndelay = \"10ms\"\n}",
 		InTask:  fmt.Sprintf("csi_plugin {\nid = \"strict\"\ntype = %q\n}", role),
 	}
-	if driver != model.RawExec {
-		job.InConfig = "privileged = true\n" + Bind(Binary("strict"), true) + Bind(p.Dir, false)
+	binds := Bind(Binary("strict"), true) + Bind(p.Dir, false)
+	switch driver {
+	case model.Exec:
+		job.InConfig = "privileged = true\n" + binds
+	case model.Containerd:
+		job.InConfig = fmt.Sprintf("privileged = true\nmounts = [%s, %s]", ociBind(Binary("strict")), ociBind(p.Dir))
+	case model.Docker:
+		job.InConfig = DockerPrivilege() + binds
+	case model.RawExec:
 	}
 	return job
+}
+
+// DockerPrivilege is the config that lets a task of Docker's mount. Docker's privileged
+// mode needs every capability, which a host that is itself confined may lack.
+func DockerPrivilege() string {
+	if vm.Inside() {
+		return "privileged = true\n"
+	}
+	return "cap_add = [\"sys_admin\"]\n"
+}
+
+func ociBind(path string) string {
+	return fmt.Sprintf(`{ type = "bind", source = %q, target = %[1]q, options = ["rbind", "rw"] }`, path)
 }
 
 // Bind is a mount block that gives a task a host path at the same place.

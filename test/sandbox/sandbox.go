@@ -49,6 +49,14 @@ func Enter(t *testing.T, tools ...string) bool {
 	return false
 }
 
+// Parallel lets the test's sandbox run beside others. Inside, where there is only the
+// one test, it does nothing, so that the test may set its environment.
+func Parallel(t *testing.T) {
+	if os.Getenv(insideVar) == "" {
+		t.Parallel()
+	}
+}
+
 // Need skips the test unless all the tools are installed.
 func Need(t *testing.T, tools ...string) {
 	t.Helper()

@@ -34,9 +34,11 @@ type Process struct {
 	Socket model.HostPath
 	// Dir holds every path that will be sent to the plugin.
 	Dir model.HostPath
-	// Patience is how long the process may take to become healthy. Zero is for ever.
+	// Patience is how long the process may take to become healthy, unless it is Proven
+	// to have been so under an earlier agent.
 	Patience time.Duration
-	// Healthy is called each time that it does.
+	Proven   bool
+	// Healthy is called each time that it becomes healthy.
 	Healthy func()
 }
 
@@ -67,7 +69,7 @@ func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
 	}
 	defer client.Close()
 	defer t.Down("is stopping")
-	began, pause, healthy, proven := time.Now(), firstProbe, false, false
+	began, pause, healthy, proven := time.Now(), firstProbe, false, p.Proven
 	for {
 		info, why := t.check(ctx, client, p, healthy)
 		if ctx.Err() != nil {
@@ -86,7 +88,7 @@ func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
 			p.Healthy()
 		}
 		healthy, proven = why == nil, proven || why == nil
-		if !proven && p.Patience > 0 && time.Since(began) > p.Patience {
+		if !proven && time.Since(began) > p.Patience {
 			return why
 		}
 		pause = min(pause*5/4, unhealthyProbe)

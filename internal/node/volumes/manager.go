@@ -173,12 +173,14 @@ func (m *Manager) announce() {
 	m.Changed()
 }
 
+// nudgeClaims follows a change in what the allocation needs, which also changes what it waits for.
 func (m *Manager) nudgeClaims(a *model.Alloc) {
 	for _, claim := range a.Claims {
 		if v := m.volumes[claim.Handle]; v != nil {
 			v.nudge()
 		}
 	}
+	m.Changed()
 }
 
 func (v *volume) nudge() {

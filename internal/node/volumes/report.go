@@ -78,6 +78,6 @@ func (m *Manager) changedFilesystem(v *volume, claim model.Claim) *problem.Probl
 	}
 	return problem.New(problem.FilesystemChanged, "its filesystem was %s and is now %s, so it may have been reformatted or swapped",
 		guard.Filesystem, cmp.Or(*v.filesystem, "one without a UUID")).
-		Fix("If this is the filesystem you want, run `berth volume accept %s`.", claim.Volume.ID).
+		Fix("If this is the filesystem you want, run `berth volume accept %s`; if not, stop the job and restore the right one.", claim.Volume.ID).
 		At(claim.Volume.ID, m.NodeName, string(model.StepVerify))
 }

@@ -41,7 +41,7 @@ func (m *Manager) situation(v *volume) situation {
 	}
 	s.attachment = at
 	s.want.Attached = at.Phase == model.Attached
-	s.want.Request += fmt.Sprint(at.Generation, at.Abandon)
+	s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users)
 	for _, id := range at.Users {
 		if m.users[id] != nil {
 			s.want.Users = append(s.want.Users, id)

@@ -34,10 +34,10 @@ func Plan(draft *model.Draft, newID func() string) {
 }
 
 // advance drops the users that their node has released, and starts the way down
-// once nobody wants the attachment. An abandoned one that has no controller left to
+// once nobody wants the attachment. An abandoned one that has no healthy controller to
 // ask just goes.
 func advance(draft *model.Draft, at *model.Attachment) {
-	if at.Abandon && at.Phase == model.Detaching && !draft.Declared(at.Handle.Plugin, model.ControllerPlugin) {
+	if at.Abandon && at.Phase == model.Detaching && !hasController(draft.State, at) {
 		draft.Delete(at)
 		return
 	}
@@ -61,6 +61,11 @@ func advance(draft *model.Draft, at *model.Attachment) {
 	if len(next.Users) != len(at.Users) || next.Phase != at.Phase || next.Generation != at.Generation {
 		draft.Put(&next)
 	}
+}
+
+func hasController(s model.State, at *model.Attachment) bool {
+	_, _, why := s.Controller(at.Handle.Plugin)
+	return why == nil
 }
 
 // awaited reports whether a live allocation could use the attachment as it is.

@@ -18,7 +18,7 @@ func obstacle(s model.State, a *model.Alloc, claim model.Claim) *problem.Problem
 		}
 		if at.Serves(other.ID) || other.Node != a.Node && slices.Contains(at.Former, other.ID) {
 			return held.InUseBy(other, s.NodeName(other.Node), claim.Volume).
-				Fix("That allocation is ending; `berth alloc status %s` shows what it waits for.", other.ID.Short())
+				Fix("That allocation must end first; `berth alloc status %s` shows how far it is.", other.ID.Short())
 		}
 	}
 	at := s.Attachment(claim.Handle, a.Node)

@@ -32,6 +32,8 @@ func (j *jobPlan) claim(key model.VolumeKey, request model.VolumeRequest, replac
 	switch {
 	case v == nil || !v.Exists():
 		return model.Claim{}, problem.New(problem.VolumeMissing, "there is no such volume")
+	case v.Gone() != nil:
+		return model.Claim{}, v.Gone()
 	case v.Deleting() || v.Storage != nil && j.draft.Deleting(v.Handle()) != nil:
 		return model.Claim{}, problem.New(problem.VolumeNotReady, "it is being deleted")
 	case v.Storage == nil:
@@ -48,11 +50,24 @@ func (j *jobPlan) claim(key model.VolumeKey, request model.VolumeRequest, replac
 		ReadOnly:   request.ReadOnly || request.Use.Access.ReaderOnly(),
 	}
 	for other, held := range j.draft.Claims(claim.Handle) {
-		if other.ID != replaces && j.draft.Live(other) && claim.Excludes(held) {
+		if claim.Excludes(held) && j.inTheWay(other, replaces) {
 			return model.Claim{}, held.InUseBy(other, j.draft.NodeName(other.Node), key)
 		}
 	}
 	return claim, nil
+}
+
+// inTheWay reports whether another allocation's claims count against a new one. Those
+// that this version of the job replaces do not, or each would wait for the others.
+func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
+	if other.ID == replaces || !j.draft.Live(other) {
+		return false
+	}
+	if other.Job != j.job.Key || other.JobVersion == j.spec.Version {
+		return true
+	}
+	group := j.spec.Group(other.Group)
+	return group != nil && other.Index < group.Count && j.unchanged(group, other)
 }
 
 // unreachable says why the claim cannot be met on the node, or returns nil.
@@ -69,7 +84,7 @@ func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, replaces mode
 		return problem.New(problem.NoNode, "the volume is reachable from %v, and the node is in %v", places, instance.Info.Topology)
 	}
 	for other, held := range j.draft.Claims(claim.Handle) {
-		if other.Node == node.ID && other.ID != replaces && j.draft.Live(other) && !held.Capability.Equal(claim.Capability) {
+		if other.Node == node.ID && !held.Capability.Equal(claim.Capability) && j.inTheWay(other, replaces) {
 			return problem.New(problem.VolumeInUse, "allocation %s of job %q has it mounted as %q, and a node mounts a volume in one way only",
 				other.ID.Short(), other.Job.ID, held.Capability).
 				Fix("Give both jobs the same access mode and mount options, or stop that job.")

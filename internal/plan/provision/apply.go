@@ -23,9 +23,15 @@ type Request struct {
 // Apply records the request. If the volume then has Work, its outcome is the request's.
 func Apply(draft *model.Draft, r Request) *problem.Problem {
 	v := &model.Volume{Key: r.Key, Created: r.Now, Changed: r.Now, Spec: r.Spec}
-	if stored := draft.Volume(r.Key); stored != nil && (stored.Exists() || stored.Work != nil) {
+	if stored := draft.Volume(r.Key); stored != nil && stored.Gone() == nil && (stored.Exists() || stored.Work != nil) {
 		v = new(*stored)
 		r.Spec = merged(v, r.Spec)
+	}
+	// Validating changes nothing, so another spec may simply take its place.
+	if v.Work != nil && v.Work.Step == model.StepValidate && !reflect.DeepEqual(v.Work.Spec, r.Spec) {
+		if v.Work = nil; v.Storage == nil {
+			v.Spec = r.Spec
+		}
 	}
 	v.Failure = nil
 	var why *problem.Problem
@@ -71,11 +77,11 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 			Fix("Make the volume at the back end, and use `berth volume register`.")
 	case v.Spec.Name != r.Spec.Name || v.Spec.Plugin != r.Spec.Plugin:
 		return problem.New(problem.Conflict, "it already exists with name %q on plugin %q, half created", v.Spec.Name, v.Spec.Plugin).
-			Fix("Delete it first.")
+			Fix("Deregister it first.")
 	}
 	// A plugin takes one name for one volume (CSI, CreateVolume).
 	for other := range draft.Volumes() {
-		made := other.Exists() && (other.Storage == nil || other.Storage.Made)
+		made := other.Exists() && other.Gone() == nil && (other.Storage == nil || other.Storage.Made)
 		if made && other.Key != r.Key && other.Spec.Plugin == r.Spec.Plugin && other.Spec.Name == r.Spec.Name {
 			return problem.New(problem.Conflict, "name %q already exists on plugin %q, as volume %q", r.Spec.Name, r.Spec.Plugin, other.Key.ID).
 				Fix("Choose another name, or the two would be the same storage.")

@@ -54,6 +54,11 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 	case call.Step == model.StepDelete:
 		draft.Delete(v)
 		draft.Delete(draft.Guard(v.Handle()))
+		for other := range draft.HandleVolumes(v.Handle()) {
+			gone := *other
+			gone.Storage, gone.Work, gone.GoneWith, gone.Changed = nil, nil, v.Key.ID, now
+			draft.Put(&gone)
+		}
 	case v.Deleting():
 		v.Storage = reply.Storage
 		deleteFound(draft, v, now)
@@ -71,12 +76,12 @@ func deleteFound(draft *model.Draft, v *model.Volume, now time.Time) {
 		draft.Delete(v)
 		return
 	}
-	v.Changed = now
+	v.Work, v.Changed = &model.VolumeWork{ID: v.Work.ID, Step: model.StepDelete, Spec: v.Work.Spec}, now
 	draft.Put(v)
 }
 
-// Fail records that a call has failed for the given time in a row. A create that
-// may have had an effect is never given up, and never undone unasked: the name could
+// Fail records that a call has failed for the given time in a row. Work that may have
+// had an effect is never given up, and a create is never undone unasked: the name could
 // be that of storage with data on it (G7).
 func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failures int, now time.Time) {
 	v, current := subject(draft, call)
@@ -84,39 +89,63 @@ func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failure
 		return
 	}
 	failure = failure.At(v.Key.ID, "", string(call.Step))
-	refused := failure.Code == problem.PluginRefused || failure.Code == problem.PluginUnsupported
-	exhausted := failures >= patience
-	harmless := refused || failure.Code == problem.PluginPrecondition
+	refused := failure.Code == problem.PluginRefused || failure.Code == problem.VolumeUnconfirmed
+	work := *v.Work
+	work.Uncertain = work.Uncertain || leavesDoubt(call.Step, failure.Code)
+	work.Stalled = refused || failures >= patience
+	work.Problem = failure.Fix("%s", wayOn(v, refused))
 	switch {
-	case call.Step == model.StepCreate && harmless && (refused || exhausted) && v.Deleting():
-		draft.Delete(v)
-	case call.Step == model.StepCreate && harmless && (refused || exhausted) && !v.Work.Uncertain:
-		giveUp(draft, v, failure.Fix("Correct that, and create it again."), now)
-	case call.Step == model.StepValidate && (refused || exhausted || failure.Code == problem.VolumeUnconfirmed):
+	case work.Stalled && call.Step == model.StepValidate:
 		giveUp(draft, v, failure.Fix("%s", problem.VolumeUnconfirmed.WayOut()), now)
-	case call.Step == model.StepDelete && (refused || failure.Code == problem.PluginPrecondition ||
-		exhausted && failure.Code != problem.PluginUnanswered):
-		giveUp(draft, v, failure.Fix("The volume stays; `berth volume deregister` forgets it without deleting it."), now)
-	default:
-		work := *v.Work
-		work.Problem, work.Stalled = failure.Fix("%s", keepsTrying(v, refused)), refused || exhausted
-		work.Uncertain = work.Uncertain || !harmless
-		if !problem.Equal(work.Problem, v.Work.Problem) || work.Stalled != v.Work.Stalled {
+	case !work.Stalled || work.Uncertain:
+		if !problem.Equal(work.Problem, v.Work.Problem) || work.Stalled != v.Work.Stalled || work.Uncertain != v.Work.Uncertain {
 			v.Work = &work
 			draft.Put(v)
 		}
+	case call.Step == model.StepDelete:
+		giveUp(draft, v, failure.Fix("The volume stays; `berth volume deregister` forgets it without deleting it."), now)
+	case v.Deleting():
+		draft.Delete(v) // No create has had an effect, so there is nothing to delete.
+	default:
+		giveUp(draft, v, failure.Fix("Correct that, and create it again."), now)
 	}
 }
 
-func keepsTrying(v *model.Volume, refused bool) string {
-	switch {
-	case v.Deleting():
-		return "Berth keeps trying; `berth volume deregister` gives up, and may leave the storage behind."
-	case refused:
-		return "Create it again with a corrected spec, or give up with `berth volume delete`."
-	default:
-		return "Berth keeps trying; create it again with a corrected spec, or give up with `berth volume delete`."
+// leavesDoubt reports whether a call that failed so may have had an effect. A delete
+// that was answered with an error counts as having had none, so that it cannot happen
+// long after its caller was told that it failed.
+func leavesDoubt(step model.Step, code problem.Code) bool {
+	return code == problem.PluginUnanswered || step == model.StepCreate && code == problem.PluginFailed
+}
+
+// Resume marks all work as uncertain, since an earlier leader may have had a call in
+// flight. It reports whether there is more to mark than the draft holds.
+func Resume(draft *model.Draft) (more bool) {
+	for v := range draft.BusyVolumes() {
+		if draft.Full() {
+			return true
+		}
+		if v.Work != nil && !v.Work.Uncertain {
+			doubted := *v
+			doubted.Work = new(*v.Work)
+			doubted.Work.Uncertain = true
+			draft.Put(&doubted)
+		}
 	}
+	return false
+}
+
+// wayOn is the advice while work stands. It never suggests a delete, which destroys
+// whatever the plugin holds under the name, even if that was there before.
+func wayOn(v *model.Volume, refused bool) string {
+	advice := "`berth volume deregister` gives up, and may leave storage behind."
+	if !v.Deleting() {
+		advice = "Create it again to correct the spec; " + advice
+	}
+	if !refused {
+		advice = "Berth keeps trying. " + advice
+	}
+	return advice
 }
 
 // subject returns a copy of the call's volume, and whether its work is still the call's.

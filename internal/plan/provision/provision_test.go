@@ -83,6 +83,38 @@ func TestDeletingAHalfMadeVolumeSparesStorageThatAnotherNames(t *testing.T) {
 	}
 }
 
+func TestWorkInDoubtIsNeverGivenUp(t *testing.T) {
+	refusal := problem.New(problem.PluginRefused, "")
+	halfMade := creating(t)
+	require.Nil(t, provision.Delete(halfMade, halfMade.Volume(key), nil, "delete"))
+	provision.Fail(halfMade, owed(t, halfMade), refusal, 1, time.Time{})
+	require.True(t, halfMade.Volume(key).Work.Stalled)
+
+	for name, doubt := range map[string]func(*model.Draft){
+		"no answer": func(d *model.Draft) {
+			provision.Fail(d, owed(t, d), problem.New(problem.PluginUnanswered, ""), 1, time.Time{})
+		},
+		"new leader": func(d *model.Draft) { provision.Resume(d) },
+	} {
+		draft := creating(t)
+		provision.Succeed(draft, owed(t, draft), made, time.Time{})
+		require.Nil(t, provision.Delete(draft, draft.Volume(key), nil, "delete"))
+		doubt(draft)
+		provision.Fail(draft, owed(t, draft), problem.New(problem.PluginFailed, ""), 5, time.Time{})
+		require.True(t, draft.Volume(key).Deleting(), name)
+	}
+}
+
+func TestAnotherSpecReplacesOneThatIsBeingValidated(t *testing.T) {
+	draft := creating(t)
+	registered := model.VolumeKey{ID: "registered"}
+	for _, external := range []model.ExternalID{"wrong", "right"} {
+		request := provision.Request{Key: registered, Spec: model.VolumeSpec{Plugin: "p", External: external}, Register: true}
+		require.Nil(t, provision.Apply(draft, request))
+		require.Equal(t, external, draft.Volume(registered).Work.Spec.External)
+	}
+}
+
 func TestADeleteThatFailedDoesNotHappenLater(t *testing.T) {
 	for code, goesOn := range map[problem.Code]bool{problem.PluginFailed: false, problem.PluginPrecondition: false, problem.PluginUnanswered: true} {
 		draft := creating(t)

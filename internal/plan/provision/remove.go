@@ -13,6 +13,10 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	if v.Deleting() && !v.Work.Stalled {
 		return nil
 	}
+	if v.Gone() != nil {
+		draft.Delete(v)
+		return nil
+	}
 	if why := inUse(draft, v); why != nil {
 		return why
 	}
@@ -31,6 +35,8 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 
 	doomed := *v
 	doomed.Work, doomed.Failure = &model.VolumeWork{ID: work, Step: model.StepDelete, Spec: spec}, nil
+	// A call of the work that this replaces may be in flight.
+	doomed.Work.Uncertain = v.Work != nil && v.Work.Step != model.StepValidate
 	draft.Put(&doomed)
 	return nil
 }

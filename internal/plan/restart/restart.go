@@ -18,9 +18,9 @@ type Input struct {
 	Window model.RestartWindow
 	// Batch tasks are done when they succeed. Others are meant to keep running.
 	Batch bool
-	// ProvenPlugin is a plugin that has been healthy before. Unmounts depend on it,
-	// so it is never given up (G6).
-	ProvenPlugin bool
+	// Essential is a task in the group of a plugin that has been healthy or has volumes
+	// attached. Unmounts depend on that group, so it is never given up (G6).
+	Essential bool
 	// Exit is nil when the task could not be started.
 	Exit *model.Exit
 	Now  time.Time
@@ -53,8 +53,8 @@ func Decide(in Input) Decision {
 	switch {
 	case window.Count <= in.Policy.Attempts:
 		next.Reason = fmt.Sprintf("Attempt %d of %d", window.Count, in.Policy.Attempts)
-	case in.ProvenPlugin:
-		next.Delay, next.Reason = max(next.Delay, leastPluginDelay), "A plugin that has worked is always restarted"
+	case in.Essential:
+		next.Delay, next.Reason = max(next.Delay, leastPluginDelay), "Volumes depend on this group, so it is always restarted"
 	case in.Policy.Fail:
 		return Decision{Failed: true, Window: window,
 			Reason: fmt.Sprintf("The restart policy allows %d attempts in %s", in.Policy.Attempts, in.Policy.Interval)}

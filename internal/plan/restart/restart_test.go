@@ -29,7 +29,7 @@ func TestDecide(t *testing.T) {
 		"or wait out the interval":      {in: restart.Input{Policy: wait, Window: spent, Exit: crash}, restart: true, delay: 40 * time.Second},
 		"a new interval starts afresh":  {in: restart.Input{Policy: fail, Window: stale, Exit: crash}, restart: true, delay: 5 * time.Second},
 		"a reboot is nobody's failure":  {in: restart.Input{Policy: fail, Window: spent, Batch: true, Exit: &model.Exit{Lost: true}}, restart: true},
-		"a proven plugin is never lost": {in: restart.Input{Policy: fail, Window: spent, ProvenPlugin: true, Exit: crash}, restart: true, delay: 5 * time.Second},
+		"a proven plugin is never lost": {in: restart.Input{Policy: fail, Window: spent, Essential: true, Exit: crash}, restart: true, delay: 5 * time.Second},
 	} {
 		c.in.Now = now
 		got := restart.Decide(c.in)
