@@ -26,7 +26,7 @@ const (
 
 // onHost runs a program chrooted in the host's root, where each path means what it does to the host.
 func (p *plugin) onHost(action hostAction, operands ...string) error {
-	if _, err := runTool(self, append([]string{hostCommand, p.beegfs.Host, string(action)}, operands...)...); err != nil {
+	if err := runTool(self, append([]string{hostCommand, p.beegfs.Host, string(action)}, operands...)...); err != nil {
 		return fmt.Errorf("run %s on the host: %w", action, err)
 	}
 	return nil

@@ -25,7 +25,7 @@ func (b *Backend) mountVolume(v *Volume, options *csi.VolumeCapability_MountVolu
 		}
 	}
 	flags := strings.Join(append([]string{"loop"}, options.GetMountFlags()...), ",")
-	if _, err := runTool("mount", "-n", "-t", v.FSType, "-o", flags, b.Image(v.ID), path); err != nil || !readOnly {
+	if err := runTool("mount", "-n", "-t", v.FSType, "-o", flags, b.Image(v.ID), path); err != nil || !readOnly {
 		return err
 	}
 	// Others may be writing, so the file system stays writable under a read-only mount.
@@ -41,7 +41,7 @@ func (b *Backend) format(v *Volume, fsType string) error {
 	if err := errors.Join(file.Truncate(max(v.Size, defaultSize)), file.Close()); err != nil {
 		return err
 	}
-	if _, err := runTool("mkfs."+fsType, "-q", file.Name()); err != nil {
+	if err := runTool("mkfs."+fsType, "-q", file.Name()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	if err := os.Rename(file.Name(), b.Image(v.ID)); err != nil {
@@ -94,8 +94,8 @@ func (b *Backend) ReleaseLoops() error {
 	return err
 }
 
-// runTool runs a program that dies with this process, and returns the words that it printed.
-func runTool(name string, args ...string) ([]string, error) {
+// runTool runs a program that dies with this process.
+func runTool(name string, args ...string) error {
 	for _, dir := range []string{"", "/usr/sbin", "/sbin", "/usr/bin", "/bin"} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			name = path
@@ -108,9 +108,8 @@ func runTool(name string, args ...string) ([]string, error) {
 	var complaint strings.Builder
 	cmd := exec.Command(name, args...)
 	cmd.Stderr, cmd.SysProcAttr = &complaint, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(complaint.String()))
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(complaint.String()))
 	}
-	return strings.Fields(string(out)), nil
+	return nil
 }
