@@ -34,10 +34,10 @@ func (d *Driver) Start(ctx context.Context, task *driver.Task) (driver.Process, 
 	if err = p.launch(ctx, task, plan, d.config.Runtime); err == nil {
 		return p, nil
 	}
-	if p.Destroy(context.WithoutCancel(ctx)) != nil {
-		return p, nil
+	if undone := p.Destroy(context.WithoutCancel(ctx)) == nil; undone {
+		return nil, err
 	}
-	return nil, err
+	return p, nil
 }
 
 // clearPrevious removes an earlier run, unless that may still be going on.
@@ -144,20 +144,22 @@ func (p *process) finishStart(ctx context.Context, c container) error {
 // confirm records a start that the engine has confirmed. That comes a moment before the
 // command is executed, in which a signal would hit the runtime's handlers instead.
 func (p *process) confirm() {
-	for limit := time.Now().Add(answerTimeout); onlyForked(p.run.PID) && time.Now().Before(limit); {
+	for limit := time.Now().Add(answerTimeout); awaitsExec(p.run.PID) && time.Now().Before(limit); {
 		time.Sleep(time.Millisecond)
 	}
 	_ = os.WriteFile(p.dir.path(executedFile), nil, 0o600) // Without it, the engine is asked once more.
 }
 
-// onlyForked reports whether a process exists and has executed nothing since its fork.
-func onlyForked(pid int) bool {
-	const flagsField, forkedWithoutExec = 6, 0x40 // Counted from the name; PF_FORKNOEXEC.
+// awaitsExec reports whether a process exists, and has not finished an exec since its fork.
+func awaitsExec(pid int) bool {
+	// The fields are counted from the process's name; see proc_pid_stat(5).
+	const flagsField, codeStartField = 6, 23
+	const forkedWithoutExec = 0x40
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
-	if len(fields) <= flagsField {
+	if len(fields) <= codeStartField || fields[0] == "Z" {
 		return false
 	}
 	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
-	return flags&forkedWithoutExec != 0
+	return flags&forkedWithoutExec != 0 || fields[codeStartField] == "0"
 }

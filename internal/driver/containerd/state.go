@@ -38,7 +38,7 @@ type runRecord struct {
 	Started time.Time
 	// Cgroup is zero under a runtime that does not put the process where the spec says.
 	Cgroup cgroup.Group
-	Scribe  supervisor.Scribe
+	Scribe supervisor.Scribe
 }
 
 // runDir is the directory of one run, in the task's state directory. Its name is the
