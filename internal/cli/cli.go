@@ -61,7 +61,7 @@ func rootCommand() *cli.Command {
 		group("volume", "Create, examine and delete volumes",
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand()),
-		group("csi", "Serve a built-in CSI plugin", csiLocalCommand()),
+		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
 	)
 	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand()} {

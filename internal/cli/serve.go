@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-project/berth/internal/daemon"
 	"github.com/berth-project/berth/internal/plugin/local"
+	"github.com/berth-project/berth/internal/plugin/nfs"
 )
 
 func agentCommand() *cli.Command {
@@ -54,9 +55,9 @@ func csiLocalCommand() *cli.Command {
 		Name:  "local",
 		Usage: "Serve volumes that are sparse files on loop devices",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "endpoint", Destination: &config.Endpoint, Sources: cli.EnvVars("CSI_ENDPOINT"), Usage: "listen on the socket at this `URL`, as in unix:///csi/csi.sock"},
+			endpointFlag(&config.Endpoint),
 			&cli.StringFlag{Name: "dir", Destination: &config.Dir, Sources: cli.EnvVars("BERTH_PLUGIN_DIR"), Usage: "keep the volumes in `DIR`"},
-			&cli.StringFlag{Name: "node-id", Destination: &config.NodeID, Usage: "the plugin's `NAME` for this node (default: the host name)"},
+			nodeIDFlag(&config.NodeID),
 		},
 		Action: func(ctx context.Context, c *cli.Command) (err error) {
 			if err := checkArgs(c, 0, 0); err != nil {
@@ -65,10 +66,8 @@ func csiLocalCommand() *cli.Command {
 			if config.Endpoint == "" || config.Dir == "" {
 				return usageError(c, "outside a task with a csi_plugin block, pass -endpoint and -dir")
 			}
-			if config.NodeID == "" {
-				if config.NodeID, err = os.Hostname(); err != nil {
-					return fmt.Errorf("pass -node-id, since the host name is unknown: %w", err)
-				}
+			if config.NodeID, err = nodeID(config.NodeID); err != nil {
+				return err
 			}
 			config.Log = slog.New(slog.NewTextHandler(c.Root().ErrWriter, nil))
 			ctx, stop := untilSignal(ctx)
@@ -76,6 +75,60 @@ func csiLocalCommand() *cli.Command {
 			return local.Serve(ctx, config)
 		},
 	}
+}
+
+func csiNFSCommand() *cli.Command {
+	config := nfs.Config{Version: daemon.Version}
+	return &cli.Command{
+		Name:  "nfs",
+		Usage: "Serve volumes that are directories on an NFS export",
+		Flags: []cli.Flag{
+			endpointFlag(&config.Endpoint),
+			&cli.StringFlag{Name: "server", Destination: &config.Server, Usage: "keep the volumes in `HOST:/EXPORT`"},
+			&cli.StringFlag{Name: "mount-options", Destination: &config.MountOptions, Usage: "`OPTIONS` for every mount, as in vers=4.1,noatime"},
+			&cli.StringFlag{Name: "on-delete", Destination: &config.OnDelete, Usage: "the `ACTION` for a new volume's data when it is deleted: delete or retain (default: delete)"},
+			&cli.DurationFlag{Name: "timeout", Destination: &config.Timeout, Value: nfs.DefaultTimeout, Usage: "how long a call waits for the server, as a `DURATION`"},
+			nodeIDFlag(&config.NodeID),
+		},
+		Action: func(ctx context.Context, c *cli.Command) (err error) {
+			if err := checkArgs(c, 0, 0); err != nil {
+				return err
+			}
+			if config.Server == "" {
+				return usageError(c, "pass -server HOST:/EXPORT")
+			}
+			if config.Endpoint == "" {
+				return usageError(c, "outside a task with a csi_plugin block, pass -endpoint")
+			}
+			if config.NodeID, err = nodeID(config.NodeID); err != nil {
+				return err
+			}
+			config.Log = slog.New(slog.NewTextHandler(c.Root().ErrWriter, nil))
+			ctx, stop := untilSignal(ctx)
+			defer stop()
+			return nfs.Serve(ctx, config)
+		},
+	}
+}
+
+func endpointFlag(destination *string) cli.Flag {
+	return &cli.StringFlag{Name: "endpoint", Destination: destination, Sources: cli.EnvVars("CSI_ENDPOINT"), Usage: "listen on the socket at this `URL`, as in unix:///csi/csi.sock"}
+}
+
+func nodeIDFlag(destination *string) cli.Flag {
+	return &cli.StringFlag{Name: "node-id", Destination: destination, Usage: "the plugin's `NAME` for this node (default: the host name)"}
+}
+
+// nodeID returns the flag's value, or else the host name.
+func nodeID(flag string) (string, error) {
+	if flag != "" {
+		return flag, nil
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return "", fmt.Errorf("pass -node-id, since the host name is unknown: %w", err)
+	}
+	return name, nil
 }
 
 // untilSignal ends the context at the first interrupt. A second one kills the process.

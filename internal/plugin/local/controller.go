@@ -14,6 +14,8 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/service"
 )
 
 // lingerTime is how long a released loop device is given to go. Whatever looks at
@@ -38,7 +40,7 @@ func (*controller) ControllerGetCapabilities(context.Context, *csi.ControllerGet
 // is sure to carry the file system type.
 func (c *controller) CreateVolume(_ context.Context, req *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
 	n, err := needsOf(req.GetVolumeCapabilities())
-	err = cmp.Or(required("name", req.GetName()), err, noParameters(req.GetParameters()), noParameters(req.GetMutableParameters()))
+	err = cmp.Or(service.Required("name", req.GetName()), err, noParameters(req.GetParameters()), noParameters(req.GetMutableParameters()))
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,7 @@ func (c *controller) CreateVolume(_ context.Context, req *csi.CreateVolumeReques
 		return nil, err
 	}
 
-	v, err := c.store.get(idFor(req.GetName()))
+	v, err := c.store.get(service.IDFor(req.GetName()))
 	if status.Code(err) == codes.NotFound {
 		v, err = c.store.create(req.GetName(), n.fsType, size)
 	} else if err == nil {
@@ -96,11 +98,11 @@ func checkSame(v volume, n needs, r *csi.CapacityRange) error {
 }
 
 func (c *controller) DeleteVolume(_ context.Context, req *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
-	if err := required("volume_id", req.GetVolumeId()); err != nil {
+	if err := service.Required("volume_id", req.GetVolumeId()); err != nil {
 		return nil, err
 	}
-	id := volumeID(req.GetVolumeId())
-	if !id.valid() {
+	id := service.VolumeID(req.GetVolumeId())
+	if !id.Valid() {
 		return &csi.DeleteVolumeResponse{}, nil
 	}
 	if err := checkUnused(id, filepath.Join(c.store.path(id), imageFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -113,7 +115,7 @@ func (c *controller) DeleteVolume(_ context.Context, req *csi.DeleteVolumeReques
 }
 
 // checkUnused fails while the image has a loop device, as it does under every use.
-func checkUnused(id volumeID, image string) error {
+func checkUnused(id service.VolumeID, image string) error {
 	for deadline := time.Now().Add(lingerTime); ; time.Sleep(5 * time.Millisecond) {
 		l, err := findLoop(image)
 		if l == nil {
@@ -131,7 +133,7 @@ func (c *controller) ValidateVolumeCapabilities(_ context.Context, req *csi.Vali
 	if req.GetVolumeId() == "" || len(req.GetVolumeCapabilities()) == 0 {
 		return nil, status.Error(codes.InvalidArgument, "volume_id and volume_capabilities are required")
 	}
-	v, err := c.store.get(volumeID(req.GetVolumeId()))
+	v, err := c.store.get(service.VolumeID(req.GetVolumeId()))
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/service"
 )
 
 const (
@@ -54,7 +56,7 @@ func (i *identity) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse
 func topology(nodeID string) *csi.Topology {
 	segment := nodeID
 	if valid, _ := regexp.MatchString(`^[[:alnum:]]([-\w.]{0,61}[[:alnum:]])?$`, nodeID); !valid {
-		segment = digest(nodeID)
+		segment = service.Digest(nodeID)
 	}
 	return &csi.Topology{Segments: map[string]string{topologyKey: segment}}
 }

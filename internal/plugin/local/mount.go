@@ -3,9 +3,7 @@ package local
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/moby/sys/mount"
@@ -14,32 +12,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
-
-// mountAt returns the topmost mount at path, or nil. It does not touch the mounted
-// file system, which may be broken.
-func mountAt(path string) (*mountinfo.Info, error) {
-	path = filepath.Clean(path)
-	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("resolve %s: %w", path, err)
-	}
-	path = filepath.Join(parent, filepath.Base(path))
-	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path, false })
-	if err != nil {
-		return nil, fmt.Errorf("list mounts: %w", err)
-	}
-	if len(mounts) == 0 {
-		return nil, nil
-	}
-	return mounts[len(mounts)-1], nil
-}
-
-func isReadOnly(m *mountinfo.Info) bool {
-	return slices.Contains(strings.Split(m.Options, ","), "ro")
-}
 
 // bindsOf lists the places other than its own at which a device node is mounted.
 func bindsOf(device string) ([]*mountinfo.Info, error) {

@@ -3,14 +3,13 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/mountpoint"
+	"github.com/berth-project/berth/internal/plugin/service"
 )
 
 type node struct {
@@ -33,10 +32,10 @@ func (*node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesReques
 
 func (n *node) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
 	staging, c := req.GetStagingTargetPath(), req.GetVolumeCapability()
-	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("staging_target_path", staging), checkCapability(c)); err != nil {
+	if err := cmp.Or(service.Required("volume_id", req.GetVolumeId()), service.Absolute("staging_target_path", staging), checkCapability(c)); err != nil {
 		return nil, err
 	}
-	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	v, err := n.store.get(service.VolumeID(req.GetVolumeId()))
 	if err != nil {
 		return nil, err
 	}
@@ -49,13 +48,13 @@ func (n *node) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeReques
 // NodeUnstageVolume succeeds for a volume that is gone, so that an undo never sticks.
 func (n *node) NodeUnstageVolume(_ context.Context, req *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
 	staging := req.GetStagingTargetPath()
-	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("staging_target_path", staging)); err != nil {
+	if err := cmp.Or(service.Required("volume_id", req.GetVolumeId()), service.Absolute("staging_target_path", staging)); err != nil {
 		return nil, err
 	}
 	if err := unmount(staging); err != nil {
 		return nil, err
 	}
-	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	v, err := n.store.get(service.VolumeID(req.GetVolumeId()))
 	if err == nil {
 		err = unstageBlock(v)
 	}
@@ -67,17 +66,17 @@ func (n *node) NodeUnstageVolume(_ context.Context, req *csi.NodeUnstageVolumeRe
 
 func (n *node) NodePublishVolume(_ context.Context, req *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
 	staging, target, c := req.GetStagingTargetPath(), req.GetTargetPath(), req.GetVolumeCapability()
-	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("target_path", target), checkCapability(c)); err != nil {
+	if err := cmp.Or(service.Required("volume_id", req.GetVolumeId()), service.Absolute("target_path", target), checkCapability(c)); err != nil {
 		return nil, err
 	}
-	v, err := n.store.get(volumeID(req.GetVolumeId()))
+	v, err := n.store.get(service.VolumeID(req.GetVolumeId()))
 	if err != nil {
 		return nil, err
 	}
 	if staging == "" {
 		return nil, errNotStaged(v)
 	}
-	readOnly := req.GetReadonly() || readerOnly(c)
+	readOnly := req.GetReadonly() || service.ReaderOnly(c)
 	if c.GetBlock() != nil {
 		return &csi.NodePublishVolumeResponse{}, publishBlock(v, target, readOnly)
 	}
@@ -86,22 +85,15 @@ func (n *node) NodePublishVolume(_ context.Context, req *csi.NodePublishVolumeRe
 
 func (*node) NodeUnpublishVolume(_ context.Context, req *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
 	target := req.GetTargetPath()
-	if err := cmp.Or(required("volume_id", req.GetVolumeId()), absolute("target_path", target)); err != nil {
+	if err := cmp.Or(service.Required("volume_id", req.GetVolumeId()), service.Absolute("target_path", target)); err != nil {
 		return nil, err
 	}
 	if err := unmount(target); err != nil {
 		return nil, err
 	}
-	if err := os.Remove(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("remove the target: %w", err)
-	}
-	return &csi.NodeUnpublishVolumeResponse{}, nil
+	return &csi.NodeUnpublishVolumeResponse{}, mountpoint.Remove(target)
 }
 
 func errNotStaged(v volume) error {
 	return status.Errorf(codes.FailedPrecondition, "volume %s has not been staged for this use", v.id)
-}
-
-func errOccupied(path string) error {
-	return status.Errorf(codes.AlreadyExists, "%s already holds another volume, or this one with other options", path)
 }

@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/mountpoint"
 )
 
 // stageBlock gives the image a pinned loop device. The kernel is the only record of
@@ -86,7 +88,7 @@ func publishBlock(v volume, target string, readOnly bool) error {
 }
 
 func bindDevice(l *loop, target string, readOnly bool) error {
-	if published, err := mountAt(target); err != nil {
+	if published, err := mountpoint.At(target); err != nil {
 		return err
 	} else if published != nil {
 		var have, want unix.Stat_t
@@ -94,7 +96,7 @@ func bindDevice(l *loop, target string, readOnly bool) error {
 			return fmt.Errorf("examine %s: %w", target, err)
 		}
 		if have.Rdev != want.Rdev {
-			return errOccupied(target)
+			return mountpoint.Occupied(target)
 		}
 		return nil
 	}

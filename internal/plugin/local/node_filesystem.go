@@ -1,10 +1,6 @@
 package local
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -12,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/mountpoint"
 )
 
 // stageFilesystem mounts the volume at staging. Only the mount holds the loop device,
@@ -21,7 +19,7 @@ func stageFilesystem(s store, v volume, staging string, options *csi.VolumeCapab
 		return err
 	} else if staged != nil {
 		if !ours || options.GetFsType() != "" && options.GetFsType() != staged.FSType {
-			return errOccupied(staging)
+			return mountpoint.Occupied(staging)
 		}
 		return nil
 	}
@@ -69,24 +67,24 @@ func publishFilesystem(v volume, staging, target string, readOnly bool) error {
 	if !ours {
 		return errNotStaged(v)
 	}
-	readOnly = readOnly || isReadOnly(staged)
-	if published, err := mountAt(target); err != nil {
+	readOnly = readOnly || mountpoint.ReadOnly(staged)
+	if published, err := mountpoint.At(target); err != nil {
 		return err
 	} else if published != nil {
-		if published.Source != staged.Source || isReadOnly(published) != readOnly {
-			return errOccupied(target)
+		if published.Source != staged.Source || mountpoint.ReadOnly(published) != readOnly {
+			return mountpoint.Occupied(target)
 		}
 		return nil
 	}
-	if err := os.Mkdir(target, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("make the target: %w", err)
+	if err := mountpoint.Make(target); err != nil {
+		return err
 	}
 	return bind(staging, target, readOnly)
 }
 
 // mountOf returns the mount at path, if any, and whether it is the volume's file system.
 func mountOf(v volume, path string) (m *mountinfo.Info, ours bool, err error) {
-	if m, err = mountAt(path); m == nil {
+	if m, err = mountpoint.At(path); m == nil {
 		return nil, false, err
 	}
 	l, err := findLoop(v.image)

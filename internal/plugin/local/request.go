@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/service"
 )
 
 const (
@@ -18,20 +19,6 @@ const (
 	minBlockSize = mib
 	sectorSize   = 512
 )
-
-func required(field, value string) error {
-	if value == "" {
-		return status.Errorf(codes.InvalidArgument, "%s is required", field)
-	}
-	return nil
-}
-
-func absolute(field, path string) error {
-	if !filepath.IsAbs(path) {
-		return status.Errorf(codes.InvalidArgument, "%s must be an absolute path", field)
-	}
-	return nil
-}
 
 func noParameters(parameters map[string]string) error {
 	if len(parameters) > 0 {
@@ -42,9 +29,8 @@ func noParameters(parameters map[string]string) error {
 
 // checkCapability accepts the multi-node modes too: topology keeps all users on one node.
 func checkCapability(c *csi.VolumeCapability) error {
-	mode := c.GetAccessMode().GetMode()
-	if mode < csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER || mode > csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER {
-		return status.Errorf(codes.InvalidArgument, "a capability with a supported access mode is required, and %s is not one", mode)
+	if err := service.CheckAccessMode(c); err != nil {
+		return err
 	}
 	if c.GetBlock() != nil {
 		return nil
@@ -67,11 +53,6 @@ func checkFlags(flags []string) error {
 		}
 	}
 	return nil
-}
-
-func readerOnly(c *csi.VolumeCapability) bool {
-	mode := c.GetAccessMode().GetMode()
-	return mode == csi.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY || mode == csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY
 }
 
 // needs is what a list of capabilities asks of one volume.

@@ -1,8 +1,6 @@
 package local
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,44 +8,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/berth-project/berth/internal/plugin/service"
 )
 
 const (
 	recordFormat = 1
 	recordFile   = "volume.json"
 	imageFile    = "image"
-	maxIDLength  = 128
 )
-
-// volumeID follows from the volume's name, so a repeated create finds the first one's work.
-type volumeID string
-
-func idFor(name string) volumeID {
-	hint := strings.Map(keepPlain, name)
-	return volumeID(strings.TrimLeft(hint[:min(len(hint), 40)]+"-"+digest(name), "-"))
-}
-
-// valid reports whether the ID is safe to use as a file name.
-func (id volumeID) valid() bool {
-	return id != "" && len(id) <= maxIDLength && strings.Map(keepPlain, string(id)) == string(id)
-}
-
-func keepPlain(r rune) rune {
-	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-		return r
-	}
-	return '-'
-}
-
-func digest(s string) string {
-	sum := sha256.Sum256([]byte(s))
-	return hex.EncodeToString(sum[:12])
-}
 
 // record is written once, at create.
 type record struct {
@@ -58,7 +31,7 @@ type record struct {
 
 type volume struct {
 	record
-	id    volumeID
+	id    service.VolumeID
 	image string
 	size  int64
 }
@@ -80,12 +53,12 @@ func openStore(dir string) (store, error) {
 	return s, nil
 }
 
-func (s store) volumesDir() string      { return filepath.Join(s.dir, "volumes") }
-func (s store) scratchDir() string      { return filepath.Join(s.dir, "scratch") }
-func (s store) path(id volumeID) string { return filepath.Join(s.volumesDir(), string(id)) }
+func (s store) volumesDir() string              { return filepath.Join(s.dir, "volumes") }
+func (s store) scratchDir() string              { return filepath.Join(s.dir, "scratch") }
+func (s store) path(id service.VolumeID) string { return filepath.Join(s.volumesDir(), string(id)) }
 
 // scratch returns a path at which nothing exists, having removed what a crash left there.
-func (s store) scratch(id volumeID) (string, error) {
+func (s store) scratch(id service.VolumeID) (string, error) {
 	path := filepath.Join(s.scratchDir(), string(id))
 	return path, os.RemoveAll(path)
 }
@@ -97,7 +70,7 @@ func (s store) sweep() error {
 		return err
 	}
 	for _, entry := range entries {
-		id := volumeID(entry.Name())
+		id := service.VolumeID(entry.Name())
 		if unlock, busy := s.lock(id); busy == nil {
 			_, failed := s.scratch(id)
 			unlock()
@@ -109,7 +82,7 @@ func (s store) sweep() error {
 
 // lock excludes other calls for the volume, also those of another process on the
 // same directory. The lock ends with its process.
-func (s store) lock(id volumeID) (unlock func(), err error) {
+func (s store) lock(id service.VolumeID) (unlock func(), err error) {
 	file, err := os.OpenFile(filepath.Join(s.dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock volume %s: %w", id, err)
@@ -134,9 +107,9 @@ func (s store) lock(id volumeID) (unlock func(), err error) {
 }
 
 // get returns the volume, or NOT_FOUND.
-func (s store) get(id volumeID) (volume, error) {
+func (s store) get(id service.VolumeID) (volume, error) {
 	missing := status.Errorf(codes.NotFound, "there is no volume %q on this node", id)
-	if !id.valid() {
+	if !id.Valid() {
 		return volume{}, missing
 	}
 	data, err := os.ReadFile(filepath.Join(s.path(id), recordFile))
@@ -163,7 +136,7 @@ func (s store) get(id volumeID) (volume, error) {
 
 // create makes a blank volume. A crash leaves either all of it or only scratch.
 func (s store) create(name, fsType string, size int64) (volume, error) {
-	id := idFor(name)
+	id := service.IDFor(name)
 	data, err := json.Marshal(record{Format: recordFormat, Name: name, FSType: fsType})
 	if err != nil {
 		return volume{}, fmt.Errorf("encode the record of volume %s: %w", id, err)
@@ -187,7 +160,7 @@ func (s store) create(name, fsType string, size int64) (volume, error) {
 }
 
 // install has build make a file or directory in scratch, and renames it durably to path.
-func (s store) install(id volumeID, path string, build func(scratch string) error) error {
+func (s store) install(id service.VolumeID, path string, build func(scratch string) error) error {
 	scratch, err := s.scratch(id)
 	if err != nil {
 		return err
@@ -206,7 +179,7 @@ func (s store) install(id volumeID, path string, build func(scratch string) erro
 }
 
 // remove destroys a volume, if it exists. A crash leaves either all of it or only scratch.
-func (s store) remove(id volumeID) error {
+func (s store) remove(id service.VolumeID) error {
 	scratch, err := s.scratch(id)
 	if err != nil {
 		return err
