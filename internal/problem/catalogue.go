@@ -1,7 +1,5 @@
 package problem
 
-import "net/http"
-
 // Code names a kind of problem. Codes appear in the API and never change.
 type Code string
 
@@ -53,42 +51,54 @@ const (
 	PluginUnanswered Code = "plugin-unanswered"
 )
 
+// The statuses are spelt out because the launcher of every task imports this package,
+// and would otherwise wait for the initializers of net/http.
+const (
+	badRequest          = 400
+	notFound            = 404
+	conflict            = 409
+	internalServerError = 500
+	badGateway          = 502
+	serviceUnavailable  = 503
+	gatewayTimeout      = 504
+)
+
 type entry struct {
 	status int
 	wayOut string
 }
 
 var catalogue = map[Code]entry{
-	Invalid:     {status: http.StatusBadRequest},
-	NotFound:    {status: http.StatusNotFound},
-	Conflict:    {status: http.StatusConflict},
-	Unavailable: {status: http.StatusServiceUnavailable},
-	Internal:    {status: http.StatusInternalServerError},
+	Invalid:     {status: badRequest},
+	NotFound:    {status: notFound},
+	Conflict:    {status: conflict},
+	Unavailable: {status: serviceUnavailable},
+	Internal:    {status: internalServerError},
 
-	NoNode:          {http.StatusConflict, "Change the job or the nodes; Berth places it as soon as one fits."},
-	RescheduleDelay: {http.StatusConflict, "Submit a corrected job, or shorten the delay in its reschedule block."},
-	PluginNeeded:    {http.StatusConflict, "Stop the jobs that use its volumes; the plugin then stops by itself."},
+	NoNode:          {conflict, "Change the job or the nodes; Berth places it as soon as one fits."},
+	RescheduleDelay: {conflict, "Submit a corrected job, or shorten the delay in its reschedule block."},
+	PluginNeeded:    {conflict, "Stop the jobs that use its volumes; the plugin then stops by itself."},
 
-	VolumeMissing:     {http.StatusBadRequest, "Make it with `berth volume create` or `berth volume register`."},
-	VolumeNotReady:    {http.StatusConflict, "`berth volume status` shows how far it is."},
-	VolumeMismatch:    {http.StatusBadRequest, "Make the job's volume block and the volume's spec agree."},
-	VolumeInUse:       {http.StatusConflict, "Stop the job that uses it, and let the unmount finish."},
-	VolumeUnconfirmed: {http.StatusBadRequest, "If the volume exists and the plugin's check is at fault, set `validate = false` in the spec."},
-	StepRunning:       {http.StatusConflict, "If this lasts, read the plugin's log with `berth alloc logs -stderr`."},
-	PhantomMount:      {http.StatusBadGateway, "Check that the plugin is privileged and mounts at the path it is given; Berth keeps trying."},
-	StillMounted:      {http.StatusBadGateway, "Find what holds the mount on the node; Berth keeps trying."},
-	FilesystemChanged: {http.StatusConflict, "If the new filesystem is the one you want, run `berth volume accept`."},
-	NodeFault:         {http.StatusInternalServerError, "Repair that on the node; Berth keeps trying."},
+	VolumeMissing:     {badRequest, "Make it with `berth volume create` or `berth volume register`."},
+	VolumeNotReady:    {conflict, "`berth volume status` shows how far it is."},
+	VolumeMismatch:    {badRequest, "Make the job's volume block and the volume's spec agree."},
+	VolumeInUse:       {conflict, "Stop the job that uses it, and let the unmount finish."},
+	VolumeUnconfirmed: {badRequest, "If the volume exists and the plugin's check is at fault, set `validate = false` in the spec."},
+	StepRunning:       {conflict, "If this lasts, read the plugin's log with `berth alloc logs -stderr`."},
+	PhantomMount:      {badGateway, "Check that the plugin is privileged and mounts at the path it is given; Berth keeps trying."},
+	StillMounted:      {badGateway, "Find what holds the mount on the node; Berth keeps trying."},
+	FilesystemChanged: {conflict, "If the new filesystem is the one you want, run `berth volume accept`."},
+	NodeFault:         {internalServerError, "Repair that on the node; Berth keeps trying."},
 
-	PluginMissing:      {http.StatusBadRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
-	PluginUnhealthy:    {http.StatusServiceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},
-	PluginIsolated:     {http.StatusServiceUnavailable, "Do not hide or remount the plugin's directory, or start it in a private mount namespace."},
-	PluginUnsupported:  {status: http.StatusBadRequest},
-	PluginRefused:      {http.StatusBadRequest, "Correct the volume's spec or the plugin's job and submit it again; Berth does not repeat a refused request."},
-	PluginNotFound:     {http.StatusBadGateway, "Check the volume's external ID at the back end; Berth keeps trying."},
-	PluginPrecondition: {http.StatusConflict, "Clear the cause at the back end; Berth keeps trying."},
-	PluginFailed:       {http.StatusBadGateway, "Check the plugin's log and its back end; Berth keeps trying."},
-	PluginUnanswered:   {http.StatusGatewayTimeout, "Check that the plugin runs and reaches its back end; Berth keeps trying."},
+	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
+	PluginUnhealthy:    {serviceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},
+	PluginIsolated:     {serviceUnavailable, "Do not hide or remount the plugin's directory, or start it in a private mount namespace."},
+	PluginUnsupported:  {status: badRequest},
+	PluginRefused:      {badRequest, "Correct the volume's spec or the plugin's job and submit it again; Berth does not repeat a refused request."},
+	PluginNotFound:     {badGateway, "Check the volume's external ID at the back end; Berth keeps trying."},
+	PluginPrecondition: {conflict, "Clear the cause at the back end; Berth keeps trying."},
+	PluginFailed:       {badGateway, "Check the plugin's log and its back end; Berth keeps trying."},
+	PluginUnanswered:   {gatewayTimeout, "Check that the plugin runs and reaches its back end; Berth keeps trying."},
 }
 
 // HTTPStatus is the status of an API reply that carries this code.
@@ -96,7 +106,7 @@ func (c Code) HTTPStatus() int {
 	if e, ok := catalogue[c]; ok {
 		return e.status
 	}
-	return http.StatusInternalServerError
+	return internalServerError
 }
 
 // WayOut is the usual advice for this code.
