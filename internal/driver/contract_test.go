@@ -181,7 +181,7 @@ func TestUsageCoversEveryProcessOfTheTask(t *testing.T) {
 }
 
 func TestATaskJoinsItsGroupsNetwork(t *testing.T) {
-	underEveryDriver(t, func(r *rig) {
+	underEach(t, func(r *rig) {
 		holder := exec.CommandContext(r.ctx, "sleep", "1000")
 		holder.SysProcAttr = &unix.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
 		require.NoError(r, holder.Start())
@@ -195,7 +195,7 @@ func TestATaskJoinsItsGroupsNetwork(t *testing.T) {
 		require.Equal(r, groups+"\n", r.output(script))
 		r.task.Network.Namespace = "/no/such/namespace"
 		require.ErrorContains(r, r.refusal(), "/no/such/namespace")
-	})
+	}, model.Exec, model.RawExec, model.Containerd) // Docker joins only a namespace of its own making.
 }
 
 func TestLogsRotateAndContinueAcrossRestarts(t *testing.T) {

@@ -184,7 +184,7 @@ func TestATaskGetsADeviceNodeOfItsOwn(t *testing.T) {
 		disk := r.loopDevice()
 		var before, after unix.Stat_t
 		require.NoError(r, unix.Stat(disk, &before))
-		for _, privileged := range []bool{false, true} {
+		for _, privileged := range r.privileges() {
 			for _, target := range []string{"/dev/berth-test-disk", disk, "/mnt/disk", "/etc/disks/a", "/local/disk"} {
 				r.task.User, r.task.Config.Privileged = "1234", privileged
 				r.task.Devices = []driver.Device{{Source: model.HostPath(disk), Target: model.TaskPath(target)}}
@@ -205,6 +205,9 @@ func TestTheDeviceCgroupBindsEvenRoot(t *testing.T) {
 		script := can("head -c1 "+disk) + can("echo > "+disk)
 		require.Equal(r, "no\nno\n", r.output(script))
 		for _, r.task.Config.Privileged = range []bool{false, true} {
+			if r.name == model.Docker && r.task.Config.Privileged {
+				continue // Docker takes no device rules for a privileged container.
+			}
 			r.task.Devices = []driver.Device{{Source: model.HostPath(disk), Target: "/disk"}}
 			require.Equal(r, "yes\nyes\n", r.output(script))
 			r.task.Devices[0].ReadOnly = true

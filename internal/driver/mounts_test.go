@@ -56,7 +56,7 @@ func TestMountsGoAnywhereAndChangeNothingOnTheHost(t *testing.T) {
 
 func TestACommandCanBeAMountedFile(t *testing.T) {
 	underIsolation(t, func(r *rig) {
-		r.task.Config.Privileged = true
+		r.privilege()
 		program := filepath.Join(r.dir(), "program")
 		r.write(program, "#!/bin/sh\necho $1\n")
 		r.task.Config.Mounts = []model.ConfigMount{{Source: program, Target: "/usr/local/bin/berth-echo", ReadOnly: true}}
@@ -115,12 +115,12 @@ func TestPropagation(t *testing.T) {
 func TestTheHostsRootCanBeSharedWithoutLeaks(t *testing.T) {
 	underIsolation(t, func(r *rig) {
 		dir := r.dir()
-		r.task.Config.Privileged = true
+		r.privilege()
 		r.task.Config.Mounts = []model.ConfigMount{{Source: "/", Target: "/host", Propagation: model.Bidirectional}}
 		r.addVolume(r.dir(), "/etc/berth-test", model.Private)
 		before := r.read("/proc/self/mountinfo")
 		process := r.startPaused(fmt.Sprintf("pause; chroot /host mount -t tmpfs up %s && touch /host/%[1]s/marker", dir))
-		enginesRoot := regexp.MustCompile(`(?m)^.* /run/containerd/\S+/rootfs .* - overlay .*\n`)
+		enginesRoot := regexp.MustCompile(`(?m)^.* (/run/containerd/\S+/rootfs|\S+/merged|/run/docker/netns/\S+) .* - (overlay|nsfs) .*\n`)
 		require.Equal(r, before, enginesRoot.ReplaceAllString(r.read("/proc/self/mountinfo"), ""))
 		r.resume()
 		r.finish(process)

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/cgroup"
 	"github.com/berth-project/berth/internal/driver/containerd"
+	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/driver/tasklog"
@@ -37,6 +38,9 @@ var drivers = map[model.DriverName]func() driver.Driver{
 		return exec.New(exec.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
 	},
 	model.RawExec: func() driver.Driver { return rawexec.New(rawexec.Config{Enabled: true}) },
+	model.Docker: func() driver.Driver {
+		return docker.New(docker.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
+	},
 	model.Containerd: func() driver.Driver {
 		return containerd.New(containerd.Config{AllowPrivileged: true, AllowCaps: []string{"all"}, Volumes: true})
 	},
@@ -59,6 +63,9 @@ func under(t *testing.T, name model.DriverName, test func(r *rig), tools ...stri
 	if name == model.Containerd {
 		tools = append(tools, engines.ContainerdTools...)
 	}
+	if name == model.Docker {
+		tools = append(tools, engines.Tools...)
+	}
 	if !sandbox.Enter(t, tools...) {
 		return
 	}
@@ -66,6 +73,10 @@ func under(t *testing.T, name model.DriverName, test func(r *rig), tools ...stri
 	r := newRig(t, name)
 	if name == model.Containerd {
 		r.engines = engines.StartContainerd(t)
+		r.engines.Load(engines.Image{})
+	}
+	if name == model.Docker {
+		r.engines = engines.Start(t)
 		r.engines.Load(engines.Image{})
 	}
 	test(r)
@@ -92,7 +103,7 @@ func underSupervision(t *testing.T, test func(r *rig)) {
 // underIsolation is for the drivers that give a task a file system view of its own.
 func underIsolation(t *testing.T, test func(r *rig)) {
 	t.Helper()
-	underEach(t, test, model.Exec, model.Containerd)
+	underEach(t, test, model.Exec, model.Containerd, model.Docker)
 }
 
 func underExec(t *testing.T, test func(r *rig), tools ...string) {
@@ -112,7 +123,7 @@ func newRig(t *testing.T, name model.DriverName) *rig {
 		Resources: model.Resources{CPUMHz: 500, MemoryMiB: 64},
 		Progress:  func(string) {},
 	}
-	if name == model.Containerd {
+	if name == model.Containerd || name == model.Docker {
 		r.task.Config.Container = &model.ContainerConfig{Image: engines.Busybox}
 	}
 	require.NoError(t, os.Mkdir(r.local(""), 0o777))
@@ -122,6 +133,20 @@ func newRig(t *testing.T, name model.DriverName) *rig {
 		r.task.Mounts = []driver.Mount{{Source: model.HostPath(r.local("")), Target: "/local"}}
 	}
 	return r
+}
+
+// privileges are the values of `privileged` that can be tried. Docker starts a privileged
+// container only where root holds every capability.
+func (r *rig) privileges() []bool {
+	if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_RESOURCE, 0, 0, 0); r.name == model.Docker && held == 0 {
+		return []bool{false}
+	}
+	return []bool{false, true}
+}
+
+// privilege makes the task privileged or, where it cannot be, lets it mount.
+func (r *rig) privilege() {
+	r.task.Config.Privileged, r.task.Config.CapAdd = slices.Contains(r.privileges(), true), []string{"sys_admin"}
 }
 
 // dir returns a new directory that anyone may write to.
@@ -242,7 +267,9 @@ func (r *rig) requireNothingLeft() {
 	}
 	_, err = r.driver.Recover(r.ctx, r.task)
 	require.ErrorIs(r, err, driver.ErrNotStarted)
-	if r.engines != nil {
+	if r.name == model.Docker {
+		dockerRig{r}.requireEmptyEngine()
+	} else if r.engines != nil {
 		require.Empty(r, r.engines.Ctr("containers", "list", "--quiet"))
 		require.Empty(r, r.engines.Ctr("leases", "list", "--quiet"))
 		require.NotRegexp(r, "Active|View", r.engines.Ctr("snapshots", "list"))

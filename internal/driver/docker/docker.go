@@ -35,11 +35,12 @@ type Config struct {
 	Disabled bool
 	// Endpoint is a unix:// address. When empty, it is DOCKER_HOST or the engine's default.
 	Endpoint string
-	// AllowPrivileged also allows the host's devices, and its PID and IPC namespaces.
+	// AllowPrivileged also allows the host's PID and IPC namespaces.
 	AllowPrivileged bool
 	// AllowCaps is the default set when nil. It may hold "all", and any spelling will do.
 	AllowCaps []string
-	// Volumes allows Docker's named volumes, and binds of host paths outside the task's directory.
+	// Volumes allows binds of host paths outside the task's directory, the host's devices,
+	// and Docker's named volumes.
 	Volumes bool
 	// AuthConfig is the path of a Docker config.json, for tasks without a login of their own.
 	AuthConfig string

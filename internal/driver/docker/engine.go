@@ -23,6 +23,9 @@ const (
 	callTimeout = 30 * time.Second
 )
 
+// errRefused means that the engine is there, and will not give a stream.
+var errRefused = errors.New("the engine refused")
+
 // engine is the way to a Docker engine, which may go and come back as another version.
 type engine struct {
 	endpoint string
@@ -87,6 +90,9 @@ func plainly(err error) error {
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
 		return cause.Err
 	}
+	if client.IsErrConnectionFailed(err) && errors.Unwrap(errors.Unwrap(err)) == nil {
+		return errors.New("nothing listens there") // The client keeps no cause for this.
+	}
 	return err
 }
 
@@ -114,6 +120,19 @@ func (a *api) stream(ctx context.Context, method, path string, query url.Values)
 	return socket.File()
 }
 
+// attach streams what a container writes from now on.
+func (a *api) attach(ctx context.Context, id string) (*os.File, error) {
+	return a.stream(ctx, http.MethodPost, "/containers/"+id+"/attach", url.Values{"stream": {"1"}})
+}
+
+// replay streams the engine's own log from a time on, until the container has ended.
+// The engine stamps output as it reads it, so what was written while it was away is
+// later than the end of any stream that it served before.
+func (a *api) replay(ctx context.Context, id string, since time.Time) (*os.File, error) {
+	query := url.Values{"follow": {"1"}, "since": {fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())}}
+	return a.stream(ctx, http.MethodGet, "/containers/"+id+"/logs", query)
+}
+
 // skipHeader reads no further than the header of a successful reply.
 func skipHeader(reply io.Reader) error {
 	var header strings.Builder
@@ -126,7 +145,7 @@ func skipHeader(reply io.Reader) error {
 	var status int
 	if _, err := fmt.Sscan(header.String(), &protocol, &status); err != nil || status != http.StatusOK {
 		line, _, _ := strings.Cut(header.String(), "\r\n")
-		return fmt.Errorf("the engine replied %q", line)
+		return fmt.Errorf("%w: %s", errRefused, line)
 	}
 	return nil
 }

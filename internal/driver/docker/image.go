@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
 	"github.com/moby/moby/api/types/jsonstream"
 	"golang.org/x/sys/unix"
 
@@ -27,8 +28,9 @@ type image struct {
 // image returns the task's image, which it fetches if it is missing or to be refreshed.
 func (d *Driver) image(ctx context.Context, api *api, task *driver.Task, refresh bool) (image, error) {
 	options := task.Config.Container
-	if _, err := registryOf(options.Image); err != nil {
-		return image{}, err
+	name, err := reference.ParseDockerRef(options.Image)
+	if err != nil {
+		return image{}, fmt.Errorf("`image` is %q: %w", options.Image, err)
 	}
 	if !refresh {
 		if found, err := api.image(ctx, options.Image); !errdefs.IsNotFound(err) {
@@ -36,7 +38,7 @@ func (d *Driver) image(ctx context.Context, api *api, task *driver.Task, refresh
 		}
 	}
 	if options.Load == "" {
-		if err := d.pull(ctx, api, task); err != nil {
+		if err := d.pull(ctx, api, task, name); err != nil {
 			return image{}, fmt.Errorf("pull image %s: %w", options.Image, err)
 		}
 		return api.image(ctx, options.Image)

@@ -15,24 +15,13 @@ import (
 // hubKey is the name under which a config.json knows Docker Hub.
 const hubKey = "https://index.docker.io/v1/"
 
-// registryOf returns the registry of an image, as a config.json names it.
-func registryOf(image string) (string, error) {
-	named, err := reference.ParseNormalizedNamed(image)
-	if err != nil {
-		return "", fmt.Errorf("`image` is %q: %w", image, err)
-	}
-	if domain := reference.Domain(named); domain != "docker.io" {
-		return domain, nil
-	}
-	return hubKey, nil
-}
-
 // login returns the task's own login, or else the node's for the image's registry.
-func (d *Driver) login(options *model.ContainerConfig) (registry.AuthConfig, error) {
-	server, err := registryOf(options.Image)
+func (d *Driver) login(options *model.ContainerConfig, image reference.Named) (registry.AuthConfig, error) {
+	server := reference.Domain(image)
+	if server == "docker.io" {
+		server = hubKey
+	}
 	switch own := options.Auth; {
-	case err != nil:
-		return registry.AuthConfig{}, err
 	case own != nil:
 		return registry.AuthConfig{Username: own.Username, Password: own.Password, ServerAddress: cmp.Or(own.Server, server)}, nil
 	case d.config.AuthConfig == "":

@@ -6,8 +6,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/cgroup"
@@ -40,7 +42,7 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 		IpcMode:        container.IPCModePrivate,
 	}}
 	if !task.Config.Privileged {
-		p.host.CapDrop, p.host.CapAdd = []string{"ALL"}, grant.Capabilities.Bounding
+		p.host.CapDrop, p.host.CapAdd = []string{"ALL"}, capabilitiesOf(api, task, grant)
 	}
 	if task.Config.HostPID {
 		p.host.PidMode = "host"
@@ -55,6 +57,17 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 		return nil, err
 	}
 	return p, p.addNetwork(ctx, api, task)
+}
+
+// capabilitiesOf keeps "all" from naming those that an older engine does not know.
+func capabilitiesOf(api *api, task *driver.Task, grant oci.Grant) []string {
+	const knownSince = "1.42"
+	recent := []string{"CAP_BPF", "CAP_PERFMON", "CAP_CHECKPOINT_RESTORE"}
+	all := slices.ContainsFunc(task.Config.CapAdd, func(name string) bool { return strings.EqualFold(name, "all") })
+	if !all || !versions.LessThan(api.ClientVersion(), knownSince) {
+		return grant.Capabilities.Bounding
+	}
+	return slices.DeleteFunc(slices.Clone(grant.Capabilities.Bounding), func(name string) bool { return slices.Contains(recent, name) })
 }
 
 // commandOf leaves to the image whatever the task does not set.

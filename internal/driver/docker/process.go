@@ -79,7 +79,7 @@ func (p *process) Signal(signal syscall.Signal) error {
 	}
 	err := p.send(signal)
 	if err == nil || p.running.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // Signalling a task that has ended does nothing.
 	}
 	go func() {
 		for pause(p.running) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/distribution/reference"
 	"github.com/docker/go-units"
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/jsonstream"
@@ -46,9 +47,9 @@ type pull struct {
 }
 
 // pull has the task's image pulled, and tells the task's owner how that is going.
-func (d *Driver) pull(ctx context.Context, api *api, task *driver.Task) error {
+func (d *Driver) pull(ctx context.Context, api *api, task *driver.Task, name reference.Named) error {
 	options := task.Config.Container
-	login, err := d.login(options)
+	login, err := d.login(options, name)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,7 @@ func (d *Driver) pull(ctx context.Context, api *api, task *driver.Task) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not done after %s; raise `image_pull_timeout`", timeout))
 	defer cancel()
 	for {
-		shared := d.pulls.join(api, options.Image, login)
+		shared := d.pulls.join(api, name.String(), login)
 		task.Progress("Pulling image " + options.Image)
 		err := shared.await(ctx, task.Progress)
 		d.pulls.leave(shared)

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -98,7 +96,9 @@ func (p place) launch(ctx context.Context, api *api, plan *plan, run *record) (e
 		return fmt.Errorf("inspect the container: %w", err)
 	}
 	run.Launched, run.PID = true, reply.Container.State.Pid
-	return p.save(*run)
+	// The task's output may have filled the disk by now. Recover then asks the engine.
+	_ = p.save(*run)
+	return nil
 }
 
 // startRelayed starts the relay last, since it would wait for ever on a container that
@@ -107,7 +107,7 @@ func startRelayed(ctx context.Context, api *api, run record) error {
 	if run.Relay == nil {
 		return api.start(ctx, run.ID)
 	}
-	output, err := api.stream(ctx, http.MethodPost, "/containers/"+run.ID+"/attach", url.Values{"stream": {"1"}})
+	output, err := api.attach(ctx, run.ID)
 	if err != nil {
 		return fmt.Errorf("attach to the container: %w", err)
 	}

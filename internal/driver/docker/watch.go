@@ -2,9 +2,7 @@ package docker
 
 import (
 	"context"
-	"fmt"
-	"net/http"
-	"net/url"
+	"errors"
 	"os"
 	"time"
 
@@ -73,46 +71,52 @@ func (p *process) awaitEnd(ctx context.Context, api *api) error {
 // keepRelaying replaces each relay that ends before its container does.
 func (p *process) keepRelaying(ctx context.Context, api *api) {
 	for again := p.run.Relay != nil; again; again = pause(ctx) {
-		copied, err := p.run.Relay.Await(ctx)
-		if err != nil {
-			continue
-		}
-		reply, err := api.ContainerInspect(ctx, p.run.ID, client.ContainerInspectOptions{})
-		if err == nil && reply.Container.State.Running {
-			_ = p.resumeLog(ctx, api, url.Values{"follow": {"1"}}, copied) // It is tried again.
-		}
+		_ = p.replaceRelay(ctx, api) // It is tried again.
 	}
 }
 
-// finishLog returns once the output of an ended container is in the log. A relay that
-// ended before its container has missed some.
-func (p *process) finishLog(ctx context.Context, api *api, ended time.Time) error {
-	if p.run.Relay == nil {
-		return nil
+func (p *process) replaceRelay(ctx context.Context, api *api) error {
+	copied, err := p.run.Relay.Await(ctx)
+	if err != nil {
+		return err
 	}
-	// A log that cannot be completed must not hold up the task's exit for ever.
-	bounded, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if copied, err := p.run.Relay.Await(bounded); err == nil && copied.Before(ended) {
-		if p.resumeLog(bounded, api, url.Values{}, copied) != nil {
-			_, err := p.engine.connect(ctx)
-			return err
-		}
-		_, _ = p.run.Relay.Await(bounded)
+	reply, err := api.ContainerInspect(ctx, p.run.ID, client.ContainerInspectOptions{})
+	if err != nil || !reply.Container.State.Running {
+		return err
 	}
-	return nil
-}
-
-// resumeLog relays the engine's own log from a time on. The engine stamps output as it
-// reads it, so what was written while it was away is later than the last relay's end.
-func (p *process) resumeLog(ctx context.Context, api *api, query url.Values, since time.Time) error {
-	query.Set("since", fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond()))
-	output, err := api.stream(ctx, http.MethodGet, "/containers/"+p.run.ID+"/logs", query)
+	output, err := api.replay(ctx, p.run.ID, copied)
+	if errors.Is(err, errRefused) {
+		// The task's `logging` keeps nothing to read back.
+		output, err = api.attach(ctx, p.run.ID)
+	}
 	if err != nil {
 		return err
 	}
 	defer output.Close()
 	return p.run.Relay.Start(output)
+}
+
+// finishLog returns once the output of an ended container is in the log. A relay that
+// ended before its container has missed some. It fails only when the engine goes away:
+// a log that cannot be completed must not hold up the task's exit for ever.
+func (p *process) finishLog(ctx context.Context, api *api, ended time.Time) error {
+	if p.run.Relay == nil {
+		return nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if copied, err := p.run.Relay.Await(bounded); err == nil && copied.Before(ended) {
+		output, err := api.replay(bounded, p.run.ID, copied)
+		if err != nil {
+			_, away := p.engine.connect(ctx)
+			return away
+		}
+		defer output.Close()
+		if p.run.Relay.Start(output) == nil {
+			_, _ = p.run.Relay.Await(bounded)
+		}
+	}
+	return nil
 }
 
 // exitOf takes a code above 128 for a signal's, as the engine does not tell them apart.
