@@ -64,7 +64,7 @@ func StartNFS(t *testing.T) *NFS {
 	s.run("nfsdcld", "--pipefsdir", pipes)
 	s.run("rpcbind")
 	require.Eventually(t, func() bool { return exec.Command("rpcinfo", "-t", NFSHost, "100000", "2").Run() == nil }, time.Minute, 20*time.Millisecond)
-	s.run("exportfs", "-i", "-o", "ro,fsid=0,no_subtree_check", "*:"+s.root)
+	s.offer(s.root, "ro,fsid=0")
 	s.run("rpc.mountd")
 	s.Start()
 	t.Cleanup(s.close)
@@ -82,10 +82,14 @@ func (s *NFS) Export(options ...string) Export {
 	dir := filepath.Join(s.root, path)
 	require.NoError(s.t, errors.Join(os.MkdirAll(dir, 0o755), os.MkdirAll(filepath.Dir(path), 0o755)))
 	require.NoError(s.t, os.Symlink(dir, path))
-	list := strings.Join(append([]string{fmt.Sprintf("rw,no_subtree_check,fsid=%d", s.exports)}, options...), ",")
 	require.NoError(s.t, unix.Mount("tmpfs", dir, "tmpfs", 0, "mode=755"))
-	s.run("exportfs", "-i", "-o", list, "*:"+dir)
+	s.offer(dir, append([]string{fmt.Sprintf("rw,fsid=%d", s.exports)}, options...)...)
 	return Export{Dir: dir, Source: NFSHost + ":" + path}
+}
+
+func (s *NFS) offer(dir string, options ...string) {
+	s.t.Helper()
+	s.run("exportfs", "-i", "-o", "no_subtree_check,"+strings.Join(options, ","), "*:"+dir) //nolint:misspell // That is the program's name.
 }
 
 // Stop shuts the server down, so that connections to it are refused.
