@@ -26,5 +26,9 @@ lint:
 bench:
 	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 20m ./bench
 
+# The built-in plugins as a container image, for `docker load`.
+image: build
+	go run ./packaging/image -berth $(BERTH) -o bin/berth-csi.tar
+
 clean:
 	rm -rf bin

@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -133,6 +135,7 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 	if c.Dev && c.Client.Interface == "" {
 		c.Client.Interface = "lo"
 	}
+	c.Docker.CoreMHz = cmp.Or(c.Client.CPUMHz/runtime.NumCPU(), node.CoreMHz())
 	return node.Config{
 		Dir:         layout.Root(filepath.Join(dataDir, "client")),
 		Name:        c.Name,

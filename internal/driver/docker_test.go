@@ -103,6 +103,7 @@ func TestDockerKeepsDangerOptIn(t *testing.T) {
 		}{
 			{"allow_privileged", model.TaskConfig{Container: plain(), Privileged: true}},
 			{"allow_privileged", model.TaskConfig{Container: plain(), HostPID: true}},
+			{"allow_privileged", model.TaskConfig{Container: &model.ContainerConfig{Image: engines.Busybox, SecurityOptions: []string{"seccomp=unconfined"}}}},
 			{"allow_privileged", model.TaskConfig{Container: plain(), HostIPC: true}},
 			{"allow_caps", model.TaskConfig{Container: plain(), CapAdd: []string{"sys_admin"}}},
 			{"volumes { enabled", model.TaskConfig{Container: devices}},

@@ -29,15 +29,19 @@ type ContainerConfig struct {
 	// ExtraHosts have the form "name:address".
 	ExtraHosts []string `json:",omitempty"`
 
-	Devices      []ConfigDevice    `json:",omitempty"`
-	Labels       map[string]string `json:",omitempty"`
-	Sysctl       map[string]string `json:",omitempty"`
-	Ulimits      []Ulimit          `json:",omitempty"`
-	Logging      *Logging          `json:",omitempty"`
-	ShmBytes     int64             `json:",omitempty"`
-	PIDsLimit    int64             `json:",omitempty"`
-	ReadOnlyRoot bool              `json:",omitempty"`
-	Init         bool              `json:",omitempty"`
+	Devices []ConfigDevice `json:",omitempty"`
+	// Groups are further groups for the task's user.
+	Groups          []string          `json:",omitempty"`
+	Runtime         string            `json:",omitempty"`
+	SecurityOptions []string          `json:",omitempty"`
+	Labels          map[string]string `json:",omitempty"`
+	Sysctl          map[string]string `json:",omitempty"`
+	Ulimits         []Ulimit          `json:",omitempty"`
+	Logging         *Logging          `json:",omitempty"`
+	ShmBytes        int64             `json:",omitempty"`
+	PIDsLimit       int64             `json:",omitempty"`
+	ReadOnlyRoot    bool              `json:",omitempty"`
+	Init            bool              `json:",omitempty"`
 	// MemoryHardLimitMiB makes the task's memory a soft limit, beneath this hard one.
 	MemoryHardLimitMiB int  `json:",omitempty"`
 	CPUHardLimit       bool `json:",omitempty"`
@@ -59,6 +63,15 @@ type ConfigDevice struct {
 	Target string
 	// Permissions are some of the letters "rwm".
 	Permissions string
+}
+
+// NamedVolume says how Docker makes one of its own volumes, if that does not exist yet.
+type NamedVolume struct {
+	Driver  string            `json:",omitempty"`
+	Options map[string]string `json:",omitempty"`
+	Labels  map[string]string `json:",omitempty"`
+	// NoCopy leaves a new volume empty, instead of filling it from the image.
+	NoCopy bool `json:",omitempty"`
 }
 
 // Ulimit is a resource limit, named as in "nofile". -1 is unlimited.

@@ -5,6 +5,11 @@ func (c TaskConfig) Expanded(expand func(string) string) TaskConfig {
 	c.Command, c.WorkDir, c.Args = expand(c.Command), expand(c.WorkDir), each(c.Args, expand)
 	c.Mounts = each(c.Mounts, func(m ConfigMount) ConfigMount {
 		m.Source, m.Target = expand(m.Source), expand(m.Target)
+		if m.NamedVolume != nil {
+			named := *m.NamedVolume
+			named.Options, named.Labels = eachValue(named.Options, expand), eachValue(named.Labels, expand)
+			m.NamedVolume = &named
+		}
 		return m
 	})
 	if c.Container != nil {
@@ -14,10 +19,10 @@ func (c TaskConfig) Expanded(expand func(string) string) TaskConfig {
 }
 
 func (c ContainerConfig) expanded(expand func(string) string) ContainerConfig {
-	for _, text := range []*string{&c.Image, &c.Load, &c.NetworkMode, &c.Hostname, &c.SeccompProfile} {
+	for _, text := range []*string{&c.Image, &c.Load, &c.NetworkMode, &c.Hostname, &c.SeccompProfile, &c.Runtime} {
 		*text = expand(*text)
 	}
-	for _, list := range []*[]string{&c.Entrypoint, &c.DNSServers, &c.DNSSearch, &c.ExtraHosts} {
+	for _, list := range []*[]string{&c.Entrypoint, &c.DNSServers, &c.DNSSearch, &c.ExtraHosts, &c.Groups, &c.SecurityOptions} {
 		*list = each(*list, expand)
 	}
 	c.Labels, c.Sysctl = eachValue(c.Labels, expand), eachValue(c.Sysctl, expand)

@@ -59,10 +59,11 @@ type ConfigMount struct {
 	// Source is a host path, a path relative to the task's directory, or the volume's name.
 	Source      string `json:",omitempty"`
 	Target      string
-	ReadOnly    bool        `json:",omitempty"`
-	Propagation Propagation `json:",omitempty"`
-	TmpfsBytes  int64       `json:",omitempty"`
-	TmpfsMode   uint32      `json:",omitempty"`
+	ReadOnly    bool         `json:",omitempty"`
+	Propagation Propagation  `json:",omitempty"`
+	TmpfsBytes  int64        `json:",omitempty"`
+	NamedVolume *NamedVolume `json:",omitempty"`
+	TmpfsMode   uint32       `json:",omitempty"`
 }
 
 // VolumeMount puts one of the group's volumes into a task.

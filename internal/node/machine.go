@@ -29,7 +29,7 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 	if err != nil {
 		return model.Node{}, err
 	}
-	cores, mhz, memory := runtime.NumCPU(), coreMHz(), uint64(system.Totalram)*uint64(system.Unit) //nolint:unconvert // Totalram is 32 bits wide on some machines.
+	cores, mhz, memory := runtime.NumCPU(), CoreMHz(), uint64(system.Totalram)*uint64(system.Unit) //nolint:unconvert // Totalram is 32 bits wide on some machines.
 	self := model.Node{
 		ID: id, Name: config.Name, Datacenter: config.Datacenter, Class: config.Class, Meta: config.Meta, Cores: cores,
 		Capacity: model.Resources{
@@ -63,7 +63,8 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 	return self, nil
 }
 
-func coreMHz() int {
+// CoreMHz is the speed of one of the machine's processors.
+func CoreMHz() int {
 	text, _ := os.ReadFile("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq") // Virtual machines have none.
 	if khz, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
 		return khz / 1000

@@ -68,8 +68,8 @@ func toMountBlock(o options, driver model.DriverName) model.ConfigMount {
 		tmpfs.only("tmpfs_options", "size", "mode")
 		mount.Tmpfs, mount.TmpfsBytes, mount.TmpfsMode = true, tmpfs.size("size"), toFileMode(tmpfs, "mode")
 	case "volume":
-		o.without("volume_options").only("a volume mount", "type", "target", "readonly", "source")
-		mount.Named, mount.Source = true, o.text("source")
+		o.only("a volume mount", "type", "target", "readonly", "source", "volume_options")
+		mount.Named, mount.Source, mount.NamedVolume = true, o.text("source"), toNamedVolume(o.block("volume_options"))
 		if mount.Source == "" || strings.Contains(mount.Source, "/") {
 			o.at.child("source").refuse(`a volume mount needs the name of one of Docker's volumes as its source; for a path, set type = "bind"`)
 		}

@@ -106,7 +106,7 @@ func TestContainerFindings(t *testing.T) {
 		`mount option "Z" is not supported yet`:         docker(`"volumes": ["/a:/b:Z"]`),
 		`T.config.volumes[0]: target "/csi" is already`: docker(`"volumes": ["/a:/csi"]`),
 		`for a path, set type = "bind"`:                 docker(`"mount": {"source": "/a", "target": "/b"}`),
-		`volume_options is not supported yet`:           docker(`"mount": {"source": "a", "target": "/b", "volume_options": {}}`),
+		`did you mean "no_copy"?`:                       docker(`"mount": {"source": "a", "target": "/b", "volume_options": {"nocopy": true}}`),
 		`memory_hard_limit must be from 300`:            docker(`"memory_hard_limit": 299`),
 		`ulimit "files" is unknown or malformed`:        docker(`"ulimit": {"files": 1}`),
 		`load "../x" must be a path within`:             docker(`"load": "../x"`),

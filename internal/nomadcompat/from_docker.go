@@ -19,6 +19,7 @@ func toDockerConfig(o options, resources model.Resources, network model.Network)
 	for _, device := range o.blocks("devices") {
 		c.Devices = append(c.Devices, toDevice(device))
 	}
+	c.Groups, c.Runtime, c.SecurityOptions = o.texts("group_add"), o.text("runtime"), o.texts("security_opt")
 	c.Labels = toLabels(o)
 	c.Ulimits = toUlimits(o)
 	c.Logging = toLogging(o.block("logging"))
@@ -85,6 +86,16 @@ func toLabels(o options) map[string]string {
 		}
 	}
 	return labels
+}
+
+func toNamedVolume(o options) *model.NamedVolume {
+	if len(o.values) == 0 {
+		return nil
+	}
+	o.only("volume_options", "no_copy", "labels", "driver_config")
+	driver := o.block("driver_config")
+	driver.only("driver_config", "name", "options")
+	return &model.NamedVolume{Driver: driver.text("name"), Options: driver.pairs("options"), Labels: toLabels(o), NoCopy: o.flag("no_copy")}
 }
 
 func toUlimits(o options) []model.Ulimit {

@@ -17,9 +17,9 @@ var driverOptions = map[model.DriverName][]string{
 	model.RawExec: strings.Fields("args command work_dir"),
 	model.Exec:    strings.Fields("args cap_add cap_drop command ipc_mode mount pid_mode privileged work_dir"),
 	model.Docker: strings.Fields(`args auth auth_soft_fail cap_add cap_drop command cpu_hard_limit devices
-		dns_search_domains dns_servers entrypoint extra_hosts force_pull hostname image image_pull_timeout init ipc_mode
+		dns_search_domains dns_servers entrypoint extra_hosts force_pull group_add hostname image image_pull_timeout init ipc_mode
 		labels load logging memory_hard_limit mount mounts network_mode pid_mode pids_limit ports privileged
-		readonly_rootfs shm_size sysctl ulimit volumes work_dir`),
+		readonly_rootfs runtime security_opt shm_size sysctl ulimit volumes work_dir`),
 	model.Containerd: strings.Fields(`args auth cap_add cap_drop command cwd devices entrypoint extra_hosts host_dns
 		host_network hostname image image_pull_timeout mounts pid_mode pids_limit privileged readonly_rootfs seccomp
 		seccomp_profile shm_size sysctl`),
@@ -28,8 +28,8 @@ var driverOptions = map[model.DriverName][]string{
 // laterOptions are those that a driver has in Nomad, and not yet here.
 var laterOptions = map[model.DriverName][]string{
 	model.Docker: strings.Fields(`advertise_ipv6_address cgroupns container_exists_attempts cpu_cfs_period cpuset_cpus
-		dns_options group_add healthchecks interactive ipv4_address ipv6_address isolation mac_address network_aliases
-		oom_score_adj port_map runtime security_opt storage_opt tty userns_mode uts_mode volume_driver`),
+		dns_options healthchecks interactive ipv4_address ipv6_address isolation mac_address network_aliases
+		oom_score_adj port_map storage_opt tty userns_mode uts_mode volume_driver`),
 }
 
 // synonyms are the keys by which different drivers know the same thing.

@@ -120,6 +120,37 @@ func TestAContainerThatCannotStartNamesTheCause(t *testing.T) {
 	})
 }
 
+func TestDockersRarerOptionsTakeEffect(t *testing.T) {
+	if !enter(t, engines.Tools...) {
+		return
+	}
+	rig.Engines(t, []model.DriverName{model.Docker})
+	a := rig.Start(t)
+	job := rig.Job{ID: "rare", Driver: model.Docker, InGroup: rig.NoRetries,
+		Script: "id -G | grep -c 1700; awk '/NoNewPrivs/ {print $2}' /proc/self/status; grep -c ' /scratch tmpfs' /proc/mounts; true"}
+	require.Equal(t, "0\n0\n0\n", a.Output(job))
+	job.InConfig = `
+group_add    = ["staff"]
+security_opt = ["no-new-privileges"]
+mount {
+  type   = "volume"
+  source = "scratch"
+  target = "/scratch"
+  volume_options {
+    driver_config {
+      name = "local"
+      options {
+        type   = "tmpfs"
+        device = "tmpfs"
+      }
+    }
+  }
+}`
+	require.Equal(t, "1\n1\n1\n", a.Output(job))
+	job.InConfig = `runtime = "absent-runtime"`
+	require.Contains(t, a.Refused(job.String(), "job", "run", "-"), "absent-runtime")
+}
+
 func TestEveryDriverReportsLoadAndOutOfMemory(t *testing.T) {
 	if !enter(t, engines.Tools...) {
 		return

@@ -70,7 +70,7 @@ func TestDangerIsOptInOutsideDev(t *testing.T) {
 	a.Submit(rig.Job{ID: "raw", Driver: model.RawExec})
 	require.Contains(t, a.Blocked("raw", problem.NoNode).Message, "enabled")
 	for setting, config := range map[string]string{
-		"allow_privileged": "privileged = true", "allow_caps": `cap_add = ["sys_admin"]`, "volumes": rig.Bind("/var", true),
+		"allow_privileged": "privileged = true", "pid_mode": `pid_mode = "host"`, "allow_caps": `cap_add = ["sys_admin"]`, "volumes": rig.Bind("/var", true),
 	} {
 		require.Contains(t, a.Refused(rig.Job{ID: setting, InConfig: config}.String(), "job", "run", "-"), setting)
 	}

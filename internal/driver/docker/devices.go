@@ -16,6 +16,15 @@ import (
 // nodes would belong to the owner of the host's, and are skipped in a privileged task.
 // They lie on a tmpfs, because the state directory may be mounted nodev.
 func (p *plan) addDevices(at place, linux *specs.Linux) error {
+	for _, rule := range linux.Resources.Devices {
+		numbers := "*:*"
+		if rule.Major != nil {
+			numbers = fmt.Sprintf("%d:%d", *rule.Major, *rule.Minor)
+		}
+		if rule.Allow {
+			p.host.DeviceCgroupRules = append(p.host.DeviceCgroupRules, rule.Type+" "+numbers+" "+rule.Access)
+		}
+	}
 	if len(linux.Devices) == 0 {
 		return nil
 	}
@@ -32,11 +41,6 @@ func (p *plan) addDevices(at place, linux *specs.Linux) error {
 	}
 	for _, node := range nodes.Mounts {
 		p.mount(bindOf(node))
-	}
-	for _, rule := range linux.Resources.Devices {
-		if rule.Allow {
-			p.host.DeviceCgroupRules = append(p.host.DeviceCgroupRules, fmt.Sprintf("%s %d:%d %s", rule.Type, *rule.Major, *rule.Minor, rule.Access))
-		}
 	}
 	return nil
 }

@@ -96,6 +96,11 @@ func engineMount(m model.ConfigMount) mount.Mount {
 		made.Type, made.Source = mount.TypeTmpfs, ""
 		made.TmpfsOptions = &mount.TmpfsOptions{SizeBytes: m.TmpfsBytes, Mode: fs.FileMode(cmp.Or(m.TmpfsMode, 0o1777))}
 	}
+	if named := m.NamedVolume; named != nil {
+		made.VolumeOptions = &mount.VolumeOptions{
+			NoCopy: named.NoCopy, Labels: named.Labels, DriverConfig: &mount.Driver{Name: named.Driver, Options: named.Options},
+		}
+	}
 	return made
 }
 

@@ -39,6 +39,9 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 		Sysctls:        options.Sysctl,
 		LogConfig:      logConfigOf(task),
 		Resources:      d.resourcesOf(task),
+		GroupAdd:       options.Groups,
+		Runtime:        options.Runtime,
+		SecurityOpt:    options.SecurityOptions,
 		IpcMode:        container.IPCModePrivate,
 	}}
 	if !task.Config.Privileged {

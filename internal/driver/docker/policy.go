@@ -3,6 +3,8 @@ package docker
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
 
@@ -14,6 +16,9 @@ const (
 	needsVolumes   = "needs `volumes { enabled = true }` in the driver's plugin block"
 )
 
+// loosens reports whether a security option could take a restriction away.
+func loosens(option string) bool { return !strings.HasPrefix(option, "no-new-privileges") }
+
 // refusal says what rules a task out, beyond what holds for every isolating driver.
 func (d *Driver) refusal(config model.TaskConfig) error {
 	switch {
@@ -23,10 +28,10 @@ func (d *Driver) refusal(config model.TaskConfig) error {
 		return errors.New("a docker task needs `image`")
 	case container.NetworkMode(config.Container.NetworkMode).IsContainer():
 		return errors.New("`network_mode` cannot name another container; tasks share a network in a group with `mode = \"bridge\"`")
-	case config.HostPID && !d.config.AllowPrivileged:
-		return errors.New("`pid_mode = \"host\"` " + needsPrivilege)
-	case config.HostIPC && !d.config.AllowPrivileged:
-		return errors.New("`ipc_mode = \"host\"` " + needsPrivilege)
+	case config.Container.Runtime != "" && config.Container.Runtime != "runc" && !d.config.AllowPrivileged:
+		return errors.New("`runtime` " + needsPrivilege)
+	case slices.ContainsFunc(config.Container.SecurityOptions, loosens) && !d.config.AllowPrivileged:
+		return errors.New("`security_opt` " + needsPrivilege)
 	case len(config.Container.Devices) > 0 && !d.config.Volumes && !config.Privileged:
 		return errors.New("`devices` " + needsVolumes)
 	}

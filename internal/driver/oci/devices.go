@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -17,9 +18,14 @@ import (
 
 // devicesOf returns the task's own device nodes and the rules of its device cgroup.
 // The runtime adds /dev/null and its like to both.
-func devicesOf(task *driver.Task, owner driver.User) ([]specs.LinuxDevice, []specs.LinuxDeviceCgroup, error) {
+func devicesOf(task *driver.Task, grant Grant) ([]specs.LinuxDevice, []specs.LinuxDeviceCgroup, error) {
 	var nodes []specs.LinuxDevice
 	rules := []specs.LinuxDeviceCgroup{{Allow: task.Config.Privileged, Access: "rwm"}}
+	// A plugin that may mount finds its disks only as they are attached, so it may open any.
+	if task.HostDev && !task.Config.Privileged && slices.Contains(grant.Capabilities.Bounding, "CAP_SYS_ADMIN") {
+		rules = append(rules, specs.LinuxDeviceCgroup{Allow: true, Type: "b", Access: "rwm"}, specs.LinuxDeviceCgroup{Allow: true, Type: "c", Access: "rwm"})
+	}
+	owner := grant.Account.User
 	for _, device := range task.Devices {
 		var status unix.Stat_t
 		if err := unix.Stat(string(device.Source), &status); err != nil {

@@ -24,6 +24,10 @@ func (p Policy) Admit(task *driver.Task) (Capabilities, error) {
 		return Capabilities{}, fmt.Errorf(
 			"%w: a privileged task needs `allow_privileged = true` in the driver's plugin block", driver.ErrForbidden)
 	}
+	if (task.Config.HostPID || task.Config.HostIPC) && !p.AllowPrivileged {
+		return Capabilities{}, fmt.Errorf(
+			"%w: the host's `pid_mode` or `ipc_mode` needs `allow_privileged = true` in the driver's plugin block", driver.ErrForbidden)
+	}
 	for _, mount := range task.Config.Mounts {
 		if !mount.Tmpfs && !p.Volumes && !Beneath(string(task.Dir), hostPath(task, mount.Source)) {
 			return Capabilities{}, fmt.Errorf(

@@ -37,7 +37,7 @@ func Spec(task *driver.Task, grant Grant) (*specs.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, rules, err := devicesOf(task, grant.Account.User)
+	nodes, rules, err := devicesOf(task, grant)
 	if err != nil {
 		return nil, err
 	}
