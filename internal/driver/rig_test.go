@@ -30,7 +30,7 @@ import (
 )
 
 // patience bounds a wait that only a failing test sits out.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // drivers are held to the contract. Each call gives a new one, as after a restart.
 var drivers = map[model.DriverName]func() driver.Driver{

@@ -20,7 +20,7 @@ func TestOnlyMultiWritersShareWriting(t *testing.T) {
 	for _, a := range all {
 		for _, b := range all {
 			x, y := a.Capability.Access, b.Capability.Access
-			share := !x.SingleNode() && !y.SingleNode() && (a.ReadOnly || b.ReadOnly || x == y && x == model.MultiNodeMultiWriter)
+			share := !x.SingleNode() && !y.SingleNode() && (a.ReadOnly || b.ReadOnly || x == model.MultiNodeMultiWriter && y == model.MultiNodeMultiWriter)
 			assert.Equal(t, !share, a.Excludes(b), "%+v and %+v", a, b)
 		}
 	}

@@ -95,8 +95,7 @@ type TopologyRequest struct {
 // Equal reports whether two requests, either of which may be nil, ask for the same.
 func (r *TopologyRequest) Equal(other *TopologyRequest) bool {
 	a, b := cmp.Or(r, &TopologyRequest{}), cmp.Or(other, &TopologyRequest{})
-	same := func(x, y Topology) bool { return maps.Equal(x, y) }
-	return slices.EqualFunc(a.Required, b.Required, same) && slices.EqualFunc(a.Preferred, b.Preferred, same)
+	return slices.EqualFunc(a.Required, b.Required, maps.Equal) && slices.EqualFunc(a.Preferred, b.Preferred, maps.Equal)
 }
 
 // Topology is a place, as segments such as zone and rack.

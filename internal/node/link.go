@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
@@ -30,15 +31,15 @@ func (n *Node) link(ctx context.Context, server wire.Server) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(ctx, n.ID(), n) }()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer cancel()
+	serving.Go(func() { served <- server.Serve(ctx, n.ID(), n) })
 	for {
 		select {
 		case <-n.dirty:
 			if err := n.report(ctx, server, &told); err != nil {
-				cancel()
-				<-served
 				return err
 			}
 		case err := <-served:

@@ -16,8 +16,7 @@ func TestVMDriversOnCgroupV2(t *testing.T) {
 	vm.Test(t, drivers, "-test.skip="+needEngine)
 }
 
-// Of what the engines do, only limits and usage depend on the version of cgroups. The
-// memory limit is left out under Docker, whose OOM kills here are not reported as such.
+// Of what the engines do, only limits and usage depend on the version of cgroups.
 func TestVMEnginesOnCgroupV2(t *testing.T) {
-	vm.Test(t, drivers, `-test.run=MemoryLimit|CPUWeight|UsageCovers`, `-test.skip=./exec$|MemoryLimit/docker`)
+	vm.Test(t, drivers, `-test.run=MemoryLimit|CPUWeight|UsageCovers`, `-test.skip=./exec$`)
 }

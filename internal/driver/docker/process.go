@@ -35,6 +35,7 @@ type process struct {
 	at     place
 	run    record
 	pid    atomic.Int64
+	sawOOM atomic.Bool
 
 	// running is ended by watch, after it has set exit.
 	running context.Context

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -53,12 +54,11 @@ func (p *process) follow(ctx context.Context) (model.Exit, error) {
 // awaitEnd keeps a relay going while it waits.
 func (p *process) awaitEnd(ctx context.Context, api *api) error {
 	ctx, cancel := context.WithCancel(ctx)
-	relaying := make(chan struct{})
-	defer func() { cancel(); <-relaying }()
-	go func() {
-		defer close(relaying)
-		p.keepRelaying(ctx, api)
-	}()
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer cancel()
+	watchers.Go(func() { p.keepRelaying(ctx, api) })
+	watchers.Go(func() { p.witness(ctx) })
 	wait := api.ContainerWait(ctx, p.run.ID, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
 	select {
 	case <-wait.Result:
@@ -128,7 +128,7 @@ func (p *process) exitOf(state *container.State) model.Exit {
 	}
 	if exit.Code == signalBase+int(unix.SIGKILL) {
 		// The engine also raises its flag for a child that the main process outlived.
-		exit.OOMKilled = state.OOMKilled
+		exit.OOMKilled = state.OOMKilled || p.sawOOM.Load()
 		if fatal, err := os.ReadFile(p.at.path(fatalFile)); err == nil && len(fatal) == 1 {
 			exit.Code = signalBase + int(fatal[0])
 		}

@@ -14,15 +14,16 @@ import (
 // Level is what the node knows of a stage or a publication.
 type Level int
 
+// The levels.
 const (
-	// Absent: never asked for, or undone and seen to be gone.
+	// Absent was never asked for, or undone and seen to be gone.
 	Absent Level = iota
-	// Uncertain: asked for, with no success since. It must be repeated or undone.
+	// Uncertain was asked for, with no success since. It must be repeated or undone.
 	// Everything in the journal starts here after a restart.
 	Uncertain
-	// Done: the plugin has said so. The kernel is still asked before each start.
+	// Done is what the plugin has said. The kernel is still asked before each start.
 	Done
-	// Spoiled: the plugin said so, but the kernel disagrees. It is undone and made again.
+	// Spoiled is done by the plugin's word, but not by the kernel's. It is undone and made again.
 	Spoiled
 )
 

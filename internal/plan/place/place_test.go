@@ -140,7 +140,7 @@ func TestAHostVolumeChoosesTheNode(t *testing.T) {
 }
 
 func TestAFailureIsReplacedElsewhereAfterAGrowingDelay(t *testing.T) {
-	for growth, seconds := range map[model.Growth][]time.Duration{
+	for growth, seconds := range map[model.Growth][]float64{
 		model.Constant: {5, 5, 5, 5, 5}, model.Exponential: {5, 10, 20, 30, 30}, model.Fibonacci: {5, 5, 10, 15, 25},
 	} {
 		w := newWorld(t, "a", "b")
@@ -154,7 +154,7 @@ func TestAFailureIsReplacedElsewhereAfterAGrowingDelay(t *testing.T) {
 		}
 		for _, want := range seconds {
 			failed, wake := fail()
-			require.Equal(t, want*time.Second, wake.Sub(w.Now), growth)
+			require.Equal(t, want, wake.Sub(w.Now).Seconds(), growth)
 			require.Equal(t, problem.RescheduleDelay, w.blocked("db")[0].Problem.Code)
 			w.Now = wake
 			w.plan()

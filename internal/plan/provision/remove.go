@@ -13,7 +13,7 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	if v.Deleting() && !v.Work.Stalled {
 		return nil
 	}
-	if v.Gone() != nil {
+	if v.GoneWith != "" {
 		draft.Delete(v)
 		return nil
 	}
