@@ -56,7 +56,7 @@ func rootCommand() *cli.Command {
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand()),
 		group("alloc", "Examine allocations", allocStatusCommand(), allocLogsCommand()),
-		group("node", "Examine nodes", nodeStatusCommand()),
+		group("node", "Examine and drain nodes", nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand()),
 		group("plugin", "Examine CSI plugins", pluginStatusCommand()),
 		group("volume", "Create, examine and delete volumes",
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),

@@ -70,9 +70,9 @@ func (c *client) nodeNamed(ctx context.Context, name string) (string, error) {
 func (c *client) printNodes(nodes []*api.NodeListStub) {
 	var rows []row
 	for _, n := range nodes {
-		rows = append(rows, row{c.id(n.ID), n.Name, n.Datacenter, n.NodeClass, n.Status})
+		rows = append(rows, row{c.id(n.ID), n.Name, n.Datacenter, n.NodeClass, n.Status, eligibility(n.SchedulingEligibility, n.Drain)})
 	}
-	c.listing("nodes", row{"ID", "Name", "Datacenter", "Class", "Status"}, rows)
+	c.listing("nodes", row{"ID", "Name", "Datacenter", "Class", "Status", "Eligibility"}, rows)
 }
 
 func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
@@ -92,6 +92,7 @@ func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
 		row{"Datacenter", n.Datacenter},
 		row{"Class", n.NodeClass},
 		row{"Status", n.Status},
+		row{"Eligibility", eligibility(n.SchedulingEligibility, n.Drain)},
 		row{"Cores", strconv.Itoa(int(n.NodeResources.Cpu.TotalCpuCores))},
 		row{"CPU Allocated", ratio(cpu, n.NodeResources.Cpu.CpuShares) + " MHz"},
 		row{"Memory Allocated", ratio(memory, n.NodeResources.Memory.MemoryMB) + " MiB"},
@@ -112,6 +113,13 @@ func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
 		c.section("Attributes", row{"Name", "Value"}, attributes)
 	}
 	c.waits(c.allocWaits(stubs...))
+}
+
+func eligibility(word string, draining bool) string {
+	if draining {
+		return "draining"
+	}
+	return word
 }
 
 func pluginRows(role string, plugins map[string]*api.CSIInfo) []row {

@@ -83,6 +83,8 @@ func (h *handler) routes() map[string]methods {
 
 		"/v1/nodes":                 {get: read(h, h.listNodes)},
 		"/v1/node/{id}":             {get: read(h, h.getNode)},
+		"/v1/node/{id}/drain":       {put: write(h, h.drainNode)},
+		"/v1/node/{id}/eligibility": {put: write(h, h.setEligibility)},
 		"/v1/node/{id}/allocations": {get: read(h, listNodeAllocs)},
 
 		"/v1/plugins":         {get: read(h, listPlugins)},

@@ -14,7 +14,7 @@ func (h *handler) listNodes(s model.State, r *http.Request) ([]*api.NodeListStub
 	prefix, nodes := selectionOf(r).prefix, []*api.NodeListStub{}
 	for n := range s.Nodes() {
 		if strings.HasPrefix(string(n.ID), prefix) {
-			nodes = append(nodes, nomadcompat.NewNodeStubView(n, h.server.Connected(n.ID)))
+			nodes = append(nodes, nomadcompat.NewNodeStubView(n, s.Order(n.ID), h.server.Connected(n.ID)))
 		}
 	}
 	return nodes, nil
@@ -33,7 +33,7 @@ func (h *handler) getNode(s model.State, r *http.Request) (*api.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nomadcompat.NewNodeView(n, h.server.Connected(n.ID)), nil
+	return nomadcompat.NewNodeView(n, s.Order(n.ID), h.server.Connected(n.ID)), nil
 }
 
 func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, error) {

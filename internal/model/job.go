@@ -65,6 +65,9 @@ type Group struct {
 	Count int
 	// Constraints are those of the job, the group and its tasks together.
 	Constraints []Constraint `json:",omitempty"`
+	// So are Affinities and Spreads.
+	Affinities []Affinity `json:",omitempty"`
+	Spreads    []Spread   `json:",omitempty"`
 	// Volumes and HostVolumes are sorted by name.
 	Volumes     []VolumeRequest     `json:",omitempty"`
 	HostVolumes []HostVolumeRequest `json:",omitempty"`
@@ -111,6 +114,20 @@ type Constraint struct {
 	Left     string
 	Operator Operator
 	Right    string
+}
+
+// Affinity draws a group to the nodes that meet a constraint or, with a negative weight, away.
+type Affinity struct {
+	Constraint
+	Weight int
+}
+
+// Spread shares a group's allocations out over the values of a node's attribute.
+type Spread struct {
+	Attribute string
+	Weight    int
+	// Percents go by value. Without any, the shares are even.
+	Percents map[string]int `json:",omitempty"`
 }
 
 // Operator compares the two sides of a constraint.

@@ -97,6 +97,11 @@ type PluginInstance struct {
 // Healthy reports whether the instance takes calls.
 func (p *PluginInstance) Healthy() bool { return p.Problem == nil }
 
+// Full says that the node has as many of the plugin's volumes as it may (CSI, NodeGetInfo).
+func (p *PluginInstance) Full() *problem.Problem {
+	return problem.New(problem.NodeFull, "plugin %q allows the node only %d of its volumes at a time", p.ID, p.Info.MaxVolumes)
+}
+
 // Epoch changes whenever the instance becomes healthy anew, which makes an earlier
 // refusal or back-off void.
 func (p *PluginInstance) Epoch() string {

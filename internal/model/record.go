@@ -40,6 +40,8 @@ func NewRecord(path string) (Record, error) {
 		return new(AllocStatus), nil
 	case "node":
 		return new(Node), nil
+	case "order":
+		return new(NodeOrder), nil
 	case "volume":
 		return new(Volume), nil
 	case "guard":

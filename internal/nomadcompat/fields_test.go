@@ -38,6 +38,10 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 		samples: map[string]any{
 			"Job.Type":                       "batch",
 			"Constraint.LTarget":             "${node.class}",
+			"Affinity.LTarget":               "${node.class}",
+			"Affinity.Operand":               "!=",
+			"Spread.Attribute":               "${node.class}",
+			"SpreadTarget.Percent":           uint8(20),
 			"Constraint.Operand":             "!=",
 			"ReschedulePolicy.DelayFunction": "constant",
 			"RestartPolicy.Mode":             "delay",
@@ -73,6 +77,12 @@ func jobWithEveryBlock() *api.Job {
 	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
 	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
 	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	for _, affinities := range []*[]*api.Affinity{&job.Affinities, &group.Affinities, &task.Affinities} {
+		*affinities = []*api.Affinity{{LTarget: "${meta.disk}", RTarget: "ssd"}}
+	}
+	for _, spreads := range []*[]*api.Spread{&job.Spreads, &group.Spreads} {
+		*spreads = []*api.Spread{{Attribute: "${meta.rack}", SpreadTarget: []*api.SpreadTarget{{Value: "a", Percent: 50}}}}
+	}
 	return job
 }
 

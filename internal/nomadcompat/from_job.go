@@ -86,13 +86,11 @@ func checkJobNames(at field, job *api.Job) {
 
 func checkJobFeatures(at field, job *api.Job) {
 	at.unsupported(map[string]bool{
-		"affinity":         job.Affinities != nil,
 		"consul_namespace": *job.ConsulNamespace != "",
 		"multiregion":      job.Multiregion != nil,
 		"parameterized":    job.ParameterizedJob != nil,
 		"payload":          job.Payload != nil,
 		"periodic":         job.Periodic != nil,
-		"spread":           job.Spreads != nil,
 		"vault_namespace":  *job.VaultNamespace != "",
 	})
 	if *job.Priority != defaultPriority {
@@ -128,6 +126,8 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 	group.Volumes, group.HostVolumes = g.toVolumeRequests()
 	group.Constraints = append(group.Constraints, jobConstraints...)
 	group.Constraints = append(group.Constraints, toConstraints(g.at, g.group.Constraints, model.OpDistinctHosts)...)
+	g.addPreferences(&group, g.jobAt, g.job.Affinities, g.job.Spreads)
+	g.addPreferences(&group, g.at, g.group.Affinities, g.group.Spreads)
 
 	if len(g.group.Tasks) == 0 {
 		g.at.refuse(`group %q has no task; add a block task "NAME" { … }`, group.Name)
@@ -140,6 +140,7 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		}
 		named[task.Name] = true
 		group.Constraints = append(group.Constraints, toConstraints(at, task.Constraints, model.OpDistinctHosts)...)
+		g.addPreferences(&group, at, task.Affinities, nil)
 		group.Tasks = append(group.Tasks, g.toTask(at, task, group.Network))
 	}
 	checkPluginRoles(g.at, group.Tasks)
@@ -161,7 +162,6 @@ func (g groupIn) count() int {
 func (g groupIn) checkFeatures() {
 	group := g.group
 	g.at.unsupported(map[string]bool{
-		"affinity":                     group.Affinities != nil,
 		"consul":                       usesConsul(group.Consul),
 		"disconnect":                   group.Disconnect != nil,
 		"max_client_disconnect":        orZero(group.MaxClientDisconnect) != 0,
@@ -170,7 +170,6 @@ func (g groupIn) checkFeatures() {
 		"scaling":                      group.Scaling != nil,
 		"service":                      group.Services != nil,
 		"shutdown_delay":               orZero(group.ShutdownDelay) != 0,
-		"spread":                       group.Spreads != nil,
 		"stop_after_client_disconnect": orZero(group.StopAfterClientDisconnect) != 0,
 	})
 }

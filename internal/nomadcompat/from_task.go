@@ -54,7 +54,6 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 func checkTaskFeatures(at field, task *api.Task) {
 	at.unsupported(map[string]bool{
 		"action":           task.Actions != nil,
-		"affinity":         task.Affinities != nil,
 		"artifact":         task.Artifacts != nil,
 		"consul":           usesConsul(task.Consul),
 		"dispatch_payload": task.DispatchPayload != nil,

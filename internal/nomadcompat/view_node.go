@@ -10,7 +10,7 @@ import (
 
 // NewNodeView shows the node. HTTPAddr stays empty, which makes clients fetch logs
 // through the server.
-func NewNodeView(n *model.Node, connected bool) *api.Node {
+func NewNodeView(n *model.Node, order *model.NodeOrder, connected bool) *api.Node {
 	v := &api.Node{
 		ID:                    string(n.ID),
 		Name:                  n.Name,
@@ -33,10 +33,20 @@ func NewNodeView(n *model.Node, connected bool) *api.Node {
 		CSIControllerPlugins: map[string]*api.CSIInfo{},
 		CSINodePlugins:       map[string]*api.CSIInfo{},
 		CreateIndex:          uint64(n.CreateIndex),
-		ModifyIndex:          uint64(n.ModifyIndex),
+		ModifyIndex:          uint64(max(n.ModifyIndex, order.ModifyIndex)),
 	}
 	if connected {
 		v.Status = api.NodeStatusReady
+	}
+	if order.Ineligible {
+		v.SchedulingEligibility = api.NodeSchedulingIneligible
+	}
+	if drain := order.Drain; drain != nil {
+		v.Drain, v.DrainStrategy = true, &api.DrainStrategy{StartedAt: drain.Started, ForceDeadline: drain.Deadline}
+		v.DrainStrategy.IgnoreSystemJobs = drain.KeepSystem
+		if !drain.Deadline.IsZero() {
+			v.DrainStrategy.Deadline = drain.Deadline.Sub(drain.Started)
+		}
 	}
 	if n.Address != "" {
 		v.NodeResources.Networks = []*api.NetworkResource{{Mode: "host", IP: n.Address}}
@@ -56,8 +66,8 @@ func NewNodeView(n *model.Node, connected bool) *api.Node {
 }
 
 // NewNodeStubView shows the node in a listing.
-func NewNodeStubView(n *model.Node, connected bool) *api.NodeListStub {
-	v := NewNodeView(n, connected)
+func NewNodeStubView(n *model.Node, order *model.NodeOrder, connected bool) *api.NodeListStub {
+	v := NewNodeView(n, order, connected)
 	return &api.NodeListStub{
 		ID:                    v.ID,
 		Name:                  v.Name,
@@ -69,6 +79,7 @@ func NewNodeStubView(n *model.Node, connected bool) *api.NodeListStub {
 		NodePool:              v.NodePool,
 		Status:                v.Status,
 		SchedulingEligibility: v.SchedulingEligibility,
+		Drain:                 v.Drain,
 		Drivers:               v.Drivers,
 		NodeResources:         v.NodeResources,
 		ReservedResources:     v.ReservedResources,

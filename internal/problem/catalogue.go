@@ -15,6 +15,7 @@ const (
 // Reasons why a group has no place, or stays in one.
 const (
 	NoNode          Code = "no-node"
+	NodeFull        Code = "node-full"
 	RescheduleDelay Code = "reschedule-delay"
 	PluginNeeded    Code = "plugin-needed"
 )
@@ -76,6 +77,7 @@ var catalogue = map[Code]entry{
 	Internal:    {status: internalServerError},
 
 	NoNode:          {conflict, "Change the job or the nodes; Berth places it as soon as one fits."},
+	NodeFull:        {conflict, "Stop a job that uses one; Berth goes on as soon as that is detached."},
 	RescheduleDelay: {conflict, "Submit a corrected job, or shorten the delay in its reschedule block."},
 	PluginNeeded:    {conflict, "Stop the jobs that use its volumes; the plugin then stops by itself."},
 

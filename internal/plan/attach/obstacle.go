@@ -29,11 +29,24 @@ func obstacle(s model.State, a *model.Alloc, claim model.Claim) *problem.Problem
 	return nil
 }
 
-// describe freezes a new attachment, or says which plugin task it must wait for.
+// attached counts the plugin's attachments on the node, those on their way out included.
+func attached(s model.State, node model.NodeID, plugin model.PluginID) (count int64) {
+	for at := range s.NodeAttachments(node) {
+		if at.Handle.Plugin == plugin {
+			count++
+		}
+	}
+	return count
+}
+
+// describe freezes a new attachment, or says what it must wait for.
 func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attachment, *problem.Problem) {
 	instance, why := model.NodeService(s.Node(node).Plugins, claim.Handle.Plugin)
 	if why != nil {
 		return nil, why
+	}
+	if limit := instance.Info.MaxVolumes; limit > 0 && attached(s, node, instance.ID) >= limit {
+		return nil, instance.Full()
 	}
 	v := s.Volume(claim.Volume)
 	at := &model.Attachment{

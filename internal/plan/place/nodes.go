@@ -37,26 +37,7 @@ func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.Node
 	if len(fit) == 0 {
 		return "", summarize(rejected)
 	}
-	return slices.MinFunc(fit, func(x, y *model.Node) int {
-		return cmp.Or(cmp.Compare(j.aversion(a, x), j.aversion(a, y)), cmp.Compare(j.load(x), j.load(y)))
-	}).ID, nil
-}
-
-// aversion keeps a new version where its volumes are attached, and moves a failure on.
-func (j *jobPlan) aversion(a *model.Alloc, node *model.Node) int {
-	previous := j.draft.Alloc(a.Previous)
-	switch {
-	case previous == nil || previous.Node != node.ID:
-		return 0
-	case len(a.Reschedules) > 0:
-		return 1
-	default:
-		return -1
-	}
-}
-
-func (j *jobPlan) load(node *model.Node) float64 {
-	return float64(j.usage(node.ID).MemoryMiB) / float64(max(node.Capacity.MemoryMiB, 1))
+	return j.best(group, a, fit).ID, nil
 }
 
 // unsuited says why the group is not meant for the node, whatever runs there.
@@ -79,6 +60,9 @@ func (j *jobPlan) unsuited(group *model.Group, node *model.Node) *problem.Proble
 func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *problem.Problem {
 	if !j.Connected[node.ID] {
 		return problem.New(problem.NoNode, "it is down")
+	}
+	if why := j.closed(group, j.draft.Alloc(a.Previous), node.ID); why != nil {
+		return why
 	}
 	for i := range group.Tasks {
 		name := group.Tasks[i].Driver
@@ -104,7 +88,7 @@ func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *
 		return why
 	}
 	for _, claim := range a.Claims {
-		if why := j.unreachable(claim, node, a.Previous); why != nil {
+		if why := j.unreachable(claim, node, a); why != nil {
 			return why.At(claim.Volume.ID, node.Name, string(model.StepPlace))
 		}
 	}

@@ -31,6 +31,7 @@ func Plan(in Input) (draft *model.Draft, wake time.Time) {
 		}
 		p.planJob(job)
 	}
+	p.finishDrains()
 	p.collectEvals()
 	return p.draft, p.wake
 }
@@ -133,12 +134,17 @@ func (j *jobPlan) planSystemGroup(group *model.Group) {
 		if j.draft.Full() {
 			return
 		}
-		if why := j.unsuited(group, node); why != nil {
+		s := slot{group: group.Name, node: node.ID}
+		why := j.unsuited(group, node)
+		if current := j.latest[s]; why == nil && (current == nil || current.Stop) {
+			why = j.closed(group, nil, node.ID)
+		}
+		if why != nil {
 			passedOver = append(passedOver, rejection{node, why})
 			continue
 		}
 		meant = true
-		if why := j.fill(group, slot{group: group.Name, node: node.ID}); why != nil {
+		if why := j.fill(group, s); why != nil {
 			j.block(group, why)
 		}
 	}
@@ -148,18 +154,24 @@ func (j *jobPlan) planSystemGroup(group *model.Group) {
 }
 
 // fill sees to it that the slot has an allocation of the current version, or says
-// why not. An outdated one keeps running until its replacement has a place.
+// why not. An outdated one keeps running until its replacement has a place; one on
+// a draining node does not.
 func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 	current := j.latest[s]
 	if current == nil || current.Stop {
 		return j.place(group, s, current, nil)
 	}
-	j.kept[current.ID] = true
+	evicted := j.evicted(current)
+	j.kept[current.ID] = !evicted
 	status := j.draft.Status(current.ID)
 	switch {
+	case evicted && s.node != "" && current.JobVersion == j.spec.Version:
+		return nil
+	case evicted:
+		return j.place(group, s, current, nil)
 	case current.JobVersion == j.spec.Version && status.Phase == model.Failed:
 		return j.reschedule(group, s, current)
-	case current.JobVersion == j.spec.Version:
+	case current.JobVersion == j.spec.Version && (current.Held == nil || status.Phase.Final()):
 		return nil
 	case !status.Phase.Final() && j.unchanged(group, current):
 		updated := *current
@@ -205,6 +217,7 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 	a.ID = model.AllocID(j.NewID())
 	j.put(a)
 	j.kept[a.ID] = true
+	j.draft.DependOn(j.draft.Order(a.Node))
 	for _, claim := range a.Claims {
 		j.draft.DependOn(j.draft.Volume(claim.Volume))
 		j.draft.TakeGuard(claim.Handle)

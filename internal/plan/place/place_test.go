@@ -165,6 +165,66 @@ func TestAFailureIsReplacedElsewhereAfterAGrowingDelay(t *testing.T) {
 	}
 }
 
+func (w *world) perNode(id string) map[model.NodeID]int {
+	count := map[model.NodeID]int{}
+	for _, a := range w.live(id) {
+		count[a.Node]++
+	}
+	return count
+}
+
+func TestPreferences(t *testing.T) {
+	onB := model.Constraint{Left: "${node.unique.name}", Operator: model.OpEqual, Right: "b"}
+	for name, c := range map[string]struct {
+		affinities []model.Affinity
+		spreads    []model.Spread
+		want       map[model.NodeID]int
+	}{
+		"none follows the load": {want: map[model.NodeID]int{"b": 6, "c": 6}},
+		"affinity, until full":  {affinities: []model.Affinity{{Constraint: onB, Weight: 50}}, want: map[model.NodeID]int{"b": 10, "c": 2}},
+		"aversion":              {affinities: []model.Affinity{{Constraint: onB, Weight: -50}}, want: map[model.NodeID]int{"a": 3, "c": 9}},
+		"even spread":           {spreads: []model.Spread{{Attribute: onB.Left, Weight: 50}}, want: map[model.NodeID]int{"a": 4, "b": 4, "c": 4}},
+		"targets": {
+			spreads: []model.Spread{{Attribute: onB.Left, Weight: 50, Percents: map[string]int{"a": 25, "b": 75}}},
+			want:    map[model.NodeID]int{"a": 3, "b": 9},
+		},
+	} {
+		w := newWorld(t, "a", "b", "c")
+		w.submit("ballast", model.Service, group(1, 600))
+		g := group(12, 100)
+		g.Affinities, g.Spreads = c.affinities, c.spreads
+		w.submit("web", model.Service, g)
+		assert.Equal(t, c.want, w.perNode("web"), name)
+	}
+}
+
+func TestADrainMovesServicesAtOnceAndBatchJobsAtItsDeadline(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	w.Connected["b"] = false
+	w.submit("web", model.Service, group(1, 10))
+	w.submit("report", model.Batch, group(1, 10))
+	w.Connected["b"] = true
+	w.submit("agent", model.System, group(1, 10))
+
+	w.State = w.State.With(&model.NodeOrder{Node: "a", Ineligible: true, Drain: &model.Drain{Deadline: w.Now.Add(time.Hour)}})
+	w.Now = w.plan()
+	require.Equal(t, map[model.NodeID]int{"b": 1}, w.perNode("web"))
+	require.Equal(t, map[model.NodeID]int{"a": 1}, w.perNode("report"))
+	require.Equal(t, map[model.NodeID]int{"a": 1, "b": 1}, w.perNode("agent"))
+
+	w.plan()
+	require.Equal(t, map[model.NodeID]int{"b": 1}, w.perNode("report"))
+	require.Equal(t, map[model.NodeID]int{"b": 1}, w.perNode("agent"))
+	require.Empty(t, w.blocked("agent"))
+	require.NotNil(t, w.State.Order("a").Drain)
+
+	for a := range w.State.NodeAllocs("a") {
+		w.State = w.State.With(&model.AllocStatus{ID: a.ID, Phase: model.Complete, Released: true})
+	}
+	w.plan()
+	require.Equal(t, &model.NodeOrder{Node: "a", Ineligible: true}, w.State.Order("a"))
+}
+
 func TestConstraints(t *testing.T) {
 	node := &model.Node{Attributes: map[string]string{"cores": "10", "os": "debian", "v": "1.3.0-beta"}, Meta: map[string]string{"tags": "ssd, fast"}}
 	for c, want := range map[model.Constraint]bool{

@@ -25,6 +25,8 @@ func (j *jobPlan) stopReason(a *model.Alloc) string {
 	switch {
 	case j.job.Stopped:
 		return "the job was stopped"
+	case j.evicted(a):
+		return "its node is being drained"
 	case a.Next == "":
 		return "the job no longer asks for it"
 	case a.JobVersion == j.spec.Version:

@@ -71,7 +71,7 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 }
 
 // unreachable says why the claim cannot be met on the node, or returns nil.
-func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, replaces model.AllocID) *problem.Problem {
+func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, a *model.Alloc) *problem.Problem {
 	instance, why := model.NodeService(node.Plugins, claim.Handle.Plugin)
 	if why != nil {
 		return why
@@ -79,18 +79,38 @@ func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, replaces mode
 	if !j.staying(instance) {
 		return problem.New(problem.PluginMissing, "plugin %q is stopping, and takes no new users", instance.ID)
 	}
+	if limit := instance.Info.MaxVolumes; limit > 0 && j.volumesWith(a, node.ID, instance.ID) > limit {
+		return instance.Full()
+	}
 	places := j.draft.Volume(claim.Volume).Storage.Topologies
 	if len(places) > 0 && !slices.ContainsFunc(places, func(t model.Topology) bool { return within(instance.Info.Topology, t) }) {
 		return problem.New(problem.NoNode, "the volume is reachable from %v, and the node is in %v", places, instance.Info.Topology)
 	}
 	for other, held := range j.draft.Claims(claim.Handle) {
-		if other.Node == node.ID && !held.Capability.Equal(claim.Capability) && j.inTheWay(other, replaces) {
+		if other.Node == node.ID && !held.Capability.Equal(claim.Capability) && j.inTheWay(other, a.Previous) {
 			return problem.New(problem.VolumeInUse, "allocation %s of job %q has it mounted as %q, and a node mounts a volume in one way only",
 				other.ID.Short(), other.Job.ID, held.Capability).
 				Fix("Give both jobs the same access mode and mount options, or stop that job.")
 		}
 	}
 	return nil
+}
+
+// volumesWith counts the plugin's volumes that the node would have with the allocation.
+func (j *jobPlan) volumesWith(a *model.Alloc, node model.NodeID, plugin model.PluginID) int64 {
+	claims := slices.Clone(a.Claims)
+	for other := range j.draft.NodeAllocs(node) {
+		if len(other.Claims) > 0 && j.inTheWay(other, a.Previous) {
+			claims = append(claims, other.Claims...)
+		}
+	}
+	handles := map[model.Handle]bool{}
+	for _, claim := range claims {
+		if claim.Handle.Plugin == plugin {
+			handles[claim.Handle] = true
+		}
+	}
+	return int64(len(handles))
 }
 
 // within reports whether the node has every segment of the place. Keys are case-insensitive.

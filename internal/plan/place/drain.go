@@ -1,0 +1,75 @@
+package place
+
+import (
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// evicted reports whether it is the allocation's turn to leave a draining node. A
+// plugin whose turn it is still stays for as long as a volume needs it.
+func (p *planner) evicted(a *model.Alloc) bool {
+	drain := p.draft.Order(a.Node).Drain
+	if drain == nil || !p.draft.Live(a) {
+		return false
+	}
+	overdue := !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
+	switch p.draft.Spec(a.Job, a.JobVersion).Type {
+	case model.Batch:
+		return overdue
+	case model.System:
+		return !drain.KeepSystem && (overdue || !p.hasUsers(a.Node))
+	default:
+		return true
+	}
+}
+
+// hasUsers reports whether the node runs anything but system jobs and plugins.
+func (p *planner) hasUsers(node model.NodeID) bool {
+	for a := range p.draft.NodeAllocs(node) {
+		if !p.draft.Status(a.ID).Phase.Final() && p.draft.Spec(a.Job, a.JobVersion).Type != model.System &&
+			len(p.draft.AllocGroup(a).Plugins()) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// closed says why the node takes no new allocation, or returns nil. A plugin that is
+// still there may be replaced by a new version, since unmounts may be waiting for that.
+func (j *jobPlan) closed(group *model.Group, previous *model.Alloc, node model.NodeID) *problem.Problem {
+	upgrade := previous != nil && previous.Node == node && !previous.Stop && previous.JobVersion != j.spec.Version
+	switch order := j.draft.Order(node); {
+	case !order.Ineligible || upgrade && len(group.Plugins()) > 0:
+		return nil
+	case order.Drain != nil:
+		return problem.New(problem.NoNode, "it is being drained")
+	default:
+		return problem.New(problem.NoNode, "it is ineligible until `berth node eligibility -enable`")
+	}
+}
+
+// finishDrains ends each drain whose node holds nothing any more.
+func (p *planner) finishDrains() {
+	for node := range p.draft.Nodes() {
+		order := p.draft.Order(node.ID)
+		if order.Drain == nil || p.draft.Full() {
+			continue
+		}
+		if p.Now.Before(order.Drain.Deadline) {
+			p.wake = model.Earliest(p.wake, order.Drain.Deadline)
+		}
+		if p.drained(node.ID, order.Drain) {
+			p.draft.Put(&model.NodeOrder{Node: node.ID, Ineligible: true})
+		}
+	}
+}
+
+func (p *planner) drained(node model.NodeID, drain *model.Drain) bool {
+	for a := range p.draft.NodeAllocs(node) {
+		stays := drain.KeepSystem && p.draft.Spec(a.Job, a.JobVersion).Type == model.System
+		if !stays && !p.draft.Settled(a) {
+			return false
+		}
+	}
+	return true
+}
