@@ -11,11 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/cgroup"
+	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/model"
 )
 
@@ -134,9 +136,18 @@ func TestTheMemoryLimitIsEnforced(t *testing.T) {
 		r.task.Resources.MemoryMiB = 64
 		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=4M", "count=1")
 		r.finish(r.start())
-		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")
-		exit := r.wait(r.start())
+		running := r.startPaused("pause; exec dd if=/dev/zero of=/dev/null bs=256M count=1")
+		r.resume()
+		exit := r.wait(running)
 		require.Equal(r, model.Exit{Code: 137, Signal: 9, OOMKilled: true, At: exit.At}, exit)
+		require.NoError(r, running.Destroy(r.ctx))
+
+		r.command("dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")
+		exit = r.wait(r.start())
+		require.Equal(r, []int{137, 9}, []int{exit.Code, exit.Signal})
+		// On cgroup v2, Docker starts to watch memory only after it has started the task.
+		_, underDocker := r.driver.(*docker.Driver)
+		require.True(r, exit.OOMKilled || underDocker && cgroups.IsCgroup2UnifiedMode())
 	})
 }
 

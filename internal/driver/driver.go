@@ -37,6 +37,12 @@ type Driver interface {
 	Recover(ctx context.Context, task *Task) (Process, error)
 }
 
+// StopSignaler is a driver whose images may name the signal that stops them.
+type StopSignaler interface {
+	// StopSignal returns the image's own spelling of it, or "". The task has just started.
+	StopSignal(ctx context.Context, task *Task) string
+}
+
 // Process is one run of a task.
 type Process interface {
 	// PID is the main process, as the agent sees it.

@@ -42,6 +42,8 @@ type Task struct {
 	Counted time.Time `json:",omitzero"`
 	// NextStart is when the restart delay ends.
 	NextStart time.Time `json:",omitzero"`
+	// StopSignal is the one that the task's image asks to be stopped with.
+	StopSignal string `json:",omitempty"`
 	// Proven is set once a plugin has been healthy.
 	Proven bool `json:",omitempty"`
 }

@@ -39,6 +39,9 @@ type DriverInfo struct {
 	Healthy bool
 	// Reason is why the driver is not healthy, with the setting that would help.
 	Reason string `json:",omitempty"`
+	// Privileged and Volumes are permissions that Docker jobs name in their constraints.
+	Privileged bool `json:",omitempty"`
+	Volumes    bool `json:",omitempty"`
 }
 
 // Properties lists what jobs can refer to, under names such as "attr.kernel.name".

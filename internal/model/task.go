@@ -59,9 +59,11 @@ type ConfigMount struct {
 	// Source is a host path, a path relative to the task's directory, or the volume's name.
 	Source      string `json:",omitempty"`
 	Target      string
-	ReadOnly    bool         `json:",omitempty"`
-	Propagation Propagation  `json:",omitempty"`
-	TmpfsBytes  int64        `json:",omitempty"`
+	ReadOnly    bool        `json:",omitempty"`
+	Propagation Propagation `json:",omitempty"`
+	TmpfsBytes  int64       `json:",omitempty"`
+	// MakeSource makes a missing source as a directory.
+	MakeSource  bool         `json:",omitempty"`
 	NamedVolume *NamedVolume `json:",omitempty"`
 	TmpfsMode   uint32       `json:",omitempty"`
 }

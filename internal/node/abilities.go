@@ -49,6 +49,12 @@ func (n *Node) describe() model.Node {
 		if info.Healthy {
 			self.Attributes["driver."+string(name)] = "1"
 		}
+		if info.Privileged {
+			self.Attributes["driver."+string(name)+".privileged.enabled"] = "true"
+		}
+		if info.Volumes {
+			self.Attributes["driver."+string(name)+".volumes.enabled"] = "true"
+		}
 	}
 	return self
 }

@@ -91,20 +91,19 @@ func (r *allocRunner) run(ctx context.Context) {
 	if ctx.Err() != nil || r.awaitPrevious(ctx) != nil {
 		return
 	}
-	if err := r.disconnect(ctx); ctx.Err() != nil {
-		return
-	} else if err != nil {
-		n.config.Log.Warn("left part of an allocation's network", "alloc", r.alloc.ID.Short(), "error", err)
-	}
+	// The network goes before a replacement wants its ports. If it will not, that holds
+	// up no volume, and the journal keeps the allocation until it has.
+	cleanUp := func() error { return r.cleanUp(ctx) }
+	leftOver := cleanUp()
 	close(r.ended)
 	if n.volumes.Release(ctx, r.alloc) != nil {
 		return
 	}
-	if err := r.removeDirs(); err != nil {
-		n.config.Log.Warn("left part of an allocation's directories", "alloc", r.alloc.ID.Short(), "error", err)
-	}
 	close(r.released)
 	n.changed()
+	if leftOver != nil && n.persist(ctx, "clean up after an allocation", cleanUp) != nil {
+		return
+	}
 	select {
 	case <-r.dismissed:
 	case <-ctx.Done():
@@ -148,15 +147,20 @@ func (r *allocRunner) essential() bool {
 func (r *allocRunner) persist(ctx context.Context, what string, try func() error) error {
 	return r.node.persist(ctx, what, func() error {
 		err := try()
-		var why *problem.Problem
-		if err != nil {
-			why = problem.New(problem.NodeFault, "cannot %s: %v", what, err).At("", r.node.config.Name, "")
-		}
-		if !problem.Equal(r.trouble.Swap(why), why) {
-			r.node.changed()
-		}
+		r.troubled(what, err)
 		return err
 	})
+}
+
+// troubled shows the failure as a wait of the allocation. Without an error it ends that wait.
+func (r *allocRunner) troubled(what string, err error) {
+	var why *problem.Problem
+	if err != nil {
+		why = problem.New(problem.NodeFault, "cannot %s: %v", what, err).At("", r.node.config.Name, "")
+	}
+	if !problem.Equal(r.trouble.Swap(why), why) {
+		r.node.changed()
+	}
 }
 
 // source is where the group's volume of that name is on the host, or "" for a host
@@ -177,18 +181,18 @@ func (r *allocRunner) source(name string) (path model.HostPath, readOnly bool) {
 // writers names, for each volume that a task may write to, the user that a new one
 // goes to: the first such task's that is not root.
 func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
-	writers := map[string]driver.User{}
+	writers, undecided := map[string]driver.User{}, map[string]bool{}
 	for _, task := range r.tasks {
 		for _, m := range task.spec.Mounts {
 			if claim := r.alloc.Claim(m.Volume); claim == nil || claim.ReadOnly || m.ReadOnly || writers[m.Volume].UID != 0 {
 				continue
 			}
-			// A task that cannot be prepared writes nothing, and reports that itself.
-			if user, err := task.prepare(ctx); err == nil {
-				writers[m.Volume] = user
-			}
+			user, err := task.prepare(ctx)
+			writers[m.Volume], undecided[m.Volume] = user, undecided[m.Volume] || err != nil
 		}
 	}
+	// A task that cannot be prepared yet may turn out to be the one.
+	maps.DeleteFunc(writers, func(volume string, user driver.User) bool { return undecided[volume] && user.UID == 0 })
 	return writers
 }
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -58,14 +59,18 @@ func (r *allocRunner) makeDirs() error {
 	)
 }
 
-// removeDirs takes away what must not outlast the allocation. Its logs and files stay.
-func (r *allocRunner) removeDirs() error {
+// cleanUp takes away what must not outlast the allocation's tasks. Its logs and files stay.
+func (r *allocRunner) cleanUp(ctx context.Context) error {
 	root, id := r.node.config.Dir, r.alloc.ID
 	var errs []error
 	for _, task := range r.tasks {
 		errs = append(errs, mount.DropTmpfs(layout.Join(root.Task(id, task.spec.Name), "secrets")))
 	}
-	return errors.Join(append(errs, mount.RemoveTree(root.Run(id)))...)
+	err := r.disconnect(ctx)
+	if err == nil {
+		err = mount.RemoveTree(root.Run(id))
+	}
+	return errors.Join(append(errs, err)...)
 }
 
 func parent(path model.HostPath) model.HostPath { return model.HostPath(filepath.Dir(string(path))) }
@@ -73,7 +78,7 @@ func parent(path model.HostPath) model.HostPath { return model.HostPath(filepath
 func (t *taskRunner) makeDirs() error {
 	root, id := t.node.config.Dir, t.alloc.alloc.ID
 	own, state := root.Task(id, t.spec.Name), root.Driver(id, t.spec.Name)
-	return makeDirs(
+	err := makeDirs(
 		directory{own, 0o700},
 		directory{layout.Join(own, "local"), openDir},
 		directory{layout.Join(own, "secrets"), openDir},
@@ -81,19 +86,61 @@ func (t *taskRunner) makeDirs() error {
 		directory{parent(state), passDir},
 		directory{state, 0o700},
 	)
+	if err != nil {
+		return err
+	}
+	return mount.Tmpfs(layout.Join(own, "secrets"), secretsBytes, openDir)
 }
 
-// furnish puts the task's secrets in memory, and gives its user what is the user's.
-func (t *taskRunner) furnish(user driver.User) error {
+// furnish gives the task's user what is the user's.
+func (t *taskRunner) furnish(user driver.User) (err error) {
 	own := t.node.config.Dir.Task(t.alloc.alloc.ID, t.spec.Name)
-	err := mount.Tmpfs(layout.Join(own, "secrets"), secretsBytes, openDir)
-	if err == nil && !t.driver.Isolated() {
+	if !t.driver.Isolated() {
 		err = os.Lchown(string(own), user.UID, user.GID)
 	}
 	if err == nil && t.spec.Plugin != nil {
 		err = t.makePluginDirs(user)
 	}
 	return err
+}
+
+// makeSources makes the missing directories that Docker's short form of a bind expects
+// to appear. The driver has by now allowed the task to have them.
+func (t *taskRunner) makeSources(user driver.User) error {
+	task, own := t.describe(), t.node.config.Dir.Alloc(t.alloc.alloc.ID)
+	for _, m := range task.Config.Mounts {
+		if !m.MakeSource {
+			continue
+		}
+		source := m.Source
+		if !filepath.IsAbs(source) {
+			source = string(layout.Join(task.Dir, source))
+		}
+		if _, err := os.Lstat(source); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := makeSource(source, own, user); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeSource follows no link out of the allocation's directory, where tasks can plant one.
+func makeSource(source string, own model.HostPath, user driver.User) error {
+	name, err := filepath.Rel(string(own), source)
+	if err != nil || !filepath.IsLocal(name) {
+		return os.MkdirAll(source, 0o755)
+	}
+	root, err := os.OpenRoot(string(own))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(name, 0o755); err != nil {
+		return err
+	}
+	return root.Lchown(name, user.UID, user.GID)
 }
 
 // makePluginDirs makes a plugin's directories for its user alone: whoever reaches the

@@ -48,7 +48,7 @@ func (t *taskRunner) environment() map[string]string {
 	}
 	var rendered map[string]string
 	if stored := t.rendered.Load(); stored != nil {
-		rendered = *stored
+		rendered = stored.Variables
 	}
 	maps.Copy(env, rendered)
 	builtIn = maps.Clone(env)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/berth-project/berth/internal/driver"
+	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/mount"
 )
@@ -51,6 +52,10 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 		return err
 	}
 	t.adopt(process, lease, false)
+	if images, ok := t.driver.(driver.StopSignaler); ok && t.spec.KillSignal == "" {
+		signal := images.StopSignal(ctx, task)
+		t.update(func(r *journal.Task) { r.StopSignal = signal })
+	}
 	return nil
 }
 
@@ -59,7 +64,11 @@ func (t *taskRunner) prepare(ctx context.Context) (driver.User, error) {
 	t.preparing.Lock()
 	defer t.preparing.Unlock()
 	if t.user == nil {
-		if err := t.makeDirs(); err != nil {
+		err := t.makeDirs()
+		if err == nil {
+			err = t.render(ctx)
+		}
+		if err != nil {
 			return driver.User{}, setupError{err}
 		}
 		user, err := t.driver.Prepare(ctx, t.describe())
@@ -85,7 +94,10 @@ func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.furnish(user); err != nil {
 		return err
 	}
-	if err := t.render(user); err != nil {
+	if err := t.writeTemplates(user); err != nil {
+		return err
+	}
+	if err := t.makeSources(user); err != nil {
 		return err
 	}
 	if err := t.openPropagation(); err != nil {

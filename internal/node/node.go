@@ -23,8 +23,11 @@ import (
 	"github.com/berth-project/berth/internal/wire"
 )
 
-// troublePause is the wait after the link, the journal or a driver has failed.
-const troublePause = time.Second
+// After the link, the journal or a driver has failed, the wait grows from troublePause.
+const (
+	troublePause = time.Second
+	longestPause = 8 * time.Second
+)
 
 // Config describes a node.
 type Config struct {
@@ -205,14 +208,14 @@ func (n *Node) Logs(ctx context.Context, request wire.LogRequest, emit func(wire
 // persist repeats something that must succeed before the node can go on, and fails
 // only when ctx ends.
 func (n *Node) persist(ctx context.Context, what string, try func() error) error {
-	for {
+	for pause := troublePause; ; pause = min(2*pause, longestPause) {
 		err := try()
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		n.config.Log.Error("cannot "+what+"; trying again", "error", err)
 		select {
-		case <-time.After(troublePause):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/node/templates"
 	"github.com/berth-project/berth/internal/node/volumes"
 	"github.com/berth-project/berth/internal/plan/restart"
 )
@@ -37,10 +38,10 @@ type taskRunner struct {
 	// recovered is whether an earlier agent started the process.
 	recovered bool
 
-	preparing sync.Mutex
-	user      *driver.User
-	// rendered holds the variables from the task's templates, once those are written.
-	rendered atomic.Pointer[map[string]string]
+	preparing        sync.Mutex
+	user             *driver.User
+	rendered         atomic.Pointer[templates.Rendered]
+	templatesWritten bool
 }
 
 func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {
@@ -175,7 +176,7 @@ func bury(failed bool) func(*journal.Task) {
 // settle records how a run ended, or why it did not begin, and what follows. Both go
 // into one update, so that no reader sees the one without the other.
 func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time) {
-	ended := event(model.EventDriverFailure, "%v", startErr)
+	ended := event(model.EventDriverFailure, "%s", t.scrub(fmt.Sprint(startErr)))
 	if _, ours := errors.AsType[setupError](startErr); ours {
 		ended.Type = model.EventSetupFailure
 	}

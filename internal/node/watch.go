@@ -3,6 +3,8 @@ package node
 import (
 	"cmp"
 	"context"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -68,15 +70,10 @@ func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFu
 // kill asks the process to end, and makes it after the task's kill timeout.
 func (t *taskRunner) kill(alive context.Context, reason error) {
 	t.update(nil, event(model.EventKilling, "%v", reason))
-	usual := syscall.SIGINT
-	if t.spec.Config.Container != nil {
-		usual = syscall.SIGTERM
-	}
-	signal, patience := cmp.Or(unix.SignalNum(t.spec.KillSignal), usual), t.spec.KillTimeout
+	defer t.alloc.troubled("", nil)
+	signal, patience := t.killSignal(), t.spec.KillTimeout
 	for {
-		if err := t.process.Signal(signal); err != nil {
-			t.node.config.Log.Warn("cannot signal a task", "alloc", t.alloc.alloc.ID.Short(), "task", t.spec.Name, "error", err)
-		}
+		t.alloc.troubled("stop a task", t.process.Signal(signal))
 		select {
 		case <-time.After(patience):
 			signal, patience = syscall.SIGKILL, troublePause
@@ -84,4 +81,15 @@ func (t *taskRunner) kill(alive context.Context, reason error) {
 			return
 		}
 	}
+}
+
+// killSignal is the job's, or else the image's, or else the usual one of the driver.
+func (t *taskRunner) killSignal() syscall.Signal {
+	name := strings.ToUpper(cmp.Or(t.spec.KillSignal, t.record().StopSignal))
+	number, _ := strconv.Atoi(name) // An image may give a number, or a name without "SIG".
+	usual := syscall.SIGINT
+	if t.spec.Config.Container != nil {
+		usual = syscall.SIGTERM
+	}
+	return cmp.Or(syscall.Signal(number), unix.SignalNum(name), unix.SignalNum("SIG"+name), usual)
 }

@@ -105,7 +105,7 @@ func toShortBind(at field, text string) model.ConfigMount {
 		at.refuse(`%q in volumes is malformed; write it like "SOURCE:/TARGET" or "SOURCE:/TARGET:ro"`, text)
 		return model.ConfigMount{}
 	}
-	mount := model.ConfigMount{Source: parts[0], Target: parts[1], Propagation: model.Private}
+	mount := model.ConfigMount{Source: parts[0], Target: parts[1], Propagation: model.Private, MakeSource: true}
 	if !mayBeAbsolute(mount.Target) {
 		at.refuse("the target %q in volumes must be an absolute path", mount.Target)
 	}

@@ -43,8 +43,8 @@ func TestDockerOptions(t *testing.T) {
 		Mounts: []model.ConfigMount{
 			{Named: true, Source: "named", Target: "/a"},
 			{Tmpfs: true, Target: "/b", TmpfsBytes: 7},
-			{Source: "local/c", Target: "/c", Propagation: model.Private},
-			{Source: "/", Target: "/host", ReadOnly: true, Propagation: model.Bidirectional},
+			{Source: "local/c", Target: "/c", Propagation: model.Private, MakeSource: true},
+			{Source: "/", Target: "/host", ReadOnly: true, Propagation: model.Bidirectional, MakeSource: true},
 		},
 		Container: &model.ContainerConfig{
 			Image: "registry.example/db:1", Load: "db.tar", ForcePull: true, PullTimeout: 2 * time.Minute,

@@ -48,6 +48,22 @@ stat -f -c %T $NOMAD_SECRETS_DIR; touch $NOMAD_ALLOC_DIR/data/f`}
 	}
 }
 
+func TestATemplateCannotTakeTheAgentDown(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	a := rig.Start(t)
+	job := func(text string) rig.Job {
+		return rig.Job{ID: "greedy", InGroup: rig.NoRetries, InTask: fmt.Sprintf("template {\ndestination = \"local/f\"\ndata = %q\n}", text)}
+	}
+	require.Contains(t, a.Refused(job(`{{ sprig_env "HOME" }}`).String(), "job", "validate", "-"), "sprig_env")
+	require.Contains(t, a.Refused(job(`{{ sprig_repeat 1000000000000 "x" }}`).String(), "job", "run", "-"), "needs more than 1024 MiB")
+	a.Submit(job(`{{ range loop 1000000000000 }}{{ end }}`))
+	a.UntilLatest("greedy", func(alloc rig.Alloc) bool { return alloc.ClientStatus == "pending" && alloc.TaskStates != nil })
+	a.Berth("job", "stop", "greedy")
+	a.Run(job(`{{ sprig_repeat 3 "x" }}`))
+}
+
 func hostVolumeJob(driver model.DriverName, source string, readOnly bool, mode model.Propagation, script string) rig.Job {
 	return rig.Job{ID: string(driver), Driver: driver, Script: script,
 		InGroup: fmt.Sprintf("volume \"h\" {\ntype = \"host\"\nsource = %q\nread_only = %t\n}", source, readOnly),

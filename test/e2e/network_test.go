@@ -5,12 +5,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -117,6 +119,44 @@ task "neighbour" {
 				require.False(t, strings.HasPrefix(device.Name, "veth"), device.Name)
 			}
 		})
+	}
+}
+
+func TestAFailedDisconnectIsMadeGood(t *testing.T) {
+	if !enter(t, "iptables", "busybox") {
+		return
+	}
+	// While the file "broken" exists, portmap fails.
+	plugins := sandbox.Dir(t)
+	require.NoError(t, os.WriteFile(plugins+"/portmap", []byte("#!/bin/sh\ntest ! -e "+plugins+"/broken || exit 1\n"+
+		"PATH=/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni:$PATH exec portmap\n"), 0o755))
+	path := fmt.Sprintf("client { cni_path = \"%s:/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni\" }", plugins)
+	a := rig.New(t, "-config", rig.File(t, "agent.hcl", rig.Permissive), "-config", rig.File(t, "cni.hcl", path)).Start()
+	job := rig.Job{ID: "web", Script: serve, InGroup: "network {\nmode = \"bridge\"\nport \"http\" {\nstatic = 8080\n}\n}"}
+	a.Run(job)
+
+	require.NoError(t, os.WriteFile(plugins+"/broken", nil, 0o600))
+	a.Berth("job", "stop", "web")
+	a.Kill()
+	require.Contains(t, natRules(t), "8080")
+	require.NoError(t, os.Remove(plugins+"/broken"))
+	a.Start()
+	require.Eventually(t, func() bool { return !strings.Contains(natRules(t), "8080") }, rig.Patience, tick)
+	a.Run(job)
+	require.Equal(t, "8080 8080 127.0.0.1:8080\n", fetch(t, 8080))
+}
+
+func TestAGroupBehindTheBridgeGetsAResolverThatItCanReach(t *testing.T) {
+	if !enter(t, "iptables") {
+		return
+	}
+	require.NoError(t, unix.Mount(rig.File(t, "stub", "nameserver 127.0.0.53\n"), "/etc/resolv.conf", "", unix.MS_BIND, ""))
+	require.NoError(t, os.MkdirAll("/run/systemd/resolve", 0o755))
+	require.NoError(t, os.WriteFile("/run/systemd/resolve/resolv.conf", []byte("nameserver 192.0.2.1\n"), 0o644))
+	a := rig.Start(t)
+	for mode, server := range map[string]string{"host": "127.0.0.53", "bridge": "192.0.2.1"} {
+		job := rig.Job{ID: mode, Script: "cat /etc/resolv.conf", InGroup: rig.NoRetries + "\nnetwork {\nmode = \"" + mode + "\"\n}"}
+		require.Equal(t, "nameserver "+server+"\n", a.Output(job))
 	}
 }
 

@@ -45,9 +45,10 @@ type Image struct {
 	Entrypoint []string
 	Cmd        []string
 	// Env holds NAME=VALUE pairs, beside a PATH.
-	Env     []string
-	WorkDir string
-	Volumes []string
+	Env        []string
+	WorkDir    string
+	StopSignal string
+	Volumes    []string
 	// Files maps paths in the image to their text. They are executable.
 	Files map[string]string
 	// Programs maps paths in the image to programs of the host, which bring the
@@ -68,7 +69,7 @@ func (i Image) Archive(t *testing.T) string {
 func (i Image) build(t *testing.T) v1.Image {
 	t.Helper()
 	config := v1.Config{
-		User: i.User, Entrypoint: i.Entrypoint, Cmd: i.Cmd, WorkingDir: i.WorkDir,
+		User: i.User, Entrypoint: i.Entrypoint, Cmd: i.Cmd, WorkingDir: i.WorkDir, StopSignal: i.StopSignal,
 		Env:     append([]string{"PATH=/usr/local/bin:/usr/bin:/bin"}, i.Env...),
 		Volumes: map[string]struct{}{},
 	}

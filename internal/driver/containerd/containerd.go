@@ -76,6 +76,12 @@ func (d *Driver) Prepare(ctx context.Context, task *driver.Task) (driver.User, e
 	return plan.grant.Account.User, err
 }
 
+// StopSignal implements [driver.StopSignaler].
+func (d *Driver) StopSignal(ctx context.Context, task *driver.Task) string {
+	plan, _ := d.plan(ctx, task) // Without it, the usual signal must do.
+	return plan.image.config.StopSignal
+}
+
 // plan is what a task will run, and as whom.
 type plan struct {
 	image image

@@ -1,7 +1,6 @@
 package containerd
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,9 +19,6 @@ import (
 const (
 	hostsFile  = "/etc/hosts"
 	resolvConf = "/etc/resolv.conf"
-	// systemd's resolver listens on the host's loopback, and lists its own servers here.
-	systemdStub       = "127.0.0.53"
-	systemdResolvConf = "/run/systemd/resolve/resolv.conf"
 )
 
 // addNames gives the container its own copies of the files that name hosts, unless the
@@ -34,13 +30,13 @@ func addNames(spec *specs.Spec, config *model.ContainerConfig, dir runDir) (err 
 			return fmt.Errorf("read the host's name: %w", err)
 		}
 	}
-	ownNetwork := slices.ContainsFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.NetworkNamespace })
+	ownNetwork := oci.OwnNetwork(spec)
 	files := map[string][]byte{"/etc/hostname": []byte(hostname + "\n")}
 	if files[hostsFile], err = hosts(hostname, config.ExtraHosts, ownNetwork); err != nil {
 		return err
 	}
 	if !config.NoHostDNS {
-		if files[resolvConf], err = resolvers(ownNetwork); err != nil {
+		if files[resolvConf], err = readIfPresent(oci.Resolver(ownNetwork)); err != nil {
 			return err
 		}
 	}
@@ -74,16 +70,6 @@ func hosts(hostname string, extra []string, ownNetwork bool) (content []byte, er
 		content = fmt.Appendf(content, "127.0.1.1\t%s\n", hostname)
 	}
 	return append(content, own...), err
-}
-
-func resolvers(ownNetwork bool) ([]byte, error) {
-	content, err := readIfPresent(resolvConf)
-	if ownNetwork && bytes.Contains(content, []byte(systemdStub)) {
-		if upstream, err := os.ReadFile(systemdResolvConf); err == nil {
-			return upstream, nil
-		}
-	}
-	return content, err
 }
 
 func readIfPresent(file string) ([]byte, error) {

@@ -80,7 +80,7 @@ func (d *Driver) Info(ctx context.Context) model.DriverInfo {
 	if _, err := d.engine.connect(ctx); err != nil {
 		return model.DriverInfo{Reason: err.Error()}
 	}
-	return model.DriverInfo{Healthy: true}
+	return model.DriverInfo{Healthy: true, Privileged: d.config.AllowPrivileged, Volumes: d.config.Volumes}
 }
 
 // Isolated implements [driver.Driver].
@@ -101,6 +101,16 @@ func (d *Driver) Prepare(ctx context.Context, task *driver.Task) (driver.User, e
 		return driver.User{}, err
 	}
 	return d.users.resolve(ctx, api, task, image)
+}
+
+// StopSignal implements [driver.StopSignaler].
+func (d *Driver) StopSignal(ctx context.Context, task *driver.Task) string {
+	api, err := d.engine.connect(ctx)
+	if err != nil {
+		return ""
+	}
+	image, _ := d.image(ctx, api, task, false) // Without it, the usual signal must do.
+	return image.stopSignal
 }
 
 // admit checks a task against the node's configuration, and returns its capabilities.

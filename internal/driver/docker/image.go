@@ -22,7 +22,8 @@ import (
 type image struct {
 	id string
 	// user is the image's USER.
-	user string
+	user       string
+	stopSignal string
 }
 
 // image returns the task's image, which it fetches if it is missing or to be refreshed.
@@ -60,7 +61,7 @@ func (a *api) image(ctx context.Context, name string) (image, error) {
 	}
 	found := image{id: reply.ID}
 	if reply.Config != nil {
-		found.user = reply.Config.User
+		found.user, found.stopSignal = reply.Config.User, reply.Config.StopSignal
 	}
 	return found, nil
 }

@@ -25,7 +25,7 @@ type entry struct {
 }
 
 // copyView returns the entries of a chroot_env, parents first.
-func copyView(chrootEnv map[string]string) ([]entry, error) {
+func copyView(chrootEnv map[string]string, ownNetwork bool) ([]entry, error) {
 	if chrootEnv == nil {
 		chrootEnv = map[string]string{}
 		for _, dir := range systemDirs {
@@ -45,8 +45,9 @@ func copyView(chrootEnv map[string]string) ([]entry, error) {
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.target, b.target) })
 
 	// Resolvers such as systemd's keep the file under /run, with a link in /etc.
-	resolved, err := filepath.EvalSymlinks(resolvConf)
-	if err == nil && shows(chrootEnv, path.Dir(resolvConf)) && !shows(chrootEnv, resolved) {
+	resolver := oci.Resolver(ownNetwork)
+	resolved, err := filepath.EvalSymlinks(resolver)
+	if err == nil && shows(chrootEnv, path.Dir(resolvConf)) && (resolver != resolvConf || !shows(chrootEnv, resolved)) {
 		found, err := copyEntry(nil, resolved, resolvConf)
 		if err != nil {
 			return nil, fmt.Errorf("show %s to the task: %w", resolved, err)

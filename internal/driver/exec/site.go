@@ -40,7 +40,7 @@ func (s site) assemble(spec *specs.Spec, chrootEnv map[string]string) error {
 		}
 		sources[i] = source
 	}
-	entries, err := copyView(chrootEnv)
+	entries, err := copyView(chrootEnv, oci.OwnNetwork(spec))
 	if err != nil {
 		return err
 	}

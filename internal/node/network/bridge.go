@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -77,6 +78,9 @@ func (b *Bridge) Lacks() string {
 			return fmt.Sprintf("the CNI plugin %q is not in %s; install the CNI plugins, or set cni_path", plugin, strings.Join(b.path, ":"))
 		}
 	}
+	if _, err := exec.LookPath("iptables"); err != nil {
+		return "iptables, which the CNI plugins run, is not on the agent's PATH"
+	}
 	return ""
 }
 
@@ -123,11 +127,10 @@ func (b *Bridge) Down(ctx context.Context, g Group) error {
 	if pinned(g.Namespace, "") {
 		namespace = g.Namespace
 	}
-	err := b.cni.DelNetworkList(ctx, b.plugins, g.runtime(namespace))
-	if err != nil {
-		err = fmt.Errorf("disconnect from the bridge: %w", err)
+	if err := b.cni.DelNetworkList(ctx, b.plugins, g.runtime(namespace)); err != nil {
+		return fmt.Errorf("disconnect from the bridge: %w", err)
 	}
-	return errors.Join(err, unpin(g.Namespace))
+	return unpin(g.Namespace)
 }
 
 type portMapping struct {

@@ -6,6 +6,7 @@
 package templates
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,37 +26,46 @@ type Dirs struct {
 	Shared model.HostPath
 }
 
-// Render writes the templates, whose destinations hold no references any more, and
-// returns the variables of those with Env set; a later one wins. Every template
-// sees env alone. Files and new directories belong to user, unless a template names
-// its file's owner.
-func Render(all []model.Template, dirs Dirs, env map[string]string, user driver.User) (added map[string]string, err error) {
-	added = map[string]string{}
+// Rendered is the result of a task's templates.
+type Rendered struct {
+	// Variables are those of the templates with Env set. A later one wins.
+	Variables map[string]string
+	templates []model.Template
+	contents  [][]byte
+}
+
+// Render executes the templates, whose destinations hold no references any more. Each
+// sees env alone.
+func Render(ctx context.Context, all []model.Template, env map[string]string) (*Rendered, error) {
+	r := &Rendered{Variables: map[string]string{}, templates: all}
 	for _, template := range all {
-		variables, err := render(template, dirs, env, user)
+		var variables map[string]string
+		content, err := executeApart(ctx, template, env)
+		if err == nil && template.Env {
+			variables, err = parseVariables(content)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("template %q: %w", template.Destination, err)
 		}
-		maps.Copy(added, variables)
+		maps.Copy(r.Variables, variables)
+		r.contents = append(r.contents, content)
 	}
-	return added, nil
+	return r, nil
 }
 
-func render(template model.Template, dirs Dirs, env map[string]string, user driver.User) (variables map[string]string, err error) {
-	dir, name, err := dirs.locate(template.Destination)
-	if err != nil {
-		return nil, err
-	}
-	content, err := execute(template, env)
-	if err != nil {
-		return nil, err
-	}
-	if template.Env {
-		if variables, err = parseVariables(content); err != nil {
-			return nil, err
+// Write puts the files in place. They and new directories belong to user, unless a
+// template names its file's owner.
+func (r *Rendered) Write(dirs Dirs, user driver.User) error {
+	for i, template := range r.templates {
+		dir, name, err := dirs.locate(template.Destination)
+		if err == nil {
+			err = newFile(template, r.contents[i], user).write(dir, name, user)
+		}
+		if err != nil {
+			return fmt.Errorf("template %q: %w", template.Destination, err)
 		}
 	}
-	return variables, newFile(template, content, user).write(dir, name, user)
+	return nil
 }
 
 // locate tries the host's paths first, since they may begin like those that an

@@ -1,6 +1,7 @@
 package templates_test
 
 import (
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -35,7 +36,11 @@ func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s site) render(all ...model.Template) (map[string]string, error) {
 	dirs := templates.Dirs{Task: model.HostPath(s.path("t")), Shared: model.HostPath(s.path("alloc"))}
-	return templates.Render(all, dirs, map[string]string{"WORD": "hunter2", "EMPTY": "", "node.class": "big"}, s.user)
+	rendered, err := templates.Render(context.Background(), all, map[string]string{"WORD": "hunter2", "EMPTY": "", "node.class": "big"})
+	if err != nil {
+		return nil, err
+	}
+	return rendered.Variables, rendered.Write(dirs, s.user)
 }
 
 func (s site) write(destination, text string) error {
@@ -153,7 +158,7 @@ func TestTemplatesSeeOnlyTheTasksVariables(t *testing.T) {
 	}
 	assert.EqualError(t, s.write("x", `{{ mustEnv "AGENT_TOKEN" }}`), `template "x": line 1: mustEnv "AGENT_TOKEN": the variable is unset or empty`)
 	for _, name := range []string{"sprig_env", "sprig_expandenv", "sprig_getHostByName"} {
-		assert.ErrorContains(t, s.write("x", "{{ if false }}{{ "+name+" }}{{ end }}"), `line 1: function "`+name+`" not defined`)
+		assert.ErrorContains(t, s.write("x", "{{ if false }}{{ "+name+" }}{{ end }}"), `line 1: unknown function "`+name+`"`)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/sprig/v3"
+
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -42,7 +44,7 @@ var withheld = []struct{ names, why string }{
 }
 
 func checkFunction(name string) error {
-	if slices.Contains(offered, name) || strings.HasPrefix(name, sprigPrefix) {
+	if rest, ok := strings.CutPrefix(name, sprigPrefix); ok && sprig.HermeticTxtFuncMap()[rest] != nil || slices.Contains(offered, name) {
 		return nil
 	}
 	for _, group := range withheld {
