@@ -11,10 +11,12 @@ if [ "$(id -u)" -ne 0 ]; then
 fi
 
 # In namespaces of its own the demo meets no other agent, and leaves no mount or process.
+# A network of its own takes ip(8), to bring up the loopback interface.
+network=$(command -v ip >/dev/null && echo --net || true)
 if [ -z "${BERTH_DEMO_INSIDE:-}" ]; then
-	BERTH_DEMO_INSIDE=1 exec unshare --mount --net --pid --fork --kill-child --mount-proc "$0" "$berth"
+	BERTH_DEMO_INSIDE=1 exec unshare --mount $network --pid --fork --kill-child --mount-proc "$0" "$berth"
 fi
-ip link set lo up
+[ -z "$network" ] || ip link set lo up
 export BERTH_ADDR=http://127.0.0.1:4646
 unset BERTH_NAMESPACE NOMAD_NAMESPACE
 

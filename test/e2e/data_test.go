@@ -61,7 +61,7 @@ func TestLocalBlockVolumeKeepsItsBytes(t *testing.T) {
 }
 
 func TestDemo(t *testing.T) {
-	if !enter(t, "mkfs.ext4", "unshare", "ip") {
+	if !enter(t, "mkfs.ext4", "unshare") {
 		return
 	}
 	tmp := sandbox.Dir(t)

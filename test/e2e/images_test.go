@@ -95,7 +95,7 @@ mount {
 }
 
 func TestAStopSaysThatDockerIsAwayAndLeavesNothingOnceItIsBack(t *testing.T) {
-	if !enter(t, append(engines.Tools, "iptables")...) {
+	if !enterWithBridge(t, engines.Tools...) {
 		return
 	}
 	running := engines.Start(t, "--live-restore")

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/test/engines"
 	"github.com/berth-project/berth/test/rig"
@@ -24,6 +25,20 @@ import (
 // serve answers HTTP on the group's port "http" with the variables that describe it.
 const serve = `cd $NOMAD_TASK_DIR; echo "$NOMAD_PORT_http $NOMAD_HOST_PORT_http $NOMAD_ADDR_http" >index.html
 exec busybox httpd -f -p $NOMAD_PORT_http`
+
+// enterWithBridge is enter for a test that also needs the CNI plugins, which are not on the PATH.
+func enterWithBridge(t *testing.T, tools ...string) bool {
+	t.Helper()
+	if !enter(t, tools...) {
+		return false
+	}
+	bridge, err := network.NewBridge(network.Config{}, "")
+	require.NoError(t, err)
+	if why := bridge.Lacks(); why != "" {
+		sandbox.Lacks(t, "a bridge network: "+why)
+	}
+	return true
+}
 
 // fetch returns the page of a server that may still be starting.
 func fetch(t *testing.T, port int) (page string) {
@@ -78,7 +93,7 @@ func TestAGroupBehindTheBridge(t *testing.T) {
 	sandbox.Parallel(t)
 	for _, driver := range taskDrivers {
 		t.Run(string(driver), func(t *testing.T) {
-			if !enter(t, append(engines.Tools, "iptables")...) {
+			if !enterWithBridge(t, engines.Tools...) {
 				return
 			}
 			running := rig.Engines(t, []model.DriverName{driver, model.Containerd})
@@ -123,7 +138,7 @@ task "neighbour" {
 }
 
 func TestAFailedDisconnectIsMadeGood(t *testing.T) {
-	if !enter(t, "iptables", "busybox") {
+	if !enterWithBridge(t, "busybox") {
 		return
 	}
 	// While the file "broken" exists, portmap fails.
@@ -147,7 +162,7 @@ func TestAFailedDisconnectIsMadeGood(t *testing.T) {
 }
 
 func TestAGroupBehindTheBridgeGetsAResolverThatItCanReach(t *testing.T) {
-	if !enter(t, "iptables") {
+	if !enterWithBridge(t) {
 		return
 	}
 	require.NoError(t, unix.Mount(rig.File(t, "stub", "nameserver 127.0.0.53\n"), "/etc/resolv.conf", "", unix.MS_BIND, ""))

@@ -57,8 +57,10 @@ func TestAMissingMkfsIsNamed(t *testing.T) {
 
 // hide makes an installed program unusable within the sandbox.
 func hide(t *testing.T, program string) {
-	if path, err := exec.LookPath(program); err == nil {
-		require.NoError(t, syscall.Mount("/dev/null", path, "", syscall.MS_BIND, ""))
+	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
+		if path, err := exec.LookPath(dir + program); err == nil {
+			require.NoError(t, syscall.Mount("/dev/null", path, "", syscall.MS_BIND, ""))
+		}
 	}
 }
 
