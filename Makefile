@@ -1,6 +1,8 @@
 BERTH := bin/berth
+FIRST ?= 1
+SEEDS ?= 100000
 
-.PHONY: build demo quick test lint bench image clean
+.PHONY: build demo quick test simulate lint bench image clean
 
 build:
 	go build -o $(BERTH) ./cmd/berth
@@ -17,6 +19,10 @@ quick:
 # BERTH_TEST_NO_SKIP=1 it fails instead.
 test:
 	go test -v -count=1 -timeout 25m ./...
+
+# The simulator, on all cores. FIRST=n SEEDS=1 replays a seed.
+simulate:
+	go test -count=1 -timeout 0 -run TestTheGuaranteesHold ./internal/sim -first $(FIRST) -seeds $(SEEDS)
 
 lint:
 	go vet -tags bench ./...

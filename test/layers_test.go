@@ -29,7 +29,7 @@ var rows = [][]string{
 	{"internal/server", "internal/node"},
 	{"internal/httpapi"},
 	{"internal/daemon"},
-	{"internal/cli"},
+	{"internal/cli", "internal/sim"},
 	{"cmd/berth"},
 }
 

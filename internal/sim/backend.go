@@ -1,0 +1,169 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+const pluginID model.PluginID = "csi"
+
+// backend is the plugin on every machine, with the storage behind it and what the
+// kernels have mounted of that. It is the truth that the guarantees are checked
+// against. It protects nothing, except that it answers ABORTED to an overlap.
+type backend struct {
+	*world
+	info  model.PluginInfo
+	disks []*disk
+	// working are the requests that were received and have not had their effect yet.
+	working []*request
+	// refused is set once a call was refused for good, which only a restart undoes.
+	refused bool
+}
+
+func newBackend(w *world) *backend {
+	return &backend{world: w, info: model.PluginInfo{HasController: true, Creates: true, Attaches: w.chance(0.75), Stages: w.chance(0.75)}}
+}
+
+// disk returns the storage, even if it was deleted. An ID is never used twice.
+func (b *backend) disk(h model.Handle) *disk {
+	if i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.handle == h }); i >= 0 {
+		return b.disks[i]
+	}
+	return nil
+}
+
+// name is that of the storage which the request is about.
+func (b *backend) name(r *request) string {
+	if r.step == model.StepCreate {
+		return r.work.Spec.Name
+	}
+	return b.disk(r.handle).name
+}
+
+// receive is the first of a call's three events. The effect may come long after the
+// caller has given up, and the reply may never come.
+func (b *backend) receive(r *request) {
+	if !r.agent.runsPlugin() {
+		r.giveUp("the plugin is not running")
+		return
+	}
+	b.logf("plugin", "receives %s", r)
+	b.checkOverlap(r)
+	if slices.ContainsFunc(b.working, func(other *request) bool { return b.name(other) == b.name(r) }) {
+		b.reply(r, model.Reply{}, problem.New(problem.PluginUnanswered, "ABORTED"))
+		return
+	}
+	b.checkOrder(r)
+	b.working = append(b.working, r)
+	takes := b.latency()
+	if b.chance(b.mix.lateCalls) {
+		takes = b.upTo(2 * callTimeout)
+	}
+	b.after(takes, func() {
+		if i := slices.Index(b.working, r); i >= 0 {
+			b.working = slices.Delete(b.working, i, i+1)
+			b.serve(r)
+		}
+	})
+}
+
+func (b *backend) serve(r *request) {
+	switch {
+	case b.chance(b.mix.refusals):
+		b.refused = true
+		b.reply(r, model.Reply{}, problem.New(problem.PluginRefused, "PERMISSION_DENIED"))
+	case b.chance(b.mix.errors):
+		// A delete that is answered with an error has had no effect; anything else may have.
+		if r.step != model.StepDelete && b.chance(0.5) {
+			b.effect(r)
+		}
+		b.reply(r, model.Reply{}, problem.New(problem.PluginFailed, "INTERNAL"))
+	case r.link == nil && b.chance(b.mix.lies):
+		b.logf("plugin", "only pretends to %s", r)
+		if r.step == model.StepStage {
+			b.disk(r.handle).promised[r.node] = true
+		}
+		b.reply(r, model.Reply{}, nil)
+	default:
+		reply, failure := b.effect(r)
+		b.reply(r, reply, failure)
+	}
+}
+
+func (b *backend) reply(r *request, reply model.Reply, failure *problem.Problem) {
+	if b.chance(b.mix.lostReplies) {
+		b.logf("plugin", "loses its reply to %s", r)
+		return
+	}
+	b.after(b.latency(), func() { r.answer(reply, failure) })
+}
+
+// effect does what the request asks. Every step may be repeated.
+func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
+	b.logf("plugin", "performs %s", r)
+	b.unchecked = true
+	d := b.disk(r.handle)
+	if r.step == model.StepCreate {
+		d = b.create(r.work.Spec.Name, r.issued)
+	}
+	if d.deleted && !r.step.Undoes() && r.step != model.StepDelete {
+		if r.step == model.StepValidate {
+			return model.Reply{}, problem.New(problem.VolumeUnconfirmed, "NOT_FOUND")
+		}
+		return model.Reply{}, problem.New(problem.PluginNotFound, "NOT_FOUND")
+	}
+	switch r.step {
+	case model.StepCreate, model.StepValidate:
+		storage := model.Storage{External: d.handle.External, Made: r.step == model.StepCreate, NeedsAttach: b.info.Attaches}
+		return model.Reply{Storage: &storage}, nil
+	case model.StepDelete:
+		b.checkDelete(r, d)
+		d.deleted = true
+	default:
+		d.change(r, b.info.Stages)
+	}
+	return model.Reply{}, nil
+}
+
+// create returns the disk of that name, which is new if there was none.
+func (b *backend) create(name string, asked time.Duration) *disk {
+	if i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.name == name && !d.deleted }); i >= 0 {
+		return b.disks[i]
+	}
+	d := newDisk(name, b.newID(), asked)
+	b.disks = append(b.disks, d)
+	return d
+}
+
+// mounted is the kernel's word on the path that an unpublish or an unstage is about.
+func (b *backend) mounted(r *request) bool {
+	if r.step == model.StepUnpublish {
+		return b.disk(r.handle).publication(r.alloc) != nil
+	}
+	return b.disk(r.handle).staged[r.node] != ""
+}
+
+// pluginDied ends the machine's mount work. What a controller has begun goes on
+// behind it, with nobody to tell.
+func (b *backend) pluginDied(m *machine) {
+	b.working = slices.DeleteFunc(b.working, func(r *request) bool { return r.link == nil && r.node == m.id })
+	if m.agent == nil {
+		return
+	}
+	for _, r := range m.agent.requests {
+		if r.agent != nil {
+			b.after(socketDelay, func() { r.giveUp("the plugin died") })
+		}
+	}
+}
+
+func (b *backend) unmountAll(m *machine) {
+	for _, d := range b.disks {
+		delete(d.staged, m.id)
+		delete(d.promised, m.id)
+		d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.node == m.id })
+	}
+}

@@ -1,0 +1,130 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// check holds the world to what must be true at every moment.
+func (w *world) check() {
+	for _, m := range w.machines {
+		for _, t := range m.processes {
+			for _, claim := range t.alloc.Claims {
+				if !w.backend.disk(claim.Handle).publication(t.alloc.ID).sound() {
+					w.fail(noPhantoms, "%s runs on %s without %s", t.alloc.ID, m.id, claim.Handle.External)
+				}
+			}
+		}
+	}
+	for _, d := range w.backend.disks {
+		if !d.deleted {
+			w.checkExclusion(d)
+			w.checkRecords(d)
+		}
+	}
+}
+
+func (w *world) checkExclusion(d *disk) {
+	for i, p := range d.published {
+		for _, q := range d.published[:i] {
+			if p.clashes(q.use) {
+				w.fail(oneWriter, "%s is published as %+v and as %+v", d.handle.External, *p, *q)
+			}
+		}
+	}
+	for _, m := range w.machines {
+		if !d.attached[m.id].SingleNode() && !d.staged[m.id].SingleNode() {
+			continue
+		}
+		for _, other := range w.machines {
+			if other != m && (d.attached[other.id] != "" || d.staged[other.id] != "") {
+				w.fail(oneWriter, "%s is on %s for a single node, and on %s too", d.handle.External, m.id, other.id)
+			}
+		}
+	}
+}
+
+// checkRecords demands a durable record of all that exists, from which it can be undone.
+func (w *world) checkRecords(d *disk) {
+	id := d.handle.External
+	if !w.named(d) && w.wishes.forgotten[d.name] < d.asked {
+		w.fail(nothingSticks, "%s exists, no volume stands for it, and nobody deregistered it", id)
+	}
+	for _, m := range w.machines {
+		staged := d.staged[m.id] != ""
+		if !staged && d.attached[m.id] == "" && !d.publishedOn(m.id) {
+			continue
+		}
+		if w.store.state.Attachment(d.handle, m.id) == nil {
+			w.fail(nothingSticks, "%s is on %s, and the store has no attachment", id, m.id)
+		}
+		record := m.journal.mount(d.handle)
+		if staged && !record.staged {
+			w.fail(nothingSticks, "%s is staged on %s, and not in its journal", id, m.id)
+		}
+		for _, p := range d.published {
+			if p.node == m.id && !slices.Contains(record.targets, p.alloc) {
+				w.fail(nothingSticks, "%s is published for %s, and not in the journal of %s", id, p.alloc, m.id)
+			}
+		}
+	}
+}
+
+// named reports whether a volume points at the disk, or is being created under its name.
+func (w *world) named(d *disk) bool {
+	for v := range w.store.state.Volumes() {
+		if v.Handle() == d.handle || v.Storage == nil && v.Exists() && v.Work != nil && v.Spec.Name == d.name {
+			return true
+		}
+	}
+	return false
+}
+
+// checkOverlap allows one awaited call per storage from each node, and one to the controllers.
+func (b *backend) checkOverlap(r *request) {
+	for _, other := range b.working {
+		if other.handle == r.handle && other.awaited() && r.awaited() && (other.agent == r.agent || other.link != nil && r.link != nil) {
+			b.fail(rightOrder, "%s overlaps with %s", r, other)
+		}
+	}
+}
+
+// checkOrder holds a call that the plugin takes on to the order of CSI's life cycle.
+func (b *backend) checkOrder(r *request) {
+	d, up := b.disk(r.handle), r.step == model.StepStage || r.step == model.StepPublish
+	switch {
+	case up && b.info.Attaches && d.attached[r.node] == "":
+		b.fail(rightOrder, "%s comes before the attach", r)
+	case r.step == model.StepPublish && b.info.Stages && !d.promised[r.node]:
+		b.fail(rightOrder, "%s comes before the stage", r)
+	case r.step == model.StepUnpublish && r.agent.runs(r.alloc):
+		b.fail(rightOrder, "%s comes while the task runs", r)
+	case (r.step == model.StepUnstage || r.step == model.StepDetach) && d.publishedOn(r.node):
+		b.fail(rightOrder, "%s comes before the unpublish", r)
+	case r.step == model.StepDetach && d.staged[r.node] != "":
+		b.fail(rightOrder, "%s comes before the unstage", r)
+	}
+}
+
+// checkDelete comes just before a disk is destroyed.
+func (b *backend) checkDelete(r *request, d *disk) {
+	if d.deleted {
+		return
+	}
+	if node := d.presence(); node != "" {
+		b.fail(nothingDestroyed, "%s is deleted while it is on %s", d.handle.External, node)
+	}
+	if b.wishes.deletes[r.work.ID] != d.name {
+		b.fail(nothingDestroyed, "%s is deleted unasked, or after its user was told that it stays", d.handle.External)
+	}
+	// Once its user has deregistered a delete that is under way, nothing records it.
+	if b.wishes.forgotten[d.name] >= r.issued {
+		return
+	}
+	for a := range b.store.state.Claims(d.handle) {
+		if b.store.state.Live(a) {
+			b.fail(nothingDestroyed, "%s is deleted while %s is placed on it", d.handle.External, a.ID)
+		}
+	}
+}

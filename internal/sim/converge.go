@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// converge waits until there is nothing to object to. Its patience covers a late call,
+// the timeout after a lost reply, and the longest back-off, several times over.
+func (w *world) converge(what string, objection func() string) {
+	const patience, interval = 15 * time.Minute, 20 * time.Second
+	for waited := time.Duration(0); w.failure == nil; waited += interval {
+		w.pass(interval)
+		why := objection()
+		if why == "" {
+			return
+		}
+		if waited > patience {
+			w.fail(nothingSticks, "%s: %s", what, why)
+		}
+	}
+}
+
+// idle names work that could go on and does not, or is empty.
+func (w *world) idle() string {
+	state := w.store.state
+	for v := range state.BusyVolumes() {
+		if v.Work != nil {
+			return fmt.Sprintf("volume %s is still to %s", v.Key.ID, v.Work.Step)
+		}
+	}
+	var live []*model.Alloc
+	for a := range state.Allocs() {
+		if state.Live(a) {
+			live = append(live, a)
+		} else if !state.Status(a.ID).Released {
+			return fmt.Sprintf("%s has ended and is not released", a.ID)
+		}
+	}
+	if a := w.unexplained(live); a != nil {
+		return fmt.Sprintf("%s does not run", a.ID)
+	}
+	for job := range state.Jobs() {
+		spec := state.Spec(job.Key, job.Version)
+		if job.Stopped {
+			continue
+		}
+		for index := range spec.Groups[0].Count {
+			filled := slices.ContainsFunc(live, func(a *model.Alloc) bool {
+				return a.Job == job.Key && a.JobVersion == job.Version && a.Index == index
+			})
+			if !filled && w.placeable(spec, index, live) {
+				return fmt.Sprintf("%s[%d] is not placed", job.Key.ID, index)
+			}
+		}
+	}
+	return ""
+}
+
+// unexplained returns an allocation that neither runs, nor lacks its storage, nor waits
+// behind one that is explained. So two that wait for each other are not explained.
+func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
+	var explained []*model.Alloc
+	waiting := slices.Clone(live)
+	for len(waiting) > 0 {
+		i := slices.IndexFunc(waiting, func(a *model.Alloc) bool {
+			return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.runs(a.ID) }) ||
+				slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
+					return w.backend.disk(c.Handle).deleted || opposed(c.Handle, use{c.Capability.Access, c.ReadOnly}, a.Node, explained)
+				})
+		})
+		if i < 0 {
+			return waiting[0]
+		}
+		explained = append(explained, waiting[i])
+		waiting = slices.Delete(waiting, i, i+1)
+	}
+	return nil
+}
+
+// placeable reports whether the volumes exist, and some node could have them all.
+func (w *world) placeable(spec *model.JobSpec, index int, live []*model.Alloc) bool {
+	others := slices.DeleteFunc(slices.Clone(live), func(a *model.Alloc) bool { return a.Job == spec.Key && a.Index == index })
+	return slices.ContainsFunc(w.machines, func(m *machine) bool {
+		var handles []model.Handle
+		for _, request := range spec.Groups[0].Volumes {
+			v := w.store.state.Volume(volumeKey(request.Source))
+			if v == nil || v.Storage == nil || slices.Contains(handles, v.Handle()) || opposed(v.Handle(), useOf(request), m.id, others) {
+				return false
+			}
+			handles = append(handles, v.Handle())
+		}
+		return true
+	})
+}
+
+func useOf(request model.VolumeRequest) use {
+	return use{request.Use.Access, request.ReadOnly || request.Use.Access.ReaderOnly()}
+}
+
+// opposed reports whether one of the others rules out that use of the storage on the node.
+func opposed(h model.Handle, wanted use, node model.NodeID, others []*model.Alloc) bool {
+	return slices.ContainsFunc(others, func(other *model.Alloc) bool {
+		return slices.ContainsFunc(other.Claims, func(c model.Claim) bool {
+			held := use{c.Capability.Access, c.ReadOnly}
+			return c.Handle == h && (wanted.clashes(held) || other.Node == node && held.access != wanted.access)
+		})
+	})
+}
+
+// leftover names something that remains of a job, or is empty.
+func (w *world) leftover() string {
+	for _, d := range w.backend.disks {
+		if node := d.presence(); node != "" {
+			return fmt.Sprintf("%s is on %s", d.handle.External, node)
+		}
+	}
+	for at := range w.store.state.Attachments() {
+		return "the store has " + at.Path()
+	}
+	for job := range w.store.state.Jobs() {
+		return "the store has " + job.Path()
+	}
+	for _, m := range w.machines {
+		if len(m.processes)+len(m.journal.tasks)+len(m.journal.mounts) > 0 {
+			return fmt.Sprintf("%s has a process or a record in its journal", m.id)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,140 @@
+// Package sim runs Berth's real decision functions in a simulated cluster, under
+// faults, and checks the guarantees against a simulated back end.
+//
+// The loops around the decisions imitate those of the server and node packages. All
+// of it runs on one goroutine, in virtual time, and draws on one source of randomness,
+// so a seed replays exactly. For that, no event may depend on the order of a map.
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// guarantee is a section of docs/guarantees.md.
+type guarantee string
+
+const (
+	noPhantoms       guarantee = "G1"
+	oneWriter        guarantee = "G2"
+	rightOrder       guarantee = "G5"
+	nothingSticks    guarantee = "G6"
+	nothingDestroyed guarantee = "G7"
+)
+
+// Failure is a breach of a guarantee, with the events that led to it.
+type Failure struct {
+	seed      uint64
+	guarantee guarantee
+	message   string
+	trace     []string
+}
+
+func (f *Failure) Error() string {
+	return fmt.Sprintf("%s\nseed %d breaks %s: %s", strings.Join(f.trace, "\n"), f.seed, f.guarantee, f.message)
+}
+
+// Run simulates the history that the seed stands for. It returns a [*Failure] or nil.
+func Run(seed uint64) error {
+	if newWorld(seed, realDecisions()).run() == nil {
+		return nil
+	}
+	// A trace is costly, so only a replay keeps one.
+	w := newWorld(seed, realDecisions())
+	w.tracing = true
+	return w.run()
+}
+
+// world is everything in one simulation.
+type world struct {
+	timeline
+	seed   uint64
+	decide decisions
+	mix    mix
+
+	store    *store
+	leader   *leader
+	machines []*machine
+	backend  *backend
+	wishes   wishes
+
+	ids int
+	// unchecked is set by whatever changes the store, the back end, a journal or a process.
+	unchecked bool
+	failure   *Failure
+	tracing   bool
+	trace     []string
+}
+
+func newWorld(seed uint64, decide decisions) *world {
+	w := &world{timeline: timeline{rand: rand.New(rand.NewPCG(seed, 0))}, seed: seed, decide: decide, wishes: newWishes()}
+	w.mix = w.drawMix()
+	w.store = &store{world: w, state: model.NewState()}
+	w.backend = newBackend(w)
+	for i := range 2 + w.rand.IntN(3) {
+		w.machines = append(w.machines, newMachine(w, model.NodeID(fmt.Sprint("n", i+1))))
+	}
+	return w
+}
+
+// run lets users and faults loose, then heals everything and demands convergence.
+func (w *world) run() *Failure {
+	const actions = 80
+	w.logf("world", "%d nodes; the plugin attaches: %t, stages: %t", len(w.machines), w.backend.info.Attaches, w.backend.info.Stages)
+	w.elect()
+	for _, m := range w.machines {
+		m.startAgent()
+	}
+	w.submitPlugin()
+	w.pass(time.Second)
+	for range actions {
+		w.act()
+		w.pass(w.pause())
+	}
+	w.heal()
+	w.converge("what can run does not", w.idle)
+	w.purgeAll()
+	w.converge("all jobs are purged, but something is left", w.leftover)
+	if w.failure != nil {
+		w.failure.trace = w.trace
+	}
+	return w.failure
+}
+
+// pass lets the time go by, and checks the guarantees after each event.
+func (w *world) pass(d time.Duration) {
+	const mostEvents = 200_000
+	until := w.now + d
+	for events := 0; w.failure == nil && w.step(until); events++ {
+		if events > mostEvents {
+			w.fail(nothingSticks, "the loops never come to rest")
+		}
+		if w.unchecked {
+			w.unchecked = false
+			w.check()
+		}
+	}
+}
+
+// fail ends the simulation. The first failure counts.
+func (w *world) fail(g guarantee, format string, args ...any) {
+	if w.failure == nil {
+		w.failure = &Failure{seed: w.seed, guarantee: g, message: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (w *world) logf(who, format string, args ...any) {
+	if w.tracing && w.failure == nil {
+		w.trace = append(w.trace, fmt.Sprintf("%9.4f %-7s %s", w.now.Seconds(), who, fmt.Sprintf(format, args...)))
+	}
+}
+
+// newID returns IDs whose order says nothing of their age, as with UUIDs.
+func (w *world) newID() string {
+	w.ids++
+	return fmt.Sprintf("%c%d", 'a'+w.rand.IntN(26), w.ids)
+}

@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"flag"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed to simulate")
+	seedCount = flag.Uint64("seeds", 0, "how many seeds to simulate, if not the fixed set")
+)
+
+func TestTheGuaranteesHold(t *testing.T) {
+	count := *seedCount
+	switch {
+	case count > 0:
+	case testing.Short():
+		count = 20
+	default:
+		count = 150
+	}
+	var taken atomic.Uint64
+	var report sync.Once
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := taken.Add(1); n <= count && !t.Failed(); n = taken.Add(1) {
+				seed := *firstSeed + n - 1
+				if err := Run(seed); err != nil {
+					report.Do(func() { t.Errorf("%v\nreplay it with: make simulate FIRST=%d SEEDS=1", err, seed) })
+				}
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func traceOf(seed uint64) []string {
+	w := newWorld(seed, realDecisions())
+	w.tracing = true
+	_ = w.run() // A failure is the other test's to report, and replays like any history.
+	return w.trace
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	var last []string
+	for seed := range uint64(5) {
+		trace := traceOf(seed)
+		require.Equal(t, trace, traceOf(seed), "seed %d", seed)
+		assert.NotEqual(t, last, trace)
+		last = trace
+	}
+}

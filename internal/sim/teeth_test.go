@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// sabotages each take one safety check away, by changing what a decision sees or says.
+var sabotages = []struct {
+	check  string
+	breaks guarantee
+	remove func(*decisions)
+}{
+	{"a task starts only on the kernel's word", noPhantoms, func(d *decisions) {
+		d.verify = func(*publication) bool { return true }
+	}},
+	{"a new user waits for one that is ending", oneWriter, func(d *decisions) {
+		d.attach = func(draft *model.Draft, newID func() string) {
+			hideAllocs(draft, func(a *model.Alloc) bool { return a.Stop })
+			attach.Plan(draft, newID)
+		}
+	}},
+	{"a detach waits for the node's release", rightOrder, func(d *decisions) {
+		d.hear = func(draft *model.Draft, node model.NodeID, report model.AttachmentReport) {
+			report.Released = true
+			if at := draft.Attachment(report.Handle, node); at != nil && at.NeedsAttach {
+				attach.Hear(draft, node, report)
+			}
+		}
+	}},
+	{"a storage has one controller call at a time", rightOrder, func(d *decisions) {
+		d.attachCalls = func(s model.State, calls model.Calls, now time.Time) ([]model.Call, time.Time) {
+			clear(calls.Running)
+			return attach.Calls(s, calls, now)
+		}
+	}},
+	{"a failed publish may have mounted", nothingSticks, func(d *decisions) {
+		d.mountFailed = func(have *mounts.Have, action mounts.Action, request string, why *problem.Problem, now time.Time) {
+			if have.Fail(action, request, why, now); action.Step == model.StepPublish {
+				delete(have.Published, action.Alloc)
+			}
+		}
+	}},
+	{"a failed create may have made storage", nothingSticks, func(d *decisions) {
+		d.fail = func(draft *model.Draft, call model.Call, _ *problem.Problem, failures int, now time.Time) {
+			provision.Fail(draft, call, problem.New(problem.PluginRefused, "refused"), failures, now)
+		}
+	}},
+	{"a delete looks for users", nothingDestroyed, func(d *decisions) {
+		d.delete = func(draft *model.Draft, v *model.Volume, secrets model.Secrets, work string) *problem.Problem {
+			hideAllocs(draft, func(*model.Alloc) bool { return true })
+			for at := range draft.Attachments() {
+				draft.State = draft.Without(at.Path())
+			}
+			return provision.Delete(draft, v, secrets, work)
+		}
+	}},
+	{"a placement and a delete cannot both win", nothingDestroyed, func(d *decisions) {
+		d.changes = func(draft *model.Draft) []model.Change {
+			changes := draft.Changes()
+			if !slices.ContainsFunc(changes, func(c model.Change) bool { return strings.HasPrefix(c.Path, "alloc/") }) {
+				return changes
+			}
+			return slices.DeleteFunc(changes, func(c model.Change) bool {
+				return strings.HasPrefix(c.Path, "guard/") || strings.HasPrefix(c.Path, "volume/")
+			})
+		}
+	}},
+}
+
+// hideAllocs keeps allocations from the draft's lookups, without deleting them.
+func hideAllocs(draft *model.Draft, hidden func(*model.Alloc) bool) {
+	for a := range draft.Allocs() {
+		if hidden(a) {
+			draft.State = draft.Without(a.Path())
+		}
+	}
+}
+
+func TestTheSimulatorHasTeeth(t *testing.T) {
+	const mostSeeds = 2000
+	for _, sabotage := range sabotages {
+		t.Run(sabotage.check, func(t *testing.T) {
+			decide := realDecisions()
+			sabotage.remove(&decide)
+			for seed := range uint64(mostSeeds) {
+				failure := newWorld(seed, decide).run()
+				if failure == nil || failure.guarantee != sabotage.breaks {
+					continue
+				}
+				t.Logf("seed %d: %s", seed, failure.message)
+				require.NoError(t, Run(seed), "the seed fails with the check in place too")
+				replay := newWorld(seed, decide)
+				replay.tracing = true
+				report := replay.run().Error()
+				assert.Contains(t, report, "is elected")
+				assert.Contains(t, report, fmt.Sprintf("seed %d breaks %s: %s", seed, sabotage.breaks, failure.message))
+				return
+			}
+			t.Errorf("no seed of %d breaks %s", mostSeeds, sabotage.breaks)
+		})
+	}
+}
