@@ -96,8 +96,10 @@ func grant(draft *model.Draft, a *model.Alloc, claim model.Claim, newID func() s
 	next.Users, next.Former, next.Abandon = append(slices.Clone(at.Users), a.ID), nil, false
 	draft.Put(&next)
 	draft.TakeGuard(claim.Handle)
-	// An allocation that its node has released by now must not become a user.
+	// An allocation that its node has released by now must not become a user. Nor must
+	// one that is purged, whose status is absent just as it was before the node spoke.
 	draft.DependOn(draft.Status(a.ID))
+	draft.DependOn(a)
 }
 
 // Calls starts the controller calls that the stored attachments are owed, and says

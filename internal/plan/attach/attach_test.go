@@ -130,3 +130,13 @@ func TestALateAttachDoesNotReviveARecord(t *testing.T) {
 	next, _ := attach.Calls(w.State, calls, time.Time{})
 	require.Equal(t, model.StepDetach, next[0].Step)
 }
+
+func TestAnAllocationThatIsPurgedMeanwhileDoesNotBecomeAUser(t *testing.T) {
+	w := newWorld()
+	a := &model.Alloc{Revision: model.Revision{ModifyIndex: 7}, ID: "x", Node: "a", Claims: []model.Claim{{Volume: key, Handle: handle}}}
+	w.Draft = model.NewDraft(w.With(a))
+	attach.Plan(w.Draft, func() string { return "id" })
+	require.Equal(t, []model.AllocID{"x"}, w.users())
+	// Its status is absent before the node has spoken, and again after the purge.
+	require.Contains(t, w.Changes(), model.Change{Path: a.Path(), Expect: 7, Record: a})
+}
