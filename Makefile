@@ -22,7 +22,7 @@ test:
 
 # The simulator, on all cores. FIRST=n SEEDS=1 replays a seed.
 simulate:
-	go test -count=1 -timeout 0 -run TestTheGuaranteesHold ./internal/sim -first $(FIRST) -seeds $(SEEDS)
+	GOGC=400 go test -count=1 -timeout 0 -run TestTheGuaranteesHold ./internal/sim -first $(FIRST) -seeds $(SEEDS)
 
 lint:
 	go vet -tags bench ./...

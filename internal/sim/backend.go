@@ -24,7 +24,9 @@ type backend struct {
 }
 
 func newBackend(w *world) *backend {
-	return &backend{world: w, info: model.PluginInfo{HasController: true, Creates: true, Attaches: w.chance(0.75), Stages: w.chance(0.75)}}
+	return &backend{world: w, info: model.PluginInfo{
+		HasController: true, Creates: true, Attaches: w.chance(0.75), Stages: w.chance(0.75), MaxVolumes: pick(w.rand, []int64{0, 0, 1, 2}),
+	}}
 }
 
 // disk returns the storage, even if it was deleted. An ID is never used twice.
@@ -78,7 +80,7 @@ func (b *backend) serve(r *request) {
 	case b.chance(b.mix.errors):
 		// A delete that is answered with an error has had no effect; anything else may have.
 		if r.step != model.StepDelete && b.chance(0.5) {
-			b.effect(r)
+			_, _ = b.effect(r)
 		}
 		b.reply(r, model.Reply{}, problem.New(problem.PluginFailed, "INTERNAL"))
 	case r.link == nil && b.chance(b.mix.lies):

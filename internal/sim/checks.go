@@ -29,7 +29,7 @@ func (w *world) checkExclusion(d *disk) {
 	for i, p := range d.published {
 		for _, q := range d.published[:i] {
 			if p.clashes(q.use) {
-				w.fail(oneWriter, "%s is published as %+v and as %+v", d.handle.External, *p, *q)
+				w.fail(oneWriter, "%s is published for %s and for %s", d.handle.External, p, q)
 			}
 		}
 	}
@@ -117,10 +117,6 @@ func (b *backend) checkDelete(r *request, d *disk) {
 	}
 	if b.wishes.deletes[r.work.ID] != d.name {
 		b.fail(nothingDestroyed, "%s is deleted unasked, or after its user was told that it stays", d.handle.External)
-	}
-	// Once its user has deregistered a delete that is under way, nothing records it.
-	if b.wishes.forgotten[d.name] >= r.issued {
-		return
 	}
 	for a := range b.store.state.Claims(d.handle) {
 		if b.store.state.Live(a) {

@@ -68,6 +68,7 @@ func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
 	for len(waiting) > 0 {
 		i := slices.IndexFunc(waiting, func(a *model.Alloc) bool {
 			return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.runs(a.ID) }) ||
+				len(a.Claims) > 0 && w.overfull(a.Node, handlesOf(a), explained) ||
 				slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
 					return w.backend.disk(c.Handle).deleted || opposed(c.Handle, use{c.Capability.Access, c.ReadOnly}, a.Node, explained)
 				})
@@ -93,8 +94,30 @@ func (w *world) placeable(spec *model.JobSpec, index int, live []*model.Alloc) b
 			}
 			handles = append(handles, v.Handle())
 		}
-		return true
+		return !w.overfull(m.id, handles, others)
 	})
+}
+
+// overfull reports whether the plugin's limit leaves no room for the storage beside that of the others.
+func (w *world) overfull(node model.NodeID, wanted []model.Handle, others []*model.Alloc) bool {
+	all := map[model.Handle]bool{}
+	for _, other := range others {
+		if other.Node == node {
+			wanted = slices.Concat(wanted, handlesOf(other))
+		}
+	}
+	for _, h := range wanted {
+		all[h] = true
+	}
+	limit := w.backend.info.MaxVolumes
+	return limit > 0 && int64(len(all)) > limit
+}
+
+func handlesOf(a *model.Alloc) (handles []model.Handle) {
+	for _, claim := range a.Claims {
+		handles = append(handles, claim.Handle)
+	}
+	return handles
 }
 
 func useOf(request model.VolumeRequest) use {

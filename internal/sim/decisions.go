@@ -6,7 +6,6 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/plan/mounts"
-	"github.com/berth-project/berth/internal/plan/place"
 	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -14,7 +13,6 @@ import (
 // decisions are the functions that the tests wrap, to take a safety check away and
 // see the simulator notice. All other decisions are called directly.
 type decisions struct {
-	place       func(place.Input) (*model.Draft, time.Time)
 	attach      func(*model.Draft, func() string)
 	attachCalls func(model.State, model.Calls, time.Time) ([]model.Call, time.Time)
 	hear        func(*model.Draft, model.NodeID, model.AttachmentReport)
@@ -28,7 +26,7 @@ type decisions struct {
 
 func realDecisions() decisions {
 	return decisions{
-		place: place.Plan, attach: attach.Plan, attachCalls: attach.Calls, hear: attach.Hear,
+		attach: attach.Plan, attachCalls: attach.Calls, hear: attach.Hear,
 		delete: provision.Delete, fail: provision.Fail, mountFailed: (*mounts.Have).Fail,
 		changes: (*model.Draft).Changes, verify: (*publication).sound,
 	}

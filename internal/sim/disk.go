@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -32,10 +33,19 @@ type publication struct {
 	hollow bool
 }
 
+func (p *publication) String() string { return fmt.Sprintf("%s on %s (%s)", p.alloc, p.node, p.use) }
+
 // use is how an allocation has, or wants, a disk.
 type use struct {
 	access   model.AccessMode
 	readOnly bool
+}
+
+func (u use) String() string {
+	if u.readOnly {
+		return string(u.access) + ", read-only"
+	}
+	return string(u.access)
 }
 
 // clashes is the table of G2. It does not use the rule that it is there to check.

@@ -3,6 +3,8 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"github.com/berth-project/berth/internal/model"
 )
 
 // longestPause bounds [world.pause].
@@ -26,11 +28,11 @@ func (w *world) drawMix() mix {
 	add(8, w.submitJob)
 	add(3, w.stopJob)
 	add(5, w.createVolume)
-	for _, action := range []func(){w.registerVolume, w.deleteVolume, w.failTask} {
+	for _, action := range []func(){w.registerVolume, w.deleteVolume, w.race, w.failTask} {
 		add(w.rand.IntN(5), action)
 	}
 	for _, action := range []func(){
-		w.deregisterVolume, w.submitPlugin, w.stopPlugin, w.crashAgent, w.reboot, w.partition, w.elect, w.stepClock,
+		w.deregisterVolume, w.submitPlugin, w.stopPlugin, w.drainNode, w.crashAgent, w.reboot, w.partition, w.elect, w.stepClock,
 	} {
 		add(w.rand.IntN(3), action)
 	}
@@ -107,6 +109,9 @@ func (w *world) heal() {
 		w.submitPlugin()
 	}
 	for _, m := range w.machines {
+		if w.store.state.Order(m.id).Ineligible {
+			w.order("reopen", model.NodeOrder{Node: m.id})
+		}
 		for _, t := range slices.Clone(m.processes) {
 			if t.plugin && w.backend.refused {
 				m.exit(t)

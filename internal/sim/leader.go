@@ -70,7 +70,7 @@ func (l *leader) place() {
 	for _, k := range l.links {
 		connected[k.agent.id] = true
 	}
-	draft, wake := l.decide.place(place.Input{State: l.store.state, Connected: connected, Now: l.clock.read(), NewID: l.newID})
+	draft, wake := place.Plan(place.Input{State: l.store.state, Connected: connected, Now: l.clock.read(), NewID: l.newID})
 	l.commit(&l.schedule, draft, wake)
 }
 

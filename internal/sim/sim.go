@@ -9,6 +9,7 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -81,10 +82,18 @@ func newWorld(seed uint64, decide decisions) *world {
 	return w
 }
 
-// run lets users and faults loose, then heals everything and demands convergence.
-func (w *world) run() *Failure {
+// run lets users and faults loose, then heals everything and demands convergence. A
+// decision that panics on a stored state would do so under every leader, which breaks G6.
+func (w *world) run() (failure *Failure) {
 	const actions = 80
-	w.logf("world", "%d nodes; the plugin attaches: %t, stages: %t", len(w.machines), w.backend.info.Attaches, w.backend.info.Stages)
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.fail(nothingSticks, "panic: %v\n%s", cause, debug.Stack())
+			failure = w.failure
+		}
+	}()
+	info := w.backend.info
+	w.logf("world", "%d nodes; the plugin attaches: %t, stages: %t, limit: %d", len(w.machines), info.Attaches, info.Stages, info.MaxVolumes)
 	w.elect()
 	for _, m := range w.machines {
 		m.startAgent()
@@ -99,9 +108,6 @@ func (w *world) run() *Failure {
 	w.converge("what can run does not", w.idle)
 	w.purgeAll()
 	w.converge("all jobs are purged, but something is left", w.leftover)
-	if w.failure != nil {
-		w.failure.trace = w.trace
-	}
 	return w.failure
 }
 
@@ -123,7 +129,7 @@ func (w *world) pass(d time.Duration) {
 // fail ends the simulation. The first failure counts.
 func (w *world) fail(g guarantee, format string, args ...any) {
 	if w.failure == nil {
-		w.failure = &Failure{seed: w.seed, guarantee: g, message: fmt.Sprintf(format, args...)}
+		w.failure = &Failure{seed: w.seed, guarantee: g, message: fmt.Sprintf(format, args...), trace: w.trace}
 	}
 }
 

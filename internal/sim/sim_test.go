@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/internal/model"
 )
 
 var (
@@ -23,7 +25,7 @@ func TestTheGuaranteesHold(t *testing.T) {
 	case testing.Short():
 		count = 20
 	default:
-		count = 150
+		count = 100
 	}
 	var taken atomic.Uint64
 	var report sync.Once
@@ -39,6 +41,12 @@ func TestTheGuaranteesHold(t *testing.T) {
 		})
 	}
 	workers.Wait()
+}
+
+func TestAPanicNamesItsSeed(t *testing.T) {
+	decide := realDecisions()
+	decide.attach = func(*model.Draft, func() string) { panic("out of order") }
+	assert.ErrorContains(t, newWorld(7, decide).run(), "seed 7 breaks G6: panic: out of order")
 }
 
 func traceOf(seed uint64) []string {

@@ -35,9 +35,7 @@ var sabotages = []struct {
 	{"a detach waits for the node's release", rightOrder, func(d *decisions) {
 		d.hear = func(draft *model.Draft, node model.NodeID, report model.AttachmentReport) {
 			report.Released = true
-			if at := draft.Attachment(report.Handle, node); at != nil && at.NeedsAttach {
-				attach.Hear(draft, node, report)
-			}
+			attach.Hear(draft, node, report)
 		}
 	}},
 	{"a storage has one controller call at a time", rightOrder, func(d *decisions) {

@@ -119,6 +119,14 @@ func (w *world) submitJob() {
 	w.submit(key, model.Service, group)
 }
 
+// race removes volumes just as a job is placed, which chance alone seldom arranges.
+func (w *world) race() {
+	w.submitJob()
+	for _, remove := range []func(){w.deleteVolume, pick(w.rand, []func(){w.deleteVolume, w.deregisterVolume, w.stopJob})} {
+		w.after(w.upTo(10*time.Millisecond), remove)
+	}
+}
+
 func (w *world) submitPlugin() {
 	w.submit(jobKey(pluginJob), model.System, w.newGroup(1, &model.PluginTask{ID: pluginID, Type: model.MonolithPlugin}))
 }
@@ -134,7 +142,7 @@ func (w *world) newGroup(count int, plugin *model.PluginTask) model.Group {
 func (w *world) submit(key model.JobKey, kind model.JobType, group model.Group) {
 	what := fmt.Sprintf("run %d of %s", group.Count, key.ID)
 	for _, request := range group.Volumes {
-		what += fmt.Sprintf(", with %s as %+v", request.Source, useOf(request))
+		what += fmt.Sprintf(", with %s as %s", request.Source, useOf(request))
 	}
 	w.ask(what, func(draft *model.Draft) *problem.Problem {
 		job := &model.Job{Key: key}
@@ -153,6 +161,24 @@ func (w *world) stopJob() { w.stop(jobKey(pick(w.rand, jobIDs)), w.chance(0.5)) 
 func (w *world) stopPlugin() {
 	w.stop(jobKey(pluginJob), w.chance(0.5))
 	w.after(w.pause(), w.submitPlugin)
+}
+
+// drainNode drains a node, and opens it again later, whether or not that has finished.
+func (w *world) drainNode() {
+	node := pick(w.rand, w.machines).id
+	drain := &model.Drain{Started: w.leader.clock.read(), KeepSystem: w.chance(0.25)}
+	if w.chance(0.5) {
+		drain.Deadline = drain.Started.Add(w.pause())
+	}
+	w.order("drain", model.NodeOrder{Node: node, Ineligible: true, Drain: drain})
+	w.after(w.pause(), func() { w.order("reopen", model.NodeOrder{Node: node}) })
+}
+
+func (w *world) order(verb string, order model.NodeOrder) {
+	w.ask(fmt.Sprint(verb, " ", order.Node), func(draft *model.Draft) *problem.Problem {
+		draft.Put(new(order))
+		return nil
+	}, nil)
 }
 
 // purgeAll purges the plugin along with its users. It must stay until they are undone.
