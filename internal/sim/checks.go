@@ -118,6 +118,11 @@ func (b *backend) checkDelete(r *request, d *disk) {
 	if b.wishes.deletes[r.work.ID] != d.name {
 		b.fail(nothingDestroyed, "%s is deleted unasked, or after its user was told that it stays", d.handle.External)
 	}
+	// A limit of G7: deregistering cannot recall a delete that was sent, and drops the
+	// record that kept new users away.
+	if b.wishes.unwatched[d.handle] >= r.issued {
+		return
+	}
 	for a := range b.store.state.Claims(d.handle) {
 		if b.store.state.Live(a) {
 			b.fail(nothingDestroyed, "%s is deleted while %s is placed on it", d.handle.External, a.ID)

@@ -28,10 +28,12 @@ type wishes struct {
 	deletes map[string]string
 	// forgotten is when a volume was last deregistered, by the name of its disk.
 	forgotten map[string]time.Duration
+	// unwatched is when a volume was last deregistered in the middle of its delete.
+	unwatched map[model.Handle]time.Duration
 }
 
 func newWishes() wishes {
-	return wishes{deletes: map[string]string{}, forgotten: map[string]time.Duration{}}
+	return wishes{deletes: map[string]string{}, forgotten: map[string]time.Duration{}, unwatched: map[model.Handle]time.Duration{}}
 }
 
 func jobKey(id string) model.JobKey { return model.JobKey{Namespace: model.DefaultNamespace, ID: id} }
@@ -83,14 +85,19 @@ func (w *world) deleteVolume() {
 	work := w.newID()
 	w.removeVolume("delete", func(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return w.decide.delete(draft, v, nil, work)
-	}, func(name string) { w.wishes.deletes[work] = name })
+	}, func(v *model.Volume) { w.wishes.deletes[work] = v.Spec.Name })
 }
 
 func (w *world) deregisterVolume() {
-	w.removeVolume("deregister", provision.Deregister, func(name string) { w.wishes.forgotten[name] = w.now })
+	w.removeVolume("deregister", provision.Deregister, func(v *model.Volume) {
+		w.wishes.forgotten[v.Spec.Name] = w.now
+		if v.Deleting() {
+			w.wishes.unwatched[v.Handle()] = w.now
+		}
+	})
 }
 
-func (w *world) removeVolume(verb string, decide func(*model.Draft, *model.Volume) *problem.Problem, accepted func(disk string)) {
+func (w *world) removeVolume(verb string, decide func(*model.Draft, *model.Volume) *problem.Problem, accepted func(*model.Volume)) {
 	key := volumeKey(pick(w.rand, volumeIDs))
 	var v *model.Volume
 	w.ask(verb+" "+key.ID, func(draft *model.Draft) *problem.Problem {
@@ -98,7 +105,7 @@ func (w *world) removeVolume(verb string, decide func(*model.Draft, *model.Volum
 			return problem.New(problem.NotFound, "there is no such volume")
 		}
 		return decide(draft, v)
-	}, func() { accepted(v.Spec.Name) })
+	}, func() { accepted(v) })
 }
 
 // submitJob runs a job or updates it. An update often keeps the volumes, and then the
