@@ -54,6 +54,9 @@ type Mount struct {
 	Attachment model.AttachmentID
 	Handle     model.Handle
 	Volume     model.VolumeKey
+	// CSINode and NeedsAttach let servers that have forgotten the attachment detach it.
+	CSINode     string `json:",omitempty"`
+	NeedsAttach bool   `json:",omitempty"`
 	// Staging is empty unless a stage may have had an effect.
 	Staging model.HostPath                   `json:",omitempty"`
 	Targets map[model.AllocID]model.HostPath `json:",omitempty"`

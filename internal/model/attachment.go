@@ -18,8 +18,11 @@ const (
 	Attached AttachPhase = "attached"
 	// Releasing: the node must unstage, and say so.
 	Releasing AttachPhase = "releasing"
-	// Detaching: nothing is mounted, and the controller must detach.
+	// Detaching: the controller must detach. Nothing is mounted, unless it is Forced.
 	Detaching AttachPhase = "detaching"
+	// Stale: the node was fenced off and the storage is free. The record stays for the
+	// node to clean up by, and holds up nothing elsewhere.
+	Stale AttachPhase = "stale"
 )
 
 // Attachment is the presence of storage on a node. It is written before the
@@ -42,6 +45,8 @@ type Attachment struct {
 	NeedsAttach bool
 	// ReadOnly is what the controller is asked for. A user's own wish belongs to its publish.
 	ReadOnly bool `json:",omitempty"`
+	// Lease obliges the node to stop writing when its lease runs out.
+	Lease bool `json:",omitempty"`
 
 	// Secrets follow the volume's, which is the one change that a retry may carry.
 	// Generation is that of the volume when they were copied.
@@ -54,6 +59,14 @@ type Attachment struct {
 	// Former are the last users, who stand for the attachment until it is gone.
 	Former []AllocID `json:",omitempty"`
 
+	// Forced is set while the storage is taken from a node that has not confirmed the
+	// unmount. Evidence is empty if only a detach can supply it.
+	Forced   bool     `json:",omitempty"`
+	Evidence Evidence `json:",omitempty"`
+	// Stray marks a use that the node reported and the servers did not know, as after a
+	// restore. Nothing is known of its users, so it excludes all others.
+	Stray bool `json:",omitempty"`
+
 	// Abandon is an operator's leave to drop the record although the plugin
 	// refuses an undo. The kernel must still show that nothing is mounted.
 	Abandon bool `json:",omitempty"`
@@ -63,6 +76,9 @@ type Attachment struct {
 
 // Serves reports whether the allocation may publish.
 func (a *Attachment) Serves(id AllocID) bool { return slices.Contains(a.Users, id) }
+
+// Unwanted reports whether the node must undo all that it has of the attachment, and say so.
+func (a *Attachment) Unwanted() bool { return a.Phase == Releasing || a.Forced }
 
 // AttachmentReport is the node's side of one attachment.
 type AttachmentReport struct {
@@ -91,7 +107,8 @@ type Guard struct {
 	// Found is a different filesystem that a node has met since.
 	Found *string `json:",omitempty"`
 	// Written is set by the first writable use.
-	Written bool `json:",omitempty"`
+	Written  bool     `json:",omitempty"`
+	Handover Handover `json:",omitzero"`
 }
 
 // Step names one call on a volume's way up or down, or a check between them.

@@ -1,10 +1,17 @@
 package model
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
+)
+
+// The node pools that always exist. A job in AllPools may run on any node.
+const (
+	DefaultPool = "default"
+	AllPools    = "all"
 )
 
 // Node is what a node says about itself. It is rewritten only when that changes.
@@ -13,7 +20,9 @@ type Node struct {
 	ID         NodeID
 	Name       string
 	Datacenter string
-	Class      string            `json:",omitempty"`
+	Class      string `json:",omitempty"`
+	Pool       string `json:",omitempty"`
+	Home       Home
 	Attributes map[string]string `json:",omitempty"`
 	Meta       map[string]string `json:",omitempty"`
 	// Address is the IP address on which allocations get their ports.
@@ -49,7 +58,7 @@ func (n *Node) Properties() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		own := map[string]string{
 			"unique.id": string(n.ID), "unique.name": n.Name, "datacenter": n.Datacenter,
-			"class": n.Class, "region": "global", "pool": "default",
+			"class": n.Class, "region": "global", "pool": cmp.Or(n.Pool, DefaultPool),
 		}
 		for prefix, properties := range map[string]map[string]string{"node.": own, "attr.": n.Attributes, "meta.": n.Meta} {
 			for key, value := range properties {

@@ -48,6 +48,14 @@ func NewRecord(path string) (Record, error) {
 		return new(Guard), nil
 	case "attachment":
 		return new(Attachment), nil
+	case "absence":
+		return new(Absence), nil
+	case "recovery":
+		return new(Recovery), nil
+	case "authority":
+		return new(Authority), nil
+	case "identity":
+		return new(Identity), nil
 	default:
 		return nil, fmt.Errorf("unknown kind of record %q", kind)
 	}

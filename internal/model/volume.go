@@ -73,6 +73,8 @@ type VolumeSpec struct {
 	// Reserved holds the "berth/" parameters as written, to be shown again.
 	Reserved       map[string]string `json:",omitempty"`
 	SkipValidation bool              `json:",omitempty"`
+	// Lease lets the volume leave a silent node once that node's lease has run out.
+	Lease bool `json:",omitempty"`
 	// Topology is nil when the spec has no request. Its lists keep nil and empty apart.
 	Topology *TopologyRequest `json:",omitempty"`
 }

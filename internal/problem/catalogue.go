@@ -12,6 +12,19 @@ const (
 	Internal    Code = "internal"
 )
 
+// What can be wrong with the cluster, or between a node and the servers.
+const (
+	NotLeader   Code = "not-leader"
+	NoQuorum    Code = "no-quorum"
+	StoreFull   Code = "store-full"
+	Untrusted   Code = "untrusted"
+	NodeCloned  Code = "node-cloned"
+	NodeDown    Code = "node-down"
+	Unfenced    Code = "unfenced"
+	LeaseLapsed Code = "lease-lapsed"
+	Recovering  Code = "recovering"
+)
+
 // Reasons why a group has no place, or stays in one.
 const (
 	NoNode          Code = "no-node"
@@ -58,6 +71,8 @@ const (
 	badRequest          = 400
 	notFound            = 404
 	conflict            = 409
+	forbidden           = 403
+	insufficientStorage = 507
 	internalServerError = 500
 	badGateway          = 502
 	serviceUnavailable  = 503
@@ -75,6 +90,16 @@ var catalogue = map[Code]entry{
 	Conflict:    {status: conflict},
 	Unavailable: {status: serviceUnavailable},
 	Internal:    {status: internalServerError},
+
+	NotLeader:   {status: serviceUnavailable},
+	NoQuorum:    {serviceUnavailable, "Start more than half of the servers; running tasks carry on meanwhile."},
+	StoreFull:   {insufficientStorage, "Free space on the servers' disks; nothing that was stored is lost."},
+	Untrusted:   {status: forbidden},
+	NodeCloned:  {conflict, "Give this agent an empty data directory. If it is the node's new home and the old machine is off, run `berth node fence`."},
+	NodeDown:    {serviceUnavailable, "Bring the node back or, if its machine is off, run `berth node fence`."},
+	Unfenced:    {status: conflict},
+	LeaseLapsed: {serviceUnavailable, "The task starts again once the node reaches the servers."},
+	Recovering:  {serviceUnavailable, "Start those nodes, or run `berth node fence` for each whose machine is off."},
 
 	NoNode:          {conflict, "Change the job or the nodes; Berth places it as soon as one fits."},
 	NodeFull:        {conflict, "Stop a job that uses one; Berth goes on as soon as that is detached."},

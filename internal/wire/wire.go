@@ -5,16 +5,38 @@ package wire
 
 import (
 	"context"
+	"time"
 
 	"github.com/berth-project/berth/internal/model"
 )
 
 // Server is what a node asks of the servers. An error carries a problem with its code.
 type Server interface {
-	// Serve sends the node its assignments and calls until ctx ends or the link breaks.
-	Serve(ctx context.Context, id model.NodeID, node Node) error
+	// Link returns once the leader has admitted the node and stored its hello. From then
+	// on the node gets assignments and calls, until ctx ends or the link breaks. A server
+	// that does not lead answers with [problem.NotLeader].
+	Link(ctx context.Context, hello Hello, node Node) (Link, error)
+}
+
+// Link is one connection of a node to the leader. Its methods may run at the same time.
+type Link interface {
 	// Report returns once what the node says is stored. It may be repeated.
-	Report(ctx context.Context, id model.NodeID, report Report) error
+	Report(ctx context.Context, report Report) error
+	// Beat says that the node lives. The lease counts from just before the call.
+	Beat(ctx context.Context) (lease time.Duration, err error)
+	// Leave is the last beat of an agent that stops cleanly.
+	Leave(ctx context.Context) (lease time.Duration, err error)
+	// Wait returns the cause once the link has ended, and no call to the node is left running.
+	Wait() error
+}
+
+// Hello is all that a node has, at the start of a link.
+type Hello struct {
+	// Report is complete, and so names the node.
+	Report  Report
+	Mounted []model.Mounted
+	// InProcess is set for the node inside the leader's own process. It never travels.
+	InProcess bool `json:"-"`
 }
 
 // Node is what the servers ask of a node. An error carries a problem with its code.
@@ -35,7 +57,7 @@ type Assignment struct {
 	// Index is the store's revision, which is the assignment's version.
 	Index  int64
 	Allocs []AssignedAlloc
-	// Attachments are those that are attached or releasing.
+	// Attachments are those that are attached, or that the node must undo.
 	Attachments []AssignedAttachment
 	// Needed are the plugins that some attachment depends on, on whatever node.
 	Needed []model.PluginID

@@ -84,6 +84,10 @@ func Open(config Config) (*Manager, error) {
 	return m, nil
 }
 
+func emptyRecord(at *model.Attachment) journal.Mount {
+	return journal.Mount{Attachment: at.ID, Handle: at.Handle, Volume: at.Volume, CSINode: at.CSINode, NeedsAttach: at.NeedsAttach}
+}
+
 func newVolume(record journal.Mount) *volume {
 	return &volume{handle: record.Handle, record: record, have: mounts.NewHave(), wake: make(chan struct{}, 1)}
 }
@@ -98,7 +102,7 @@ func (m *Manager) Assign(ctx context.Context, attachments []wire.AssignedAttachm
 		at := a.Attachment
 		m.assigned[at.Handle] = a
 		if m.volumes[at.Handle] == nil {
-			m.volumes[at.Handle] = newVolume(journal.Mount{Attachment: at.ID, Handle: at.Handle, Volume: at.Volume})
+			m.volumes[at.Handle] = newVolume(emptyRecord(at))
 		}
 	}
 	for handle, v := range m.volumes {

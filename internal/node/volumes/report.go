@@ -2,6 +2,8 @@ package volumes
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/mounts"
@@ -19,7 +21,7 @@ func (m *Manager) Reports() []model.AttachmentReport {
 			continue
 		}
 		report := model.AttachmentReport{Handle: handle, ID: at.ID}
-		if at.Phase == model.Releasing {
+		if at.Unwanted() {
 			report.Released, report.Problem = v.have.Nothing(), m.holdUp(v, "")
 		} else {
 			report.Filesystem, report.Written = v.filesystem, v.written
@@ -27,6 +29,22 @@ func (m *Manager) Reports() []model.AttachmentReport {
 		reports = append(reports, report)
 	}
 	return reports
+}
+
+// Mounted lists the attachments of which something may be mounted.
+func (m *Manager) Mounted() []model.Mounted {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var all []model.Mounted
+	for _, v := range m.volumes {
+		if r := v.record; !v.have.Nothing() {
+			all = append(all, model.Mounted{
+				Attachment: r.Attachment, Handle: r.Handle, Volume: r.Volume, CSINode: r.CSINode, NeedsAttach: r.NeedsAttach,
+				Allocs: slices.Sorted(maps.Keys(v.have.Published)),
+			})
+		}
+	}
+	return all
 }
 
 // Waits says what keeps the allocation's volumes from being mounted, or unmounted (G10).

@@ -103,7 +103,7 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 		delete(m.volumes, v.handle)
 		return nil, time.Time{}, true
 	} else if v.have.Nothing() && at.ID != v.record.Attachment {
-		v.record = journal.Mount{Attachment: at.ID, Handle: at.Handle, Volume: at.Volume}
+		v.record = emptyRecord(at)
 		v.have, v.filesystem, v.written = mounts.NewHave(), nil, false
 		m.announce()
 	}
