@@ -22,6 +22,7 @@ var (
 	allocBucket = []byte("allocs")
 	mountBucket = []byte("mounts")
 	formatKey   = []byte("format")
+	startKey    = []byte("start")
 	nodeKey     = []byte("node")
 )
 
@@ -64,8 +65,9 @@ type Mount struct {
 
 // Journal is an open journal file. Every write is on disk when it returns.
 type Journal struct {
-	db   *bolt.DB
-	node model.NodeID
+	db    *bolt.DB
+	node  model.NodeID
+	start uint64
 }
 
 // Open opens the journal, or starts one with a new node ID.
@@ -75,12 +77,25 @@ func Open(path string) (*Journal, error) {
 		return nil, fmt.Errorf("open the journal %s: %w", path, err)
 	}
 	j := &Journal{db: db}
-	if err := db.Update(j.prepare); err != nil {
+	if err := db.Update(j.count); err != nil {
 		_ = db.Close() // Nothing was written.
 		return nil, fmt.Errorf("open the journal %s: %w", path, err)
 	}
 	return j, nil
 }
+
+func (j *Journal) count(tx *bolt.Tx) error {
+	if err := j.prepare(tx); err != nil {
+		return err
+	}
+	meta := tx.Bucket(metaBucket)
+	j.start, _ = strconv.ParseUint(string(meta.Get(startKey)), 10, 64) // A new journal has none.
+	j.start++
+	return meta.Put(startKey, strconv.AppendUint(nil, j.start, 10))
+}
+
+// Start is how many times the journal has been opened, this time included.
+func (j *Journal) Start() uint64 { return j.start }
 
 func (j *Journal) prepare(tx *bolt.Tx) error {
 	if meta := tx.Bucket(metaBucket); meta != nil {

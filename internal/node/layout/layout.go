@@ -1,6 +1,7 @@
 // Package layout names everything in a node's directory:
 //
 //	journal.db
+//	lease                                 a tmpfs, while a volume with a lease is mounted
 //	alloc/ALLOC/alloc/{data,logs,tmp}     shared by the allocation's tasks
 //	alloc/ALLOC/TASK/{local,secrets,tmp}  one task's own
 //	run/ALLOC/TASK/driver                 the driver's record of the process
@@ -36,6 +37,9 @@ func (r Root) join(parts ...string) model.HostPath { return Join(model.HostPath(
 
 // Journal is the journal's file.
 func (r Root) Journal() model.HostPath { return r.join("journal.db") }
+
+// Lease holds what the agent shares with the lease's watchdog.
+func (r Root) Lease() model.HostPath { return r.join("lease") }
 
 // Allocs holds a directory for each allocation.
 func (r Root) Allocs() model.HostPath { return r.join("alloc") }

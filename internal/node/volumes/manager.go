@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/lease"
 	"github.com/berth-project/berth/internal/node/plugins"
 	"github.com/berth-project/berth/internal/plan/mounts"
 	"github.com/berth-project/berth/internal/wire"
@@ -22,6 +23,7 @@ type Config struct {
 	Root     layout.Root
 	Journal  *journal.Journal
 	Plugins  *plugins.Set
+	Lease    *lease.Keeper
 	Log      *slog.Logger
 	// Changed is called when there may be something new to report. It must not block.
 	Changed func()
