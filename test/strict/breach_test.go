@@ -79,6 +79,8 @@ var malformed = []misstep{
 	{name: "empty range", want: "C35 binding", commit: creating(func(q createRequest) { q.CapacityRange = &csi.CapacityRange{} })},
 	{name: "empty source", want: "C36 binding", commit: creating(func(q createRequest) { q.VolumeContentSource = &csi.VolumeContentSource{} })},
 	{name: "empty topology", want: "C37 binding", commit: creating(func(q createRequest) { q.AccessibilityRequirements = &csi.TopologyRequirement{} })},
+	{name: "negative page", want: "C43 binding", settings: strict.Settings{List: true}, commit: func(r *rig) { r.try(&csi.ListVolumesRequest{MaxEntries: -1}) }},
+	{name: "made-up token", want: "C43 binding", settings: strict.Settings{List: true}, commit: func(r *rig) { r.try(&csi.ListVolumesRequest{StartingToken: "2"}) }},
 	{name: "reserved key", want: "reserved binding", commit: creating(func(q createRequest) { q.Parameters = map[string]string{"berth/owner": "1"} })},
 }
 

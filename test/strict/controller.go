@@ -2,7 +2,6 @@ package strict
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"slices"
 
@@ -103,8 +102,7 @@ func (op *operation) attach(req *csi.ControllerPublishVolumeRequest) (*csi.Contr
 		return nil, err
 	}
 	if !op.pretends() {
-		v.Attached = with(v.Attached, use.NodeID, use)
-		err = op.keep(v)
+		err = op.connect(v, use)
 	}
 	return &csi.ControllerPublishVolumeResponse{PublishContext: map[string]string{"lun": key(v.ID + use.NodeID)}}, err
 }
@@ -151,14 +149,10 @@ func (c Capability) equal(other Capability) bool {
 	return proto.Equal(c.VolumeCapability, other.VolumeCapability)
 }
 
-// detach also forgets the node's stage and publications, which it has cut off.
 func (op *operation) detach(req *csi.ControllerUnpublishVolumeRequest) error {
 	v, err := op.volume()
 	if err != nil || op.pretends() {
 		return unlessNotFound(err)
 	}
-	for _, uses := range []map[string]Use{v.Attached, v.Staged, v.Published} {
-		maps.DeleteFunc(uses, func(_ string, use Use) bool { return req.GetNodeId() == "" || use.NodeID == req.GetNodeId() })
-	}
-	return op.keep(v)
+	return op.disconnect(v, req.GetNodeId())
 }

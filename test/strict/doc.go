@@ -32,7 +32,8 @@
 // [Settings] say what the plugin advertises and how it answers. A [Fault] makes calls
 // fail, wait or lie. [Backend.Calls] and [Backend.Await] read the record.
 // [Backend.Seed], [Backend.Volumes], [Backend.Files] and [Backend.Reformat] reach the
-// storage behind the orchestrator's back. [Backend.Processes] lists what can be killed.
+// storage behind the orchestrator's back, and so do [Backend.AttachTo], [Backend.DetachFrom]
+// and [Backend.Land]. [Backend.Processes] lists what can be killed.
 //
 // # Volumes
 //
@@ -41,6 +42,8 @@
 // recorded and have no effect, unless [Settings.Filesystems] is set. A block volume is
 // a loop device bound onto a file. A created volume's ID is [VolumeID] of its name,
 // and it has a volume_context that must come back, also under a second registration.
+// A node that has been detached goes on writing through its mounts, unless
+// [Settings.Fences] is set.
 //
 // # Judgement
 //
@@ -49,6 +52,10 @@
 // failed, or whose caller did not stay for the reply, is neither done nor undone until
 // a later call succeeds. Repeating a step, undoing one that never happened and
 // repeating an undo are all legal. A request that is malformed in itself is also refused.
+//
+// A detach whose reason is NODE_CLEANUP_TIMEOUT or NODE_OUT_OF_SERVICE gives up on the
+// node's stage and publications, which the node may undo later. Calls by different nodes
+// may overlap: the later one is ABORTED, and is no breach.
 //
 // [Backend.Leaks] lists what has not been undone, by the record and by the kernel.
 //
@@ -60,6 +67,6 @@
 // judgement work under all of them; a malformed request that the real plugin lets pass is
 // performed, and is a breach all the same.
 //
-// They advertise what the real plugins do. Listing, snapshots, clones, expansion and
+// They advertise what the real plugins do. Snapshots, clones, expansion and
 // statistics are then no breach, but are answered with UNIMPLEMENTED.
 package strict

@@ -18,8 +18,9 @@ const fuseCommand = "serve-fuse"
 
 // startFUSE returns once a child shows source at target. Only this process holds the
 // child's input open, so the child ends with it however it ends, and leaves a dead mount.
-func (p *plugin) startFUSE(source, target string, readOnly bool) error {
-	cmd := exec.CommandContext(p.daemons.begin(p.life, target), self, fuseCommand, source, target, strconv.FormatBool(readOnly))
+// With a grant, the mount works only for as long as that file exists.
+func (p *plugin) startFUSE(source, target string, readOnly bool, grant string) error {
+	cmd := exec.CommandContext(p.daemons.begin(p.life, target), self, fuseCommand, source, target, strconv.FormatBool(readOnly), grant)
 	cmd.Stderr = os.Stderr
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
@@ -39,6 +40,7 @@ func (p *plugin) startFUSE(source, target string, readOnly bool) error {
 	return err
 }
 
+// stopFUSE unmounts target, and ends its server if it has one.
 func (p *plugin) stopFUSE(target string) error {
 	err := unmount(target)
 	if err == nil {
@@ -52,10 +54,10 @@ const fuseMounted = "mounted"
 
 // fuseServer is the other side of startFUSE.
 func fuseServer(args []string) error {
-	if len(args) != 3 {
-		return errors.New("a source, a target and true or false for read-only are required")
+	if len(args) != 4 {
+		return errors.New("a source, a target, true or false for read-only and a grant are required")
 	}
-	if err := mountLoopback(args[0], args[1], args[2] == "true"); err != nil {
+	if err := mountLoopback(args[0], args[1], args[2] == "true", args[3]); err != nil {
 		fmt.Print(err)
 		return err
 	}
@@ -67,7 +69,7 @@ func fuseServer(args []string) error {
 	return err
 }
 
-func mountLoopback(source, target string, readOnly bool) error {
+func mountLoopback(source, target string, readOnly bool, grant string) error {
 	root, err := fs.NewLoopbackRoot(source)
 	if err != nil {
 		return err
@@ -82,6 +84,17 @@ func mountLoopback(source, target string, readOnly bool) error {
 	}
 	// The kernel has applied the umask of whoever creates a file.
 	unix.Umask(0)
-	_, err = fs.Mount(target, root, &fs.Options{MountOptions: options, NullPermissions: true})
-	return err
+	files := fs.NewNodeFS(root, &fs.Options{MountOptions: options, NullPermissions: true})
+	if grant != "" {
+		options.FsName, options.Name = "strict", "strict"
+		if files, err = newGate(files, grant); err != nil {
+			return err
+		}
+	}
+	server, err := fuse.NewServer(files, target, &options)
+	if err != nil {
+		return err
+	}
+	go server.Serve()
+	return server.WaitMount()
 }

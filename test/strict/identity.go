@@ -70,6 +70,8 @@ func (s Settings) controllerCapabilities() *csi.ControllerGetCapabilitiesRespons
 		only(!s.NoCreate, csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME),
 		only(!s.NoAttach, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME),
 		only(s.PublishReadOnly, csi.ControllerServiceCapability_RPC_PUBLISH_READONLY),
+		only(s.List, csi.ControllerServiceCapability_RPC_LIST_VOLUMES),
+		only(s.List, csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES),
 		s.traits().controller,
 	) {
 		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{

@@ -43,6 +43,8 @@ func judgeForm(c *Call) []Breach {
 		hasReason := req.GetReason() != csi.ControllerUnpublishVolumeRequest_UNKNOWN
 		v.flagIf(hasReason && req.GetNodeId() == "", "C14", Binding, "there is a reason but no node_id")
 		v.flagIf(!hasReason && req.GetNodeId() != "", "C14", Recommended, "there is no reason")
+	case *csi.ListVolumesRequest:
+		v.flagIf(req.GetMaxEntries() < 0, "C43", Binding, "max_entries is negative")
 	case *csi.NodePublishVolumeRequest:
 		v.flagIf(readerOnly(req.GetVolumeCapability()) && !req.GetReadonly(), "C27", Binding, "a reader-only mode is published writable")
 	case *csi.NodeGetInfoRequest:

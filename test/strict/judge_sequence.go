@@ -24,6 +24,10 @@ func (l *ledger) judgeSequence(c *Call) []Breach {
 	p, undo := placeOf(c)
 	h := hearing{verdict{call: c}, l, l.account(c.VolumeID), p}
 	h.repetition()
+	if req, ok := c.Request.(*csi.ListVolumesRequest); ok {
+		token := req.GetStartingToken()
+		h.flagIf(token != "" && !l.tokens[token], "C43", Binding, "the starting_token %q was never a next_token", token)
+	}
 	if c.VolumeID == "" || !c.Settings.offers(c.Process.Role, c.RPC) {
 		return h.verdict.breaches
 	}
@@ -46,10 +50,21 @@ func (l *ledger) judgeSequence(c *Call) []Breach {
 // overlap excuses a call if nobody awaits the earlier one. One whose process was
 // killed has lost the volume's lock, and is not overlapped at all.
 func (h *hearing) overlap() {
-	if earlier := h.volume.running; h.call.Overlaps && earlier != nil {
+	if earlier := h.volume.running; h.call.Overlaps && earlier != nil && !apart(earlier, h.call) {
 		gone := !earlier.Abandoned.IsZero() && earlier.Abandoned.Before(h.call.Began.Add(noticeTime))
 		h.flagIf(!gone, "C9", Binding, "it overlaps %s, whose caller is still waiting", earlier.RPC)
 	}
+}
+
+// apart reports whether nobody could have ordered two calls: one is made by a node, and
+// the other concerns another node, or gives up on that one.
+func apart(a, b *Call) bool {
+	p, _ := placeOf(a)
+	q, _ := placeOf(b)
+	if p.level == 0 || q.level == 0 || max(p.level, q.level) == attachment {
+		return false
+	}
+	return p.node != q.node || cutsOff(a, q) || cutsOff(b, p)
 }
 
 func (h *hearing) repetition() {

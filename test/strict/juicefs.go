@@ -114,6 +114,6 @@ func (op *operation) publishThroughFUSE(req *csi.NodePublishVolumeRequest) error
 		if err := os.MkdirAll(source, 0o755); err != nil {
 			return err
 		}
-		return op.startFUSE(source, target, req.GetReadonly())
+		return op.startFUSE(source, target, req.GetReadonly(), "")
 	})
 }

@@ -1,10 +1,12 @@
 package strict
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -26,7 +28,8 @@ type Leak struct {
 
 func (l Leak) String() string { return fmt.Sprintf("%s of %s at %s", l.What, l.VolumeID, l.Where) }
 
-// Leaks lists what is held now. It looks for mounts in the caller's mount namespace.
+// Leaks lists what is held now. It looks for mounts in the caller's mount namespace,
+// and in that of each live node plugin that the caller can see.
 func (b *Backend) Leaks() ([]Leak, error) {
 	h, err := b.history()
 	if err != nil {
@@ -36,7 +39,7 @@ func (b *Backend) Leaks() ([]Leak, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaks, err := leakedMounts(h)
+	leaks, err := b.leakedMounts(h)
 	if err != nil {
 		return nil, err
 	}
@@ -80,13 +83,13 @@ func (b *Backend) settledLoops(id string, inUse bool) (devices []string, err err
 }
 
 // leakedMounts finds the mounts at any path that the plugin was ever sent.
-func leakedMounts(h history) ([]Leak, error) {
+func (b *Backend) leakedMounts(h history) ([]Leak, error) {
 	owners := map[string]string{}
 	for _, c := range h.calls {
 		owners[stagingOf(c.Request)], owners[targetOf(c.Request)] = c.VolumeID, c.VolumeID
 		owners[c.Settings.stagedAt(stagingOf(c.Request))] = c.VolumeID
 	}
-	mounts, err := mountinfo.GetMounts(nil)
+	mounts, err := b.mounts()
 	if err != nil {
 		return nil, fmt.Errorf("list mounts: %w", err)
 	}
@@ -97,4 +100,22 @@ func leakedMounts(h history) ([]Leak, error) {
 		}
 	}
 	return leaks, nil
+}
+
+func (b *Backend) mounts() ([]*mountinfo.Info, error) {
+	processes, err := b.Processes()
+	if err != nil {
+		return nil, err
+	}
+	all, err := mountinfo.GetMounts(nil)
+	for _, p := range processes {
+		if p.Role == Controller || p.PID <= 0 {
+			continue
+		}
+		// A process that has just ended has no table, and no mounts.
+		table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", p.PID))
+		more, unread := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
+		all, err = append(all, more...), errors.Join(err, unread)
+	}
+	return all, err
 }

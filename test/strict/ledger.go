@@ -65,11 +65,12 @@ type ledger struct {
 	accounts map[string]*account
 	nodes    map[string]bool
 	targets  map[string]bool // those that the plugin may have made
+	tokens   map[string]bool // every next_token
 	breaches []Breach
 }
 
 func replay(h history) *ledger {
-	l := &ledger{accounts: map[string]*account{}, nodes: map[string]bool{}, targets: map[string]bool{}}
+	l := &ledger{accounts: map[string]*account{}, nodes: map[string]bool{}, targets: map[string]bool{}, tokens: map[string]bool{}}
 	for _, e := range h.entries {
 		switch c := h.calls[e.Call]; {
 		case e.Started != nil:
@@ -138,6 +139,8 @@ func (l *ledger) answer(c *Call) {
 		a.context = c.Response.(*csi.CreateVolumeResponse).GetVolume().GetVolumeContext()
 	case c.RPC == Validate && len(a.listed) > 0:
 		a.listed = append(a.listed, capabilities...)
+	case c.RPC == List:
+		l.tokens[c.Response.(*csi.ListVolumesResponse).GetNextToken()] = true
 	case c.RPC == Delete:
 		delete(l.accounts, c.VolumeID)
 	case undo:

@@ -25,7 +25,18 @@ func (op *operation) stage(req *csi.NodeStageVolumeRequest) error {
 	if err != nil || c.GetBlock() != nil {
 		return err
 	}
-	return op.mountOnce(staging, func() error { return op.mountVolume(&v, c.GetMount(), staging, false) })
+	return op.mountOnce(staging, func() error { return op.show(&v, c.GetMount(), staging, false) })
+}
+
+// show mounts the volume's content at path, behind the node's grant if detach is to fence.
+func (op *operation) show(v *Volume, options *csi.VolumeCapability_MountVolume, path string, readOnly bool) error {
+	if !op.call.Settings.Fences {
+		return op.mountVolume(v, options, path, readOnly)
+	}
+	if v.Filesystem {
+		return fmt.Errorf("volume %s is a real file system, which cannot be fenced", v.ID)
+	}
+	return op.startFUSE(op.Files(v.ID), path, readOnly, op.grantPath(v.ID, op.NodeID))
 }
 
 func (op *operation) recordStage(req *csi.NodeStageVolumeRequest) (Volume, error) {
@@ -58,7 +69,7 @@ func (op *operation) publish(req *csi.NodePublishVolumeRequest) error {
 		case c.GetBlock() != nil:
 			return op.mountDevice(v, target, readOnly)
 		case op.call.Settings.NoStage:
-			return op.mountVolume(v, c.GetMount(), target, readOnly)
+			return op.show(v, c.GetMount(), target, readOnly)
 		default:
 			return bind(req.GetStagingTargetPath(), target, readOnly)
 		}
@@ -119,7 +130,7 @@ func (op *operation) mountOnce(path string, mount func() error) error {
 }
 
 func (op *operation) unpublish(req *csi.NodeUnpublishVolumeRequest) error {
-	return op.unpublishWith(req, unmount)
+	return op.unpublishWith(req, op.stopFUSE)
 }
 
 func (op *operation) unpublishWith(req *csi.NodeUnpublishVolumeRequest, unmount func(target string) error) error {
@@ -138,7 +149,7 @@ func (op *operation) unpublishWith(req *csi.NodeUnpublishVolumeRequest, unmount 
 }
 
 func (op *operation) unstage(req *csi.NodeUnstageVolumeRequest) error {
-	return op.unstageWith(req, unmount)
+	return op.unstageWith(req, op.stopFUSE)
 }
 
 func (op *operation) unstageWith(req *csi.NodeUnstageVolumeRequest, undo func(staged string) error) error {

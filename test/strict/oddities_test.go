@@ -71,7 +71,8 @@ func TestCinder(t *testing.T) {
 	r.run(strict.Detach, strict.Delete)
 	require.Empty(t, r.leaks())
 
-	r.expect(codes.Unimplemented, &csi.ListVolumesRequest{})
+	r.expect(codes.OK, &csi.ListVolumesRequest{})
+	r.expect(codes.Unimplemented, &csi.ListSnapshotsRequest{})
 	require.NotContains(t, r.breaches(), "C5 binding")
 	require.NoError(t, r.Configure(strict.Settings{Personality: r.settings.Personality, Health: strict.Unhealthy}))
 	require.NoError(t, r.command("unix://"+r.path("late.sock"), strict.Node).Run())

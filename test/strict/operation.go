@@ -160,6 +160,8 @@ func (op *operation) perform() (proto.Message, error) {
 		return op.attach(req)
 	case *csi.ControllerUnpublishVolumeRequest:
 		return &csi.ControllerUnpublishVolumeResponse{}, op.detach(req)
+	case *csi.ListVolumesRequest:
+		return op.list(req)
 	case *csi.NodeStageVolumeRequest:
 		return &csi.NodeStageVolumeResponse{}, op.stage(req)
 	case *csi.NodeUnstageVolumeRequest:

@@ -116,7 +116,7 @@ func (t traits) act(op *operation) (proto.Message, error) {
 // boasts reports whether the personality advertises an RPC that the plain plugin lacks.
 func (t traits) boasts(role Role, rpc RPC) bool {
 	ofController, ok := map[RPC]controllerCapability{
-		"ListVolumes":            csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
+		List:                     csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
 		"ControllerGetVolume":    csi.ControllerServiceCapability_RPC_GET_VOLUME,
 		"GetCapacity":            csi.ControllerServiceCapability_RPC_GET_CAPACITY,
 		"CreateSnapshot":         csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,

@@ -26,6 +26,16 @@ type Settings struct {
 	Topology bool `json:",omitzero"`
 	// MaxVolumes is each node's limit, which attach enforces. Zero means none.
 	MaxVolumes int64 `json:",omitzero"`
+	// List advertises LIST_VOLUMES and LIST_VOLUMES_PUBLISHED_NODES.
+	List bool `json:",omitzero"`
+	// ListPage is the most entries in a page, whatever the caller allows. Zero means no limit.
+	ListPage int32 `json:",omitzero"`
+
+	// Fences makes a detach cut the node's access at once, without the node's help: from then
+	// on, reading, writing and syncing through the mounts that it has fail with EIO, even after
+	// a new attach. It needs attach, /dev/fuse and a volume that is a directory. The mounts
+	// are served by children of the node's plugin, and die with it.
+	Fences bool `json:",omitzero"`
 
 	// Filesystems makes new volumes real file systems on loop devices. The first stage
 	// formats them with its fs_type, or ext4.
@@ -93,6 +103,7 @@ const (
 	Validate               RPC = "ValidateVolumeCapabilities"
 	Attach                 RPC = "ControllerPublishVolume"
 	Detach                 RPC = "ControllerUnpublishVolume"
+	List                   RPC = "ListVolumes"
 	NodeCapabilities       RPC = "NodeGetCapabilities"
 	NodeInfo               RPC = "NodeGetInfo"
 	Stage                  RPC = "NodeStageVolume"
@@ -113,6 +124,8 @@ func (s Settings) offers(role Role, rpc RPC) bool {
 		return controller && !s.NoCreate
 	case Attach, Detach:
 		return controller && !s.NoAttach
+	case List:
+		return controller && s.List || s.traits().boasts(role, rpc)
 	case NodeCapabilities, NodeInfo, Publish, Unpublish:
 		return node
 	case Stage, Unstage:
