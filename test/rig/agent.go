@@ -21,7 +21,7 @@ import (
 // Patience is how long anything may take before a test gives up. It is no speed aim.
 const Patience = 90 * time.Second
 
-// Address is where every agent listens, each in its own sandbox.
+// Address is where every agent outside a [Cluster] listens, each in its own sandbox.
 const Address = "http://127.0.0.1:4646"
 
 // Permissive is the configuration of an agent that allows everything, and runs no plugin by itself.
@@ -32,6 +32,9 @@ client {
   enabled           = true
   cpu_total_compute = 100000
 }
+` + allowAll
+
+const allowAll = `
 plugin "raw_exec" { config { enabled = true } }
 plugin "exec" {
   config {
@@ -65,6 +68,15 @@ type Agent struct {
 	args []string
 	log  string
 	cmd  *exec.Cmd
+	out  *os.File
+	// address is where the next command is to go.
+	address func() string
+	// spawn starts the agent's process.
+	spawn func(*exec.Cmd) error
+	// clustered says that a server may be lost, or lag, while a test waits on it.
+	clustered bool
+	// host is a process in the agent's mount namespace.
+	host int
 }
 
 // New returns an agent that is not started yet. Its arguments follow "berth agent".
@@ -73,10 +85,13 @@ func New(t *testing.T, args ...string) *Agent {
 	dir := sandbox.Dir(t)
 	client, err := api.NewClient(&api.Config{Address: Address})
 	require.NoError(t, err)
-	a := &Agent{T: t, DataDir: filepath.Join(dir, "data"), API: client, args: args, log: filepath.Join(dir, "agent.log")}
+	a := &Agent{
+		T: t, DataDir: filepath.Join(dir, "data"), API: client, args: args, log: filepath.Join(dir, "agent.log"),
+		address: func() string { return Address }, spawn: (*exec.Cmd).Start, host: os.Getpid(),
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the agent's log:\n%s", a.Log())
+			t.Logf("the log of the agent at %s:\n%s", a.address(), a.Log())
 		}
 	})
 	return a
@@ -99,6 +114,14 @@ func File(t *testing.T, name, text string) string {
 // Start starts the agent, again if need be, and returns once it takes requests.
 func (a *Agent) Start() *Agent {
 	a.T.Helper()
+	a.Launch()
+	a.Ready()
+	return a
+}
+
+// Launch is the first half of Start, for an agent that cannot be ready until others are started.
+func (a *Agent) Launch() {
+	a.T.Helper()
 	log, err := os.OpenFile(a.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	require.NoError(a.T, err)
 	defer log.Close()
@@ -106,10 +129,16 @@ func (a *Agent) Start() *Agent {
 	a.cmd.Stderr = log
 	out, err := a.cmd.StdoutPipe()
 	require.NoError(a.T, err)
-	require.NoError(a.T, a.cmd.Start())
-	line, _ := bufio.NewReader(out).ReadString('\n')
-	require.Contains(a.T, line, "is ready")
-	return a
+	a.out = out.(*os.File)
+	require.NoError(a.T, a.spawn(a.cmd))
+}
+
+// Ready is the second half of Start.
+func (a *Agent) Ready() {
+	a.T.Helper()
+	require.NoError(a.T, a.out.SetReadDeadline(time.Now().Add(Patience)))
+	line, err := bufio.NewReader(a.out).ReadString('\n')
+	require.Contains(a.T, line, "is ready", "the agent at %s: %v", a.address(), err)
 }
 
 // PID is the agent's process.
@@ -151,9 +180,18 @@ type Result struct {
 
 // Command runs berth with the input, and returns whatever the result.
 func Command(t *testing.T, input string, args ...string) Result {
+	return command(t, Address, input, args)
+}
+
+// Command is [Command] for this agent's address.
+func (a *Agent) Command(input string, args ...string) Result {
+	return command(a.T, a.address(), input, args)
+}
+
+func command(t *testing.T, address, input string, args []string) Result {
 	var out bytes.Buffer
 	cmd := exec.CommandContext(Context(t), Binary("berth"), args...)
-	cmd.Env = append(os.Environ(), "BERTH_ADDR="+Address)
+	cmd.Env = append(os.Environ(), "BERTH_ADDR="+address)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &out
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		out.WriteString(err.Error())
@@ -170,7 +208,7 @@ func (a *Agent) Berth(args ...string) string {
 // Pipe is Berth with standard input.
 func (a *Agent) Pipe(input string, args ...string) string {
 	a.T.Helper()
-	result := Command(a.T, input, args...)
+	result := a.Command(input, args...)
 	require.Zero(a.T, result.Code, "berth %s:\n%s", strings.Join(args, " "), result.Output)
 	return result.Output
 }
@@ -178,7 +216,7 @@ func (a *Agent) Pipe(input string, args ...string) string {
 // Refused runs a command that must fail, and returns its output.
 func (a *Agent) Refused(input string, args ...string) string {
 	a.T.Helper()
-	result := Command(a.T, input, args...)
+	result := a.Command(input, args...)
 	require.Positive(a.T, result.Code, "berth %s:\n%s", strings.Join(args, " "), result.Output)
 	return result.Output
 }

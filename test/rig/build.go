@@ -37,11 +37,12 @@ func build() (dir string, err error) {
 		return dir, err
 	}
 	const module = "github.com/berth-project/berth"
-	if out, err := exec.Command("go", "build", "-o", dir, module+"/cmd/berth", module+"/test/strict/cmd/strict").CombinedOutput(); err != nil {
+	cmd := exec.Command("go", "build", "-o", dir, module+"/cmd/berth", module+"/test/strict/cmd/strict", module+"/test/rig/cmd/scribe")
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return dir, fmt.Errorf("build the binaries: %w\n%s", err, out)
 	}
 	return dir, os.Setenv(binVar, dir)
 }
 
-// Binary is the path of "berth" or "strict".
+// Binary is the path of "berth", "strict" or "scribe".
 func Binary(name string) string { return filepath.Join(os.Getenv(binVar), name) }

@@ -18,14 +18,17 @@ import (
 // Plugin is the strict plugin's back end, and the way to run it as the plugin "strict".
 type Plugin struct {
 	*strict.Backend
-	Dir   string
-	agent *Agent
+	Dir string
+	// Fencing goes into the csi_plugin block, unless it is empty.
+	Fencing model.Fencing
+	agent   *Agent
+	hosts   []*Agent // where it may mount
 }
 
 // NewPlugin returns a back end that no task serves yet.
 func (a *Agent) NewPlugin(settings strict.Settings) *Plugin {
 	a.T.Helper()
-	p := &Plugin{Dir: sandbox.Dir(a.T), agent: a}
+	p := &Plugin{Dir: sandbox.Dir(a.T), agent: a, hosts: []*Agent{a}}
 	p.Backend = strict.Open(p.Dir)
 	require.NoError(a.T, p.Configure(settings))
 	a.T.Cleanup(func() { assert.NoError(a.T, p.ReleaseLoops()) })
@@ -42,11 +45,15 @@ func (a *Agent) Plugin(settings strict.Settings) *Plugin {
 
 // Job is the system job that runs the plugin in the role. Its ID is the role.
 func (p *Plugin) Job(driver model.DriverName, role strict.Role) Job {
+	var fencing string
+	if p.Fencing != "" {
+		fencing = fmt.Sprintf("fencing = %q\n", p.Fencing)
+	}
 	job := Job{
 		ID: string(role), Type: "system", Driver: driver,
 		Script:  fmt.Sprintf("exec %s -dir %s -role %s -node-id csi-${node.unique.name}", Binary("strict"), p.Dir, role),
 		InGroup: "restart {\ndelay = \"10ms\"\n}",
-		InTask:  fmt.Sprintf("csi_plugin {\nid = \"strict\"\ntype = %q\n}", role),
+		InTask:  fmt.Sprintf("csi_plugin {\nid = \"strict\"\ntype = %q\n%s}", role, fencing),
 	}
 	binds := Bind(Binary("strict"), true) + Bind(p.Dir, false)
 	switch driver {
@@ -116,19 +123,24 @@ func (p *Plugin) Sequence() []strict.RPC {
 	return all
 }
 
-// Clean requires that the plugin has flagged no breach, and that neither it nor the
+// Clean requires that the plugin has flagged no breach, and that neither it nor any
 // agent has anything left of any use of a volume.
 func (p *Plugin) Clean() {
 	p.agent.T.Helper()
 	require.NoError(p.agent.T, p.Verify())
-	p.agent.NothingMounted()
+	for _, host := range p.hosts {
+		host.NothingMounted()
+	}
 }
 
 // Mounts lists the mounts that plugins have made for the agent.
 func (a *Agent) Mounts() []*mountinfo.Info {
 	a.T.Helper()
 	root := filepath.Join(a.DataDir, "client", "csi")
-	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", a.host))
+	require.NoError(a.T, err)
+	defer table.Close()
+	mounts, err := mountinfo.GetMountsFromReader(table, func(m *mountinfo.Info) (skip, stop bool) {
 		skip, _ = mountinfo.PrefixFilter(root)(m)
 		return skip || m.Mountpoint == root, false
 	})

@@ -2,11 +2,16 @@ package rig
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
@@ -18,21 +23,70 @@ import (
 // Alloc is an allocation as listings show it.
 type Alloc = nomadcompat.AllocStubView
 
+// attemptTime is how long one request to a server of a cluster may take.
+const attemptTime = 4 * time.Second
+
 // Until asks the API for the path each time that the state changes, and returns the
-// first answer that is done.
+// first answer that is done. In a cluster, it outlasts the loss of a server or of quorum.
 func Until[T any](a *Agent, path string, done func(T) bool) T {
 	a.T.Helper()
-	query := (&api.QueryOptions{}).WithContext(Context(a.T))
+	ctx := Context(a.T)
+	var index uint64
 	var last []byte
 	for {
-		var answer T
-		meta, err := a.API.Raw().Query(path, &answer, query)
+		answer, next, err := ask[T](ctx, a, path, index)
+		if a.clustered && passing(err) && pause(ctx) {
+			continue
+		}
 		require.NoError(a.T, err, "waiting on %s, whose last answer was %s", path, last)
 		if done(answer) {
 			return answer
 		}
 		last, _ = json.Marshal(answer)
-		query.WaitIndex = meta.LastIndex
+		index = next
+	}
+}
+
+func ask[T any](ctx context.Context, a *Agent, path string, index uint64) (answer T, next uint64, err error) {
+	query := &api.QueryOptions{WaitIndex: index}
+	if a.clustered {
+		// A machine that loses power never ends the request.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, attemptTime)
+		defer cancel()
+		query.WaitTime = attemptTime / 4
+	}
+	meta, err := a.API.Raw().Query(path, &answer, query.WithContext(ctx))
+	if err != nil {
+		return answer, 0, err
+	}
+	return answer, meta.LastIndex, nil
+}
+
+// passing reports whether the error is that of a server that is gone, lacks quorum or lags.
+func passing(err error) bool {
+	var answer api.UnexpectedResponseError
+	if errors.As(err, &answer) {
+		return answer.StatusCode() == http.StatusServiceUnavailable || answer.StatusCode() == http.StatusNotFound
+	}
+	return err != nil
+}
+
+// pause paces a wait that no event can wake, and reports whether ctx still lasts.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(10 * time.Millisecond):
+		return true
+	}
+}
+
+// Eventually returns once the condition holds. It is for what the API does not show.
+func Eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for ctx := Context(t); !holds(); {
+		require.True(t, pause(ctx), "waiting until %s", what)
 	}
 }
 
@@ -114,7 +168,7 @@ func (a *Agent) Printed(alloc Alloc, text string) string {
 	for !strings.Contains(printed.String(), text) {
 		if _, err := io.CopyN(&printed, body, 1); err != nil {
 			require.FailNow(a.T, "the task did not print "+text, "%v; it printed %q, and on standard error:\n%s",
-				err, printed.String(), Command(a.T, "", "alloc", "logs", "-stderr", alloc.ID, "main").Output)
+				err, printed.String(), a.Command("", "alloc", "logs", "-stderr", alloc.ID, "main").Output)
 		}
 	}
 	return printed.String()
