@@ -1,0 +1,55 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/wire"
+)
+
+// A method of [wire.Node] needs a name here, a row in nodeHandlers and a method of
+// remoteNode. It then works over links and through the relay.
+const (
+	controllerCall nodeCall[model.Call, nothing, nothing, model.Reply]              = "Controller"
+	loadCall       nodeCall[model.AllocID, nothing, nothing, map[string]model.Load] = "Load"
+	logsCall       nodeCall[wire.LogRequest, nothing, wire.LogChunk, nothing]       = "Logs"
+)
+
+var nodeHandlers = []nodeHandler{
+	plainHandler(controllerCall, wire.Node.Controller),
+	plainHandler(loadCall, wire.Node.Load),
+	logsCall.handler(func(ctx context.Context, node wire.Node, request wire.LogRequest, _ <-chan nothing, emit func(wire.LogChunk) error) (nothing, error) {
+		return nothing{}, node.Logs(ctx, request, emit)
+	}),
+}
+
+// remoteNode is a node at the other end of the streams that it opens.
+type remoteNode struct {
+	open   opener
+	assign func(wire.Assignment)
+}
+
+// Assign implements [wire.Node].
+func (n remoteNode) Assign(assignment wire.Assignment) { n.assign(assignment) }
+
+// Controller implements [wire.Node]. Without the node's own word, the outcome is unknown.
+func (n remoteNode) Controller(ctx context.Context, call model.Call) (model.Reply, error) {
+	reply, err := controllerCall.call(ctx, n.open, call, nil, nil)
+	if _, lost := errors.AsType[brokenError](err); lost || err != nil && ctx.Err() != nil {
+		return reply, problem.New(problem.PluginUnanswered, "the controller's node did not answer: %v", err)
+	}
+	return reply, err
+}
+
+// Load implements [wire.Node].
+func (n remoteNode) Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error) {
+	return loadCall.call(ctx, n.open, id, nil, nil)
+}
+
+// Logs implements [wire.Node].
+func (n remoteNode) Logs(ctx context.Context, request wire.LogRequest, emit func(wire.LogChunk) error) error {
+	_, err := logsCall.call(ctx, n.open, request, nil, emit)
+	return err
+}
