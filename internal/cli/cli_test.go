@@ -44,7 +44,7 @@ func berth(t *testing.T, stdin, line string) result {
 func useServer(t *testing.T) {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), t.TempDir(), log)
+	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), store.Embedded{Dir: t.TempDir()}, log)
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
 	s := server.New(st, "test", log)

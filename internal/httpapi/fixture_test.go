@@ -35,7 +35,7 @@ type fixture struct {
 func start(t *testing.T) *fixture {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), t.TempDir(), log)
+	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), store.Embedded{Dir: t.TempDir()}, log)
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
 

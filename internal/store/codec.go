@@ -3,9 +3,6 @@ package store
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
-
-	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/berth-project/berth/internal/model"
 )
@@ -29,10 +26,9 @@ func encode(record model.Record) (string, error) {
 	return string(body), nil
 }
 
-func decode(kv *mvccpb.KeyValue) (model.Record, error) {
-	path := strings.TrimPrefix(string(kv.Key), statePrefix)
+func decode(path string, value []byte) (model.Record, error) {
 	var stored envelope
-	if err := json.Unmarshal(kv.Value, &stored); err != nil {
+	if err := json.Unmarshal(value, &stored); err != nil {
 		return nil, fmt.Errorf("record %s is damaged: %w", path, err)
 	}
 	if stored.Format != format {
@@ -46,6 +42,5 @@ func decode(kv *mvccpb.KeyValue) (model.Record, error) {
 	if err := json.Unmarshal(stored.Record, record); err != nil {
 		return nil, fmt.Errorf("record %s is damaged: %w", path, err)
 	}
-	*record.Rev() = model.Revision{CreateIndex: kv.CreateRevision, ModifyIndex: kv.ModRevision}
 	return record, nil
 }

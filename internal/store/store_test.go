@@ -14,7 +14,7 @@ import (
 )
 
 func open(t *testing.T, dir string) *Store {
-	s, err := OpenEmbedded(t.Context(), dir, slog.New(slog.DiscardHandler))
+	s, err := OpenEmbedded(t.Context(), Embedded{Dir: dir}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	return s
 }
@@ -59,7 +59,7 @@ func TestAWriteRestsOnWhatItReadAndOnLeadership(t *testing.T) {
 		d.Put(&model.Node{ID: "n"})
 		return d
 	}
-	require.NoError(t, s.Lead(t.Context(), "server", func(ctx context.Context, term *Term) {
+	require.NoError(t, s.Lead(t.Context(), func(ctx context.Context, term *Term) {
 		stale := draft()
 		_, err := s.Update(ctx, bump)
 		require.NoError(t, err)
@@ -67,10 +67,13 @@ func TestAWriteRestsOnWhatItReadAndOnLeadership(t *testing.T) {
 		require.Nil(t, s.State().Node("n"))
 		require.NoError(t, term.Commit(ctx, draft()))
 
-		// The same server starts again, and need not wait for its old lease.
-		require.NoError(t, s.Lead(ctx, "server", func(ctx context.Context, next *Term) {
-			require.ErrorIs(t, term.Commit(ctx, draft()), ErrDeposed)
-			require.NoError(t, next.Commit(ctx, draft()))
+		// The same server starts again, and need not wait for its old term.
+		require.NoError(t, s.Lead(t.Context(), func(nextCtx context.Context, next *Term) {
+			<-ctx.Done()
+			require.ErrorIs(t, term.Commit(nextCtx, draft()), ErrDeposed)
+			require.ErrorIs(t, term.Confirm(nextCtx), ErrDeposed)
+			require.NoError(t, next.Confirm(nextCtx))
+			require.NoError(t, next.Commit(nextCtx, draft()))
 		}))
 	}))
 }
@@ -78,12 +81,11 @@ func TestAWriteRestsOnWhatItReadAndOnLeadership(t *testing.T) {
 func TestRecordsOfAnotherFormatAreRefusedAndKept(t *testing.T) {
 	s := open(t, t.TempDir())
 	defer s.Close()
-	const path = statePrefix + "node/n"
+	path := s.keys.records(firstGeneration) + "node/n"
 	for stored, words := range map[string]string{`{"Format":2,"Record":{}}`: "has format 2", `{"Format":1,"Rec`: "is damaged"} {
 		_, err := s.etcd.Put(t.Context(), path, stored)
 		require.NoError(t, err)
-		_, err = Open(t.Context(), s.etcd, s.log)
-		require.ErrorContains(t, err, words)
+		require.ErrorContains(t, s.load(t.Context()), words)
 		kept, err := s.etcd.Get(t.Context(), path, clientv3.WithSerializable())
 		require.NoError(t, err)
 		require.Equal(t, stored, string(kept.Kvs[0].Value))

@@ -3,13 +3,10 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/problem"
 )
 
 var (
@@ -41,35 +38,31 @@ func (s *Store) update(ctx context.Context, term *Term, decide func(*model.Draft
 
 // commit writes the draft in one transaction, and waits until the state shows it.
 func (s *Store) commit(ctx context.Context, term *Term, draft *model.Draft) error {
-	checks, writes, err := operations(draft)
+	checks, writes, err := operations(s.keys.records(s.current().generation), draft)
 	if err != nil || len(writes) == 0 {
 		return err
 	}
-	var otherwise []clientv3.Op
-	if term != nil {
-		checks = append(checks, clientv3.Compare(clientv3.CreateRevision(term.key), "=", term.revision))
-		otherwise = append(otherwise, clientv3.OpGet(term.key, clientv3.WithCountOnly()))
-	}
-	reply, err := s.etcd.Txn(ctx).If(checks...).Then(writes...).Else(otherwise...).Commit()
-	switch {
-	case errors.Is(err, rpctypes.ErrRequestTooLarge):
-		return problem.New(problem.Invalid, "the request is too large to store: the limit is 1.5 MiB")
-	case err != nil:
-		return fmt.Errorf("write the state: %w", err)
-	case reply.Succeeded:
-		return s.reach(ctx, reply.Header.Revision)
-	case term != nil && reply.Responses[0].GetResponseRange().GetCount() == 0:
-		return ErrDeposed
-	}
-	if err := s.reach(ctx, draft.Index+1); err != nil {
+	if err := s.cluster.room(); err != nil {
 		return err
 	}
-	return ErrConflict
+	// A draft from before a restore rests on records that no longer count.
+	checks = append(checks, clientv3.Compare(clientv3.ModRevision(s.keys.generation()), "<", draft.Index+1))
+	if term != nil {
+		checks = append(checks, s.inTerm(term.revision))
+	}
+	switch revision, err := s.transact(ctx, checks, writes...); {
+	case err != nil || revision != 0:
+		return err
+	case term != nil && s.current().term != term.revision:
+		return ErrDeposed
+	default:
+		return ErrConflict
+	}
 }
 
-func operations(draft *model.Draft) (checks []clientv3.Cmp, writes []clientv3.Op, err error) {
+func operations(prefix string, draft *model.Draft) (checks []clientv3.Cmp, writes []clientv3.Op, err error) {
 	for _, change := range draft.Changes() {
-		key := statePrefix + change.Path
+		key := prefix + change.Path
 		checks = append(checks, clientv3.Compare(clientv3.ModRevision(key), "=", change.Expect))
 		switch {
 		case !change.Write:

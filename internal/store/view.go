@@ -1,0 +1,211 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+const reloadPause = 250 * time.Millisecond
+
+// view is Berth's keys at one revision. Its maps are replaced, never changed.
+type view struct {
+	// revision also moves with keys that are no records, which state.Index does not.
+	revision   int64
+	generation string
+	state      model.State
+	leader     Self
+	term       int64 // zero while nobody leads
+	servers    map[string]Self
+	alive      map[string]Self
+}
+
+func (v *view) apply(k keys, kv *mvccpb.KeyValue, deleted bool) (err error) {
+	key := string(kv.Key)
+	if path, ok := strings.CutPrefix(key, k.records(v.generation)); ok {
+		return v.applyRecord(path, kv, deleted)
+	}
+	switch {
+	case key == k.leader() && deleted:
+		v.leader, v.term = Self{}, 0
+	case key == k.leader():
+		v.term = kv.ModRevision
+		v.leader, err = decodeSelf(kv)
+	case strings.HasPrefix(key, k.servers()):
+		v.servers, err = withServer(v.servers, strings.TrimPrefix(key, k.servers()), kv, deleted)
+	case strings.HasPrefix(key, k.alive()):
+		v.alive, err = withServer(v.alive, strings.TrimPrefix(key, k.alive()), kv, deleted)
+	}
+	return err
+}
+
+func (v *view) applyRecord(path string, kv *mvccpb.KeyValue, deleted bool) error {
+	v.state.Index = kv.ModRevision
+	if deleted {
+		v.state = v.state.Without(path)
+		return nil
+	}
+	record, err := decode(path, kv.Value)
+	if err != nil {
+		return err
+	}
+	*record.Rev() = model.Revision{CreateIndex: kv.CreateRevision, ModifyIndex: kv.ModRevision}
+	v.state = v.state.With(record)
+	return nil
+}
+
+func withServer(old map[string]Self, name string, kv *mvccpb.KeyValue, deleted bool) (servers map[string]Self, err error) {
+	servers = map[string]Self{}
+	maps.Copy(servers, old)
+	if delete(servers, name); !deleted {
+		servers[name], err = decodeSelf(kv)
+	}
+	return servers, err
+}
+
+func decodeSelf(kv *mvccpb.KeyValue) (self Self, err error) {
+	if err := json.Unmarshal(kv.Value, &self); err != nil {
+		return self, fmt.Errorf("key %s is damaged: %w", kv.Key, err)
+	}
+	return self, nil
+}
+
+func (s *Store) current() view {
+	v, _ := s.observe()
+	return v
+}
+
+func (s *Store) observe() (view, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view, s.moved
+}
+
+func (s *Store) publish(v view) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v.state.Index != s.view.state.Index {
+		close(s.changed)
+		s.changed = make(chan struct{})
+	}
+	s.view = v
+	close(s.moved)
+	s.moved = make(chan struct{})
+}
+
+// await returns once done is true of the view.
+func (s *Store) await(ctx context.Context, done func(view) bool) error {
+	for {
+		v, moved := s.observe()
+		if done(v) {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-s.Done():
+			return s.Err()
+		}
+	}
+}
+
+// reach waits for the view to show a revision at which one of Berth's keys changed.
+// No other will do: in a shared etcd, the watch hears nothing of those.
+func (s *Store) reach(ctx context.Context, revision int64) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.patience(),
+		problem.New(problem.Unavailable, "this server's copy of the state lags behind etcd").Fix("Read its log, or ask another server."))
+	defer cancel()
+	return s.await(ctx, func(v view) bool { return v.revision >= revision })
+}
+
+// readAll returns all of Berth's keys at one revision, and the generation among them.
+func (s *Store) readAll(ctx context.Context, options ...clientv3.OpOption) (*clientv3.GetResponse, string, error) {
+	reply, err := s.do(ctx, clientv3.OpGet(string(s.keys), append(options, clientv3.WithPrefix())...))
+	if err != nil {
+		return nil, "", fmt.Errorf("read the state: %w", err)
+	}
+	for _, kv := range reply.Get().Kvs {
+		if string(kv.Key) == s.keys.generation() {
+			return reply.Get(), string(kv.Value), nil
+		}
+	}
+	return reply.Get(), firstGeneration, nil
+}
+
+func (s *Store) load(ctx context.Context) error {
+	all, generation, err := s.readAll(ctx)
+	if err != nil {
+		return err
+	}
+	v := view{revision: all.Header.Revision, generation: generation, state: model.NewState()}
+	for _, kv := range all.Kvs {
+		if err := v.apply(s.keys, kv, false); err != nil {
+			return err
+		}
+	}
+	v.state.Index = v.revision
+	s.publish(v)
+	return nil
+}
+
+// follow keeps the view current. After a restore, and when the watch breaks, as after
+// a compaction, it reads everything again.
+func (s *Store) follow(ctx context.Context) {
+	pause := reloadPause
+	for err := s.watch(ctx); ctx.Err() == nil; {
+		if err != nil {
+			s.log.Warn("lost track of the state; reading it again", "error", err)
+			sleep(ctx, pause)
+			pause = min(2*pause, 8*reloadPause)
+		}
+		if err = s.load(ctx); err == nil {
+			pause = reloadPause
+			err = s.watch(ctx)
+		}
+	}
+}
+
+// watch returns nil when another generation takes over.
+func (s *Store) watch(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	v := s.current()
+	for batch := range s.etcd.Watch(ctx, string(s.keys), clientv3.WithPrefix(), clientv3.WithRev(v.revision+1)) {
+		if err := batch.Err(); err != nil {
+			return err
+		}
+		// etcd never splits a transaction over two batches, so nobody sees half of one.
+		for _, event := range batch.Events {
+			if string(event.Kv.Key) == s.keys.generation() {
+				return nil
+			}
+			if err := v.apply(s.keys, event.Kv, event.Type == mvccpb.DELETE); err != nil {
+				return err
+			}
+			v.revision = event.Kv.ModRevision
+		}
+		s.publish(v)
+	}
+	return errors.New("the watch ended")
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
