@@ -63,6 +63,9 @@ type Mount struct {
 	Targets map[model.AllocID]model.HostPath `json:",omitempty"`
 }
 
+// Empty reports whether nothing is left to undo.
+func (m Mount) Empty() bool { return m.Staging == "" && len(m.Targets) == 0 }
+
 // Journal is an open journal file. Every write is on disk when it returns.
 type Journal struct {
 	db    *bolt.DB
@@ -137,7 +140,7 @@ func (j *Journal) Mounts() ([]Mount, error) { return all[Mount](j, mountBucket) 
 
 // PutMount stores a mount record, or forgets one that has nothing left to undo.
 func (j *Journal) PutMount(m Mount) error {
-	if m.Staging == "" && len(m.Targets) == 0 {
+	if m.Empty() {
 		return j.remove(mountBucket, string(m.Attachment))
 	}
 	return put(j, mountBucket, string(m.Attachment), m)

@@ -48,6 +48,9 @@ func VerifyFilesystem(ctx context.Context, target model.HostPath, scaffolding ..
 		if err := unix.Statfs(string(target), new(unix.Statfs_t)); errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ESTALE) || errors.Is(err, unix.EIO) {
 			return "", err
 		}
+		if slices.Contains(shutDownTypes, m.FSType) && isShutDown(target) {
+			return "", errors.New("its filesystem is shut down")
+		}
 		return filesystemUUID(m)
 	})
 	if err != nil {

@@ -35,23 +35,26 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	if err := t.setUp(ctx, user); err != nil {
 		return setupError{err}
 	}
-	lease, err := t.node.volumes.Acquire(waiting, t.alloc.alloc, t.alloc.writers(waiting))
+	hold, err := t.node.volumes.Acquire(waiting, t.alloc.alloc, t.alloc.writers(waiting))
 	if err != nil {
 		return err
 	}
 	task := t.describe()
-	for _, notice := range slices.Concat(lease.Notices, t.hiddenAutomounts()) {
+	for _, notice := range slices.Concat(hold.Notices, t.hiddenAutomounts()) {
 		t.update(nil, event(model.EventNotice, "%s", notice))
 	}
 	var process driver.Process
-	if err = t.alloc.stopping.Err(); err == nil {
+	if err = t.alloc.stopping.Err(); err == nil && hold.Lapsed() == "" {
 		process, err = t.driver.Start(ctx, task)
 	}
-	if err != nil {
-		lease.End()
+	if err != nil || process == nil {
+		defer hold.End()
+		if hold.Lapsed() != "" {
+			return nil // It is no failure of the task's, which waits for its volumes again.
+		}
 		return err
 	}
-	t.adopt(process, lease, false)
+	t.adopt(process, hold, false)
 	if images, ok := t.driver.(driver.StopSignaler); ok && t.spec.KillSignal == "" {
 		signal := images.StopSignal(ctx, task)
 		t.update(func(r *journal.Task) { r.StopSignal = signal })

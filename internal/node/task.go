@@ -30,9 +30,9 @@ type taskRunner struct {
 	plugin *plugins.Task
 	dead   chan struct{}
 
-	// process and lease are set from a start until the process is destroyed.
+	// process and hold are set from a start until the process is destroyed.
 	process driver.Process
-	lease   volumes.Lease
+	hold    volumes.Hold
 	// watched is the process while it runs, for other goroutines to measure.
 	watched atomic.Pointer[driver.Process]
 	// recovered is whether an earlier agent started the process.
@@ -78,7 +78,7 @@ func event(kind model.EventType, format string, args ...any) model.TaskEvent {
 
 // presumeRunning holds the task's volumes until recover has found out.
 func (t *taskRunner) presumeRunning() {
-	t.lease, t.recovered = t.node.volumes.Resume(t.alloc.alloc), true
+	t.hold, t.recovered = t.node.volumes.Resume(t.alloc.alloc), true
 }
 
 // recover takes up the process that an earlier agent started, if there is one.
@@ -86,9 +86,9 @@ func (t *taskRunner) recover(ctx context.Context) error {
 	process, err := t.driver.Recover(ctx, t.describe())
 	switch {
 	case err == nil:
-		t.adopt(process, t.lease, true)
+		t.adopt(process, t.hold, true)
 	case errors.Is(err, driver.ErrNotStarted):
-		t.lease.End()
+		t.hold.End()
 		if t.record().Status.State == model.TaskRunning {
 			t.settle(&model.Exit{Lost: true, At: time.Now()}, nil, time.Time{})
 		}
@@ -98,8 +98,8 @@ func (t *taskRunner) recover(ctx context.Context) error {
 	return nil
 }
 
-func (t *taskRunner) adopt(process driver.Process, lease volumes.Lease, recovered bool) {
-	t.process, t.lease, t.recovered = process, lease, recovered
+func (t *taskRunner) adopt(process driver.Process, hold volumes.Hold, recovered bool) {
+	t.process, t.hold, t.recovered = process, hold, recovered
 	if started := process.Started(); !t.record().Status.Started.Equal(started) {
 		t.update(func(r *journal.Task) { r.Status.State, r.Status.Started = model.TaskRunning, started },
 			event(model.EventStarted, "Task started"))
@@ -122,7 +122,7 @@ func (t *taskRunner) run(ctx context.Context) {
 				t.alloc.persist(ctx, "clean up after a task", func() error { return t.process.Destroy(ctx) }) != nil {
 				return
 			}
-			t.lease.End()
+			t.hold.End()
 			t.process = nil
 			t.forgetUser()
 		case record.Status.State == model.TaskDead:
@@ -190,11 +190,22 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 		Essential: t.alloc.essential(), Exit: exit, Now: now,
 	})
 	events := []model.TaskEvent{ended}
+	lapsed := ""
+	if exit != nil {
+		lapsed = t.hold.Lapsed()
+	}
+	if lapsed != "" {
+		events = append(events, event(model.EventNotice, "The node's lease ran out, so the task was killed and volume %q was unmounted; "+
+			"what the task had not synced may be lost", lapsed))
+	}
 	switch {
 	case errors.Is(startErr, driver.ErrForbidden):
 		next = restart.Decision{Failed: true}
 	case t.alloc.stopping.Err() != nil:
 		next, events = restart.Decision{}, append(events, event(model.EventKilled, "Task stopped"))
+	case lapsed != "":
+		next = restart.Decision{Restart: true, Window: record.Restarts}
+		events = append(events, event(model.EventRestarting, "Restarting once the node has its lease again. This uses no restart attempt"))
 	case next.Restart:
 		events = append(events, event(model.EventRestarting, "Restarting in %s. %s", next.Delay.Round(time.Millisecond), next.Reason))
 	case next.Failed:

@@ -26,6 +26,9 @@ func (t *taskRunner) watch(ctx context.Context) {
 	doomed, doom := context.WithCancelCause(alive)
 	defer doom(nil)
 	defer context.AfterFunc(t.alloc.stopping, func() { doom(context.Cause(t.alloc.stopping)) })()
+	// The watchdog kills too, but the driver also knows a task that has no cgroup.
+	process := t.process
+	defer t.hold.AfterLapse(func() { _ = process.Signal(syscall.SIGKILL) })()
 
 	var watchers sync.WaitGroup
 	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until then, the driver's record tells the next agent.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
@@ -14,18 +13,10 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// Lease keeps an allocation's volumes published while one process may use them.
-type Lease struct {
-	// Notices are things about the volumes that the task's owner should know.
-	Notices []string
-	// End is called once the process is gone. It may be repeated.
-	End func()
-}
-
 // Acquire returns once the kernel has shown every volume of the allocation to be
 // there (G1). It waits for as long as that takes, and fails only when ctx ends.
 // Writers names, for each claim that a task may write to, who a new volume goes to.
-func (m *Manager) Acquire(ctx context.Context, a *model.Alloc, writers map[string]driver.User) (Lease, error) {
+func (m *Manager) Acquire(ctx context.Context, a *model.Alloc, writers map[string]driver.User) (Hold, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	ready := func() bool {
@@ -34,7 +25,7 @@ func (m *Manager) Acquire(ctx context.Context, a *model.Alloc, writers map[strin
 	var notices []string
 	for {
 		if err := m.await(ctx, ready); err != nil {
-			return Lease{}, err
+			return Hold{}, err
 		}
 		verified := true
 		for _, claim := range a.Claims {
@@ -48,31 +39,13 @@ func (m *Manager) Acquire(ctx context.Context, a *model.Alloc, writers map[strin
 			}
 		}
 		if ctx.Err() != nil {
-			return Lease{}, ctx.Err()
+			return Hold{}, ctx.Err()
 		}
 		if verified && ready() {
 			slices.Sort(notices)
-			return Lease{Notices: slices.Compact(notices), End: m.hold(a)}, nil
+			return m.hold(a, slices.Compact(notices)), nil
 		}
 	}
-}
-
-// Resume is Acquire for a process that was started before the agent was.
-func (m *Manager) Resume(a *model.Alloc) Lease {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return Lease{End: m.hold(a)}
-}
-
-func (m *Manager) hold(a *model.Alloc) (end func()) {
-	u := m.users[a.ID]
-	u.processes++
-	return sync.OnceFunc(func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		u.processes--
-		m.nudgeClaims(a)
-	})
 }
 
 // ready reports whether the claim is allowed and published, and the servers have
@@ -80,7 +53,7 @@ func (m *Manager) hold(a *model.Alloc) (end func()) {
 func (m *Manager) ready(id model.AllocID, claim model.Claim) bool {
 	v, assigned := m.volumes[claim.Handle], m.assigned[claim.Handle]
 	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.Attachment &&
-		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done &&
+		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && m.guarded(v) &&
 		(v.filesystem == nil || *v.filesystem == assigned.Guard.Filesystem)
 }
 
@@ -88,11 +61,15 @@ func (m *Manager) ready(id model.AllocID, claim model.Claim) bool {
 func (m *Manager) verify(ctx context.Context, id model.AllocID, claim model.Claim) (found mount.Volume, ok bool) {
 	target, plugin := m.Root.Target(claim.Handle, id), claim.Handle.Plugin
 	var err error
+	var unstoppable *problem.Problem
 	m.mu.Unlock()
 	if claim.Capability.Attachment == model.BlockDevice {
 		err = mount.VerifyDevice(target)
 	} else {
 		found, err = mount.VerifyFilesystem(ctx, target, m.Root.Stages(plugin), m.Root.Publications(plugin))
+	}
+	if watch := m.Lease.Find(claim.Handle); watch != nil {
+		unstoppable = judge(watch, claim)
 	}
 	m.mu.Lock()
 	if ctx.Err() != nil || !m.ready(id, claim) {
@@ -109,6 +86,7 @@ func (m *Manager) verify(ctx context.Context, id model.AllocID, claim model.Clai
 		return found, false
 	}
 	v.have.Succeed(action)
+	v.unstoppable = unstoppable
 	if claim.Capability.Attachment == model.FileSystem {
 		v.filesystem = &found.UUID
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-project/berth/internal/node/lease"
 	"github.com/berth-project/berth/internal/node/plugins"
 	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
 
@@ -62,6 +63,10 @@ type volume struct {
 	// writer has been let in.
 	filesystem *string
 	written    bool
+	// unstoppable is why the last check found that a lease could not be kept.
+	unstoppable *problem.Problem
+	// leaseChanges counts lapses and revivals, each of which ends a wait for a retry.
+	leaseChanges int
 }
 
 // Open reads the journal. Whatever it holds is uncertain, and stays untouched until
@@ -83,6 +88,7 @@ func Open(config Config) (*Manager, error) {
 		m.volumes[record.Handle] = v
 	}
 	m.sweep(records)
+	m.Lease.Notify(m.leaseChanged)
 	return m, nil
 }
 

@@ -27,7 +27,13 @@ func (m *Manager) perform(ctx context.Context, s *step) *problem.Problem {
 		if err := m.Journal.PutMount(s.after); err != nil {
 			return problem.New(problem.NodeFault, "%v", err)
 		}
+		if s.leased {
+			return m.callGuarded(ctx, s, dir)
+		}
 		return m.call(ctx, s, dir)
+	}
+	if why := m.beforeUndo(ctx, s); why != nil {
+		return why
 	}
 	if why := m.call(ctx, s, dir); why != nil && (!s.abandons(s.action) || why.Code == problem.PluginUnanswered) {
 		return why
@@ -37,6 +43,10 @@ func (m *Manager) perform(ctx context.Context, s *step) *problem.Problem {
 		return problem.New(problem.NodeFault, "%v", err)
 	case left != "":
 		return problem.New(problem.StillMounted, "the host still sees a mount at %s", left)
+	}
+	// The watch begins after the record and ends before it, so there is none without one.
+	if err := m.afterUndo(ctx, s); err != nil {
+		return problem.New(problem.NodeFault, "%v", err)
 	}
 	if err := m.Journal.PutMount(s.after); err != nil {
 		return problem.New(problem.NodeFault, "%v", err)

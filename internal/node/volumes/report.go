@@ -61,7 +61,7 @@ func (m *Manager) Waits(a *model.Alloc) []problem.Problem {
 		if m.users[a.ID] != nil {
 			// A repair goes through several calls. The reason for it says more than any of them.
 			phantom := v.have.Attempts[mounts.Action{Step: model.StepVerify, Alloc: a.ID}].Problem
-			why = cmp.Or(why, phantom, m.changedFilesystem(v, claim))
+			why = cmp.Or(m.leaseWait(v), why, phantom, m.changedFilesystem(v, claim))
 		}
 		if why != nil {
 			waits = append(waits, *why.At(claim.Volume.ID, m.NodeName, why.Step))

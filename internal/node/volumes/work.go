@@ -25,6 +25,8 @@ type situation struct {
 	endpoint   plugins.Endpoint
 	// noPlugin is why there is no healthy endpoint.
 	noPlugin *problem.Problem
+	// leased is whether a mount needs a watch.
+	leased bool
 }
 
 // situation gathers it. The caller holds the lock.
@@ -41,7 +43,10 @@ func (m *Manager) situation(v *volume) situation {
 	}
 	s.attachment = at
 	s.want.Attached = at.Phase == model.Attached
-	s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users)
+	s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users, v.leaseChanges)
+	if s.leased = m.leased(v); m.lapsed(v) {
+		return s // Without users nothing is mounted.
+	}
 	for _, id := range at.Users {
 		if m.users[id] != nil {
 			s.want.Users = append(s.want.Users, id)
@@ -107,6 +112,7 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 		v.have, v.filesystem, v.written = mounts.NewHave(), nil, false
 		m.announce()
 	}
+	m.heedLease(v)
 	s := m.situation(v)
 	action, ok, wake := mounts.Next(&v.have, s.want, time.Now())
 	if !ok || s.cannotCall(action) != nil && !s.abandons(action) {
@@ -176,6 +182,9 @@ func (m *Manager) run(ctx context.Context, v *volume, next *step) {
 	if why == nil {
 		v.record = next.after
 		v.have.Succeed(next.action)
+		if v.have.Nothing() {
+			v.unstoppable = nil
+		}
 		return
 	}
 	why = why.At(v.record.Volume.ID, m.NodeName, string(next.action.Step))
