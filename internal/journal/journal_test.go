@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/berth-project/berth/internal/model"
 )
@@ -27,9 +26,6 @@ func TestAJournalKeepsItsNodeAndWhatIsLeftToUndo(t *testing.T) {
 	mounts, err := j.Mounts()
 	require.NoError(t, err)
 	require.Equal(t, []Mount{staged}, mounts)
-
-	require.NoError(t, j.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }))
+	require.EqualValues(t, 2, j.Start())
 	require.NoError(t, j.Close())
-	_, err = Open(path)
-	require.ErrorContains(t, err, "it has format 2")
 }

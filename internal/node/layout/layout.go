@@ -38,6 +38,11 @@ func (r Root) join(parts ...string) model.HostPath { return Join(model.HostPath(
 // Journal is the journal's file.
 func (r Root) Journal() model.HostPath { return r.join("journal.db") }
 
+// Traces are patterns, relative to the root, of what only a node with a journal makes.
+func Traces() []string {
+	return []string{"alloc/*", "run/*", "csi/*/stage/*", "csi/*/publish/*", "lease/*"}
+}
+
 // Lease holds what the agent shares with the lease's watchdog.
 func (r Root) Lease() model.HostPath { return r.join("lease") }
 

@@ -122,8 +122,7 @@ func (k *Keeper) Find(h model.Handle) *Watch {
 	return k.watches[h]
 }
 
-// Watches returns every watch.
-func (k *Keeper) Watches() []*Watch {
+func (k *Keeper) all() []*Watch {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Collect(maps.Values(k.watches))
@@ -183,7 +182,7 @@ func (k *Keeper) begin(scope Scope) (*Watch, error) {
 
 // tidy removes a post that has no watch. The caller holds the building lock.
 func (k *Keeper) tidy() {
-	if k.post != nil && len(k.Watches()) == 0 {
+	if k.post != nil && len(k.all()) == 0 {
 		k.post.remove()
 		k.post = nil
 	}
@@ -191,7 +190,7 @@ func (k *Keeper) tidy() {
 
 // notice tells the agent of each watch that has lapsed since the last time.
 func (k *Keeper) notice() {
-	for _, w := range k.Watches() {
+	for _, w := range k.all() {
 		if w.lapse.Err() == nil && w.Lapsed() {
 			k.log.Warn("the lease has run out, so a volume's users are killed and it is unmounted", "plugin", w.handle.Plugin, "volume", w.handle.External)
 			w.announce()
@@ -211,7 +210,7 @@ func (k *Keeper) Close() {
 		k.post.leave()
 		k.post = nil
 	}
-	for _, w := range k.Watches() {
+	for _, w := range k.all() {
 		w.forget()
 	}
 }

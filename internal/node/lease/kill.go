@@ -58,7 +58,10 @@ type search struct {
 
 func (s search) inNamespace(process string) bool {
 	namespace, err := os.Readlink(process + "/ns/mnt")
-	if theirs, known := s.namespaces[namespace]; known || err != nil {
+	if err != nil {
+		namespace = process // Unlike the mount table, the link takes the right to trace.
+	}
+	if theirs, known := s.namespaces[namespace]; known {
 		return theirs
 	}
 	table, err := os.Open(process + "/mountinfo")

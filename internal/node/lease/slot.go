@@ -42,8 +42,8 @@ type Scope struct {
 	Handle model.Handle
 	Mounts mount.Footprint
 	Users  []model.AllocID
-	// Mounter is the plugin's allocation, while a call that mounts the storage is
-	// unanswered. It is killed too: a check or a mount that came late would write.
+	// Mounter is the plugin's allocation, until a call that mounts the storage has
+	// succeeded. It is killed too: a check or a mount that came late would write.
 	Mounter model.AllocID `json:",omitempty"`
 }
 

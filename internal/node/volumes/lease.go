@@ -125,12 +125,13 @@ func (m *Manager) callGuarded(ctx context.Context, s *step, dir model.HostPath) 
 	defer cancel()
 	defer watch.AfterLapse(cancel)()
 	why := m.call(ctx, s, dir)
-	if why == nil || why.Code != problem.PluginUnanswered {
-		if err := watch.Rescope(m.scope(s.after)); err != nil {
-			return problem.New(problem.NodeFault, "%v", err)
-		}
+	if why != nil {
+		return why // The plugin may still be at work, on this call or an earlier one.
 	}
-	return why
+	if err := watch.Rescope(m.scope(s.after)); err != nil {
+		return problem.New(problem.NodeFault, "%v", err)
+	}
+	return nil
 }
 
 // beforeUndo makes sure that an unmount has nothing left to write: it could not be
