@@ -54,6 +54,11 @@ func (c *client) switchedNode(ctx context.Context) (string, error) {
 	case c.cmd.Bool("self"):
 		return c.chosenNode(ctx)
 	}
+	return c.exactNode(ctx)
+}
+
+// exactNode returns the node whose name or whole ID is the first argument.
+func (c *client) exactNode(ctx context.Context) (string, error) {
 	id, err := c.nodeNamed(ctx, c.arg(0))
 	if id == "" && err == nil {
 		err = fmt.Errorf("no node has the name or whole ID %q; `berth node status -verbose` lists them", c.arg(0))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -36,7 +37,7 @@ func (c *client) nodeStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return show(ctx, c, route("/v1/node/%s", id), func(n *api.Node) { c.printNode(n, allocs) })
+	return show(ctx, c, route("/v1/node/%s", id), func(n *nomadcompat.NodeView) { c.printNode(n, allocs) })
 }
 
 func (c *client) chosenNode(ctx context.Context) (string, error) {
@@ -70,12 +71,12 @@ func (c *client) nodeNamed(ctx context.Context, name string) (string, error) {
 func (c *client) printNodes(nodes []*api.NodeListStub) {
 	var rows []row
 	for _, n := range nodes {
-		rows = append(rows, row{c.id(n.ID), n.Name, n.Datacenter, n.NodeClass, n.Status, eligibility(n.SchedulingEligibility, n.Drain)})
+		rows = append(rows, row{c.id(n.ID), n.Name, n.Datacenter, n.NodePool, n.NodeClass, n.Status, eligibility(n.SchedulingEligibility, n.Drain)})
 	}
-	c.listing("nodes", row{"ID", "Name", "Datacenter", "Class", "Status", "Eligibility"}, rows)
+	c.listing("nodes", row{"ID", "Name", "Datacenter", "Pool", "Class", "Status", "Eligibility"}, rows)
 }
 
-func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
+func (c *client) printNode(n *nomadcompat.NodeView, allocs []*nomadcompat.AllocView) {
 	var cpu, memory int64
 	var stubs []*nomadcompat.AllocStubView
 	for _, a := range allocs {
@@ -90,8 +91,9 @@ func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
 		row{"ID", n.ID},
 		row{"Name", n.Name},
 		row{"Datacenter", n.Datacenter},
+		row{"Pool", n.NodePool},
 		row{"Class", n.NodeClass},
-		row{"Status", n.Status},
+		row{"Status", strings.TrimSuffix(n.Status+": "+n.StatusDescription, ": ")},
 		row{"Eligibility", eligibility(n.SchedulingEligibility, n.Drain)},
 		row{"Cores", strconv.Itoa(int(n.NodeResources.Cpu.TotalCpuCores))},
 		row{"CPU Allocated", ratio(cpu, n.NodeResources.Cpu.CpuShares) + " MHz"},
@@ -112,7 +114,7 @@ func (c *client) printNode(n *api.Node, allocs []*nomadcompat.AllocView) {
 		}
 		c.section("Attributes", row{"Name", "Value"}, attributes)
 	}
-	c.waits(c.allocWaits(stubs...))
+	c.waits(append(n.Waits, c.allocWaits(stubs...)...))
 }
 
 func eligibility(word string, draining bool) string {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -54,6 +55,7 @@ func (c *client) printPlugin(p *nomadcompat.PluginView) {
 		row{"Version", p.Version},
 		row{"Controllers Healthy", ratio(p.ControllersHealthy, p.ControllersExpected)},
 		row{"Nodes Healthy", ratio(p.NodesHealthy, p.NodesExpected)},
+		row{"Detach Fences", strconv.FormatBool(p.Fences)},
 	)
 	var instances []row
 	var waits []problem.Problem
@@ -61,6 +63,9 @@ func (c *client) printPlugin(p *nomadcompat.PluginView) {
 		health := "healthy"
 		if instance.Problem != nil {
 			health, waits = "unhealthy", append(waits, instanceWait(instance))
+		}
+		if instance.Warning != nil {
+			waits = append(waits, *instance.Warning)
 		}
 		instances = append(instances, row{
 			instance.NodeName, string(instance.Type), c.id(instance.AllocID), instance.Task, health, moment(instance.Since),

@@ -53,6 +53,10 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 	if v.MountOptions != nil {
 		options = mountOptions(v.MountOptions.FSType, v.ShownMountFlags)
 	}
+	handover := ""
+	if last := v.Handover; last != nil {
+		handover = fmt.Sprintf("%s (evidence: %s)", last.NodeName, last.Evidence)
+	}
 	c.fields(
 		row{"ID", v.ID},
 		row{"Name", v.Name},
@@ -69,6 +73,7 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 		row{"Mount Options", cmp.Or(options, "none")},
 		row{"Parameters", pairs(v.Parameters)},
 		row{"Topology", strings.Join(places, "; ")},
+		row{"Last Left", handover},
 		row{"Created", ago(v.CreateTime)},
 	)
 	var attachments, users []row

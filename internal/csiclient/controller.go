@@ -25,6 +25,8 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 		return c.attach(ctx, call.Attachment)
 	case model.StepDetach:
 		return model.Reply{}, c.detach(ctx, call.Attachment)
+	case model.StepList:
+		return c.list(ctx)
 	default:
 		return model.Reply{}, problem.New(problem.Internal, "%s is not a controller's step", call.Step)
 	}
@@ -104,7 +106,40 @@ func (c *Client) detach(ctx context.Context, at *model.Attachment) *problem.Prob
 		VolumeId: string(at.Handle.External),
 		NodeId:   at.CSINode,
 		Secrets:  at.Secrets,
-		Reason:   csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED,
+		Reason:   detachReason(at),
 	})
 	return failure(model.StepDetach, err, at.Secrets, at.Capability.Flags)
+}
+
+// detachReason calls a node out of service only on an operator's word that it is off
+// (CSI, ControllerUnpublishVolume).
+func detachReason(at *model.Attachment) csi.ControllerUnpublishVolumeRequest_Reason {
+	switch {
+	case !at.Forced:
+		return csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED
+	case at.Evidence == model.ByOperator:
+		return csi.ControllerUnpublishVolumeRequest_NODE_OUT_OF_SERVICE
+	default:
+		return csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_TIMEOUT
+	}
+}
+
+// list reads every page. A volume may be on several, and a plugin may go round in circles
+// (CSI, ListVolumes).
+func (c *Client) list(ctx context.Context) (model.Reply, *problem.Problem) {
+	const pageSize = 500
+	published, seen := map[model.ExternalID][]string{}, map[string]bool{}
+	for token := ""; !seen[token]; {
+		seen[token] = true
+		page, err := c.controller.ListVolumes(ctx, &csi.ListVolumesRequest{MaxEntries: pageSize, StartingToken: token})
+		if err != nil {
+			return model.Reply{}, failure(model.StepList, err, nil, nil)
+		}
+		for _, entry := range page.GetEntries() {
+			id := model.ExternalID(entry.GetVolume().GetVolumeId())
+			published[id] = append(published[id], entry.GetStatus().GetPublishedNodeIds()...)
+		}
+		token = page.GetNextToken()
+	}
+	return model.Reply{Published: published}, nil
 }

@@ -69,6 +69,7 @@ func (c *Client) describeController(ctx context.Context, info *model.PluginInfo)
 	if err != nil {
 		return unhealthy("ControllerGetCapabilities", err)
 	}
+	var lists, listsNodes bool
 	for _, capability := range reply.GetCapabilities() {
 		switch capability.GetRpc().GetType() {
 		case csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:
@@ -77,9 +78,14 @@ func (c *Client) describeController(ctx context.Context, info *model.PluginInfo)
 			info.Attaches = true
 		case csi.ControllerServiceCapability_RPC_PUBLISH_READONLY:
 			info.AttachesReadOnly = true
+		case csi.ControllerServiceCapability_RPC_LIST_VOLUMES:
+			lists = true
+		case csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES:
+			listsNodes = true
 		default:
 		}
 	}
+	info.ListsAttachments = lists && listsNodes && info.Attaches
 	return nil
 }
 

@@ -58,7 +58,10 @@ func (h *handler) getAllocLoad(r *http.Request) (*api.AllocResourceUsage, error)
 		return nil, err
 	}
 	loads, err := h.server.Load(r.Context(), a)
-	return nomadcompat.NewLoadView(loads, s.Node(a.Node)), err
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewLoadView(loads, s.Node(a.Node)), nil
 }
 
 // noStatistics answers a route that the nomad CLI asks on its own accord, and goes on without.

@@ -81,10 +81,13 @@ func (h *handler) routes() map[string]methods {
 		"/v1/client/stats":                  {get: noStatistics},
 		"/v1/client/fs/logs/{id}":           {get: h.streamLogs},
 
-		"/v1/nodes":                 {get: read(h, h.listNodes)},
-		"/v1/node/{id}":             {get: read(h, h.getNode)},
+		"/v1/nodes":                 {get: read(h, listNodes)},
+		"/v1/node/{id}":             {get: read(h, getNode)},
 		"/v1/node/{id}/drain":       {put: write(h, h.drainNode)},
 		"/v1/node/{id}/eligibility": {put: write(h, h.setEligibility)},
+		"/v1/node/pools":            {get: read(h, listNodePools)},
+		"/v1/node/{id}/fence":       {put: write(h, h.fenceNode)},
+		"/v1/node/{id}/purge":       {put: write(h, h.purgeNode)},
 		"/v1/node/{id}/allocations": {get: read(h, listNodeAllocs)},
 
 		"/v1/plugins":         {get: read(h, listPlugins)},

@@ -1,7 +1,10 @@
 package httpapi
 
 import (
+	"cmp"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -10,11 +13,11 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
-func (h *handler) listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
+func listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
 	prefix, nodes := selectionOf(r).prefix, []*api.NodeListStub{}
 	for n := range s.Nodes() {
 		if strings.HasPrefix(string(n.ID), prefix) {
-			nodes = append(nodes, nomadcompat.NewNodeStubView(n, s.Order(n.ID), h.server.Connected(n.ID)))
+			nodes = append(nodes, nomadcompat.NewNodeStubView(s, n))
 		}
 	}
 	return nodes, nil
@@ -28,12 +31,12 @@ func findNode(s model.State, r *http.Request) (*model.Node, error) {
 	return n, nil
 }
 
-func (h *handler) getNode(s model.State, r *http.Request) (*api.Node, error) {
+func getNode(s model.State, r *http.Request) (*nomadcompat.NodeView, error) {
 	n, err := findNode(s, r)
 	if err != nil {
 		return nil, err
 	}
-	return nomadcompat.NewNodeView(n, s.Order(n.ID), h.server.Connected(n.ID)), nil
+	return nomadcompat.NewNodeView(s, n), nil
 }
 
 func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, error) {
@@ -50,4 +53,28 @@ func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, e
 		allocs = append(allocs, view)
 	}
 	return allocs, nil
+}
+
+// listNodePools lists the pools that nodes name. None needs to be made first.
+func listNodePools(s model.State, r *http.Request) ([]*api.NodePool, error) {
+	names := map[string]bool{model.DefaultPool: true, model.AllPools: true}
+	for n := range s.Nodes() {
+		names[cmp.Or(n.Pool, model.DefaultPool)] = true
+	}
+	pools := []*api.NodePool{}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if strings.HasPrefix(name, selectionOf(r).prefix) {
+			pools = append(pools, &api.NodePool{Name: name})
+		}
+	}
+	return pools, nil
+}
+
+func (h *handler) fenceNode(r *http.Request) (done, error) {
+	return done{}, h.server.FenceNode(r.Context(), model.NodeID(r.PathValue("id")))
+}
+
+func (h *handler) purgeNode(r *http.Request) (*api.NodePurgeResponse, error) {
+	err := h.server.PurgeNode(r.Context(), model.NodeID(r.PathValue("id")))
+	return &api.NodePurgeResponse{NodeModifyIndex: uint64(h.server.State().Index)}, err
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// Alloc is one instance of a group on one node. The scheduler is its only writer;
-// what the node has to say goes into [AllocStatus].
+// Alloc is one instance of a group on one node. The scheduler is its only writer,
+// except during a [Recovery]; what the node has to say goes into [AllocStatus].
 type Alloc struct {
 	Revision
 	ID         AllocID
@@ -27,6 +27,8 @@ type Alloc struct {
 	// Stop is never taken back.
 	Stop       bool   `json:",omitempty"`
 	StopReason string `json:",omitempty"`
+	// Lost is set, for good, if the node was down before it had released an allocation that is over.
+	Lost bool `json:",omitempty"`
 	// Held is why a plugin that should stop still runs. It takes no new users.
 	Held *problem.Problem `json:",omitempty"`
 

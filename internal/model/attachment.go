@@ -39,6 +39,7 @@ type Attachment struct {
 	Capability     Capability
 	VolumeContext  map[string]string `json:",omitempty"`
 	PublishContext map[string]string `json:",omitempty"`
+	Topologies     []Topology        `json:",omitempty"`
 	// CSINode is the plugin's name for the node.
 	CSINode string `json:",omitempty"`
 	// NeedsAttach is whether the controller takes part.
@@ -54,18 +55,23 @@ type Attachment struct {
 	Generation uint64
 
 	// Users are the allocations that may publish. One is added only when no
-	// excluding user is left anywhere, and removed only once its node has released it.
+	// excluding user is left anywhere, and removed only once its node has released it
+	// or been fenced off.
 	Users []AllocID `json:",omitempty"`
 	// Former are the last users, who stand for the attachment until it is gone.
 	Former []AllocID `json:",omitempty"`
 
-	// Forced is set while the storage is taken from a node that has not confirmed the
-	// unmount. Evidence is empty if only a detach can supply it.
-	Forced   bool     `json:",omitempty"`
+	// Boot is the node's boot ID when the release began. No later boot mounts the attachment.
+	Boot string `json:",omitempty"`
+	// Forced is set while the storage is taken from a node that has not confirmed the unmount.
+	Forced bool `json:",omitempty"`
+	// Evidence is why the node can no longer write. A forced detach may have to supply it.
 	Evidence Evidence `json:",omitempty"`
 	// Stray marks a use that the node reported and the servers did not know, as after a
 	// restore. Nothing is known of its users, so it excludes all others.
 	Stray bool `json:",omitempty"`
+	// Doubtful is set once an attach has ended without an answer, and so may land at any time.
+	Doubtful bool `json:",omitempty"`
 
 	// Abandon is an operator's leave to drop the record although the plugin
 	// refuses an undo. The kernel must still show that nothing is mounted.
@@ -79,6 +85,9 @@ func (a *Attachment) Serves(id AllocID) bool { return slices.Contains(a.Users, i
 
 // Unwanted reports whether the node must undo all that it has of the attachment, and say so.
 func (a *Attachment) Unwanted() bool { return a.Phase == Releasing || a.Forced }
+
+// Errand says which controllers may attach and detach the storage.
+func (a *Attachment) Errand() Errand { return Errand{Plugin: a.Handle.Plugin, Places: a.Topologies} }
 
 // AttachmentReport is the node's side of one attachment.
 type AttachmentReport struct {
@@ -127,6 +136,7 @@ const (
 	StepUnstage   Step = "unstage"
 	StepDetach    Step = "detach"
 	StepDelete    Step = "delete"
+	StepList      Step = "list"
 )
 
 // Undoes reports whether the step takes back an attach, a stage or a publish.

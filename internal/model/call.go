@@ -7,11 +7,12 @@ import (
 )
 
 // Call is one call to a controller. Attach and detach have an Attachment; create,
-// validate and delete have a Volume with Work.
+// validate and delete have a Volume with Work; list has only a Plugin.
 type Call struct {
 	Step       Step
 	Volume     *Volume     `json:",omitempty"`
 	Attachment *Attachment `json:",omitempty"`
+	Plugin     PluginID    `json:",omitempty"`
 	// Node runs the controller.
 	Node NodeID
 	// Request identifies the call for its [Attempt].
@@ -24,6 +25,8 @@ type Reply struct {
 	Storage *Storage `json:",omitempty"`
 	// PublishContext answers attach.
 	PublishContext map[string]string `json:",omitempty"`
+	// Published answers list, with the plugin's IDs of the nodes that each storage is attached to.
+	Published map[ExternalID][]string `json:",omitempty"`
 }
 
 // Handle is the storage that the call is about. Storage that is yet to be created
@@ -32,6 +35,8 @@ func (c Call) Handle() Handle {
 	switch {
 	case c.Attachment != nil:
 		return c.Attachment.Handle
+	case c.Step == StepList:
+		return Handle{Plugin: c.Plugin}
 	case c.Step == StepCreate:
 		return Handle{Plugin: c.Volume.Spec.Plugin, External: ExternalID("\x00" + c.Volume.Work.Spec.Name)}
 	case c.Volume.Storage == nil:
@@ -55,6 +60,8 @@ type Calls struct {
 	Running map[Handle]bool
 	// Attempts go by [Call.Subject].
 	Attempts map[string]Attempt
+	// Linked holds the nodes that can be called. Nil stands for all that are present.
+	Linked map[NodeID]bool
 }
 
 // NewCalls returns a memory of no calls.

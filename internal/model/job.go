@@ -41,7 +41,9 @@ type JobSpec struct {
 	Priority int
 	// Datacenters may hold the wildcard "*", alone or within a name.
 	Datacenters []string
-	Groups      []Group
+	// Pool is the node pool, or empty for the default one.
+	Pool   string `json:",omitempty"`
+	Groups []Group
 
 	// Document is the job as the API received it, with defaults filled in.
 	// Source is the file it came from. Both only go back to users.

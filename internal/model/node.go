@@ -96,10 +96,11 @@ func (t PluginType) Serves(role PluginType) bool { return t == role || t == Mono
 
 // PluginInstance is one plugin task, as its node last probed it.
 type PluginInstance struct {
-	ID    PluginID
-	Type  PluginType
-	Alloc AllocID
-	Task  string
+	ID      PluginID
+	Type    PluginType
+	Alloc   AllocID
+	Task    string
+	Fencing Fencing `json:",omitempty"`
 	// Problem is nil while the instance is healthy. Since is when that last changed.
 	Problem *problem.Problem `json:",omitempty"`
 	Since   time.Time
@@ -131,6 +132,7 @@ type PluginInfo struct {
 	Creates          bool `json:",omitempty"`
 	Attaches         bool `json:",omitempty"`
 	AttachesReadOnly bool `json:",omitempty"`
+	ListsAttachments bool `json:",omitempty"`
 
 	Stages     bool     `json:",omitempty"`
 	CSINode    string   `json:",omitempty"`

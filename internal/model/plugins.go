@@ -2,6 +2,8 @@ package model
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -30,14 +32,43 @@ func (s *JobSpec) Plugins() []PluginTask {
 // own: it is what the nodes report, so there is no count to drift (G8).
 func (s State) Instances(id PluginID) iter.Seq2[*Node, *PluginInstance] {
 	return func(yield func(*Node, *PluginInstance) bool) {
-		for n := range s.Nodes() {
-			for i := range n.Plugins {
-				if n.Plugins[i].ID == id && !yield(n, &n.Plugins[i]) {
+		for n := range list[*Node](s, "plugin-nodes/"+join(string(id))) {
+			instances := s.NodePlugins(n)
+			for i := range instances {
+				if instances[i].ID == id && !yield(n, &instances[i]) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// PluginIDs lists the plugins that have a task on some node.
+func (s State) PluginIDs() iter.Seq[PluginID] {
+	ids := map[PluginID]bool{}
+	for n := range s.Nodes() {
+		for i := range n.Plugins {
+			ids[n.Plugins[i].ID] = true
+		}
+	}
+	return slices.Values(slices.Sorted(maps.Keys(ids)))
+}
+
+// NodePlugins lists the node's plugin tasks. Those of an absent node are not healthy,
+// whatever it last said.
+func (s State) NodePlugins(n *Node) []PluginInstance {
+	absence := s.Absence(n.ID)
+	if absence == nil {
+		return n.Plugins
+	}
+	instances := slices.Clone(n.Plugins)
+	for i := range instances {
+		instances[i].Problem = problem.New(problem.NodeDown, "plugin %q runs on node %s, which is down", instances[i].ID, n.Name)
+		if !absence.Down {
+			instances[i].Problem = problem.New(problem.NodeDown, "plugin %q runs on node %s, whose agent is stopped", instances[i].ID, n.Name)
+		}
+	}
+	return instances
 }
 
 // Declared reports whether a running job or task is meant to play the role for the plugin.
@@ -58,24 +89,6 @@ func (s State) Declared(id PluginID, role PluginType) bool {
 		}
 	}
 	return false
-}
-
-// Controller returns a healthy controller of the plugin, or says why there is none.
-func (s State) Controller(id PluginID) (*Node, *PluginInstance, *problem.Problem) {
-	var why *problem.Problem
-	for n, instance := range s.Instances(id) {
-		switch {
-		case !instance.Type.Serves(ControllerPlugin):
-		case instance.Healthy():
-			return n, instance, nil
-		default:
-			why = instance.Problem
-		}
-	}
-	if why == nil {
-		why = problem.New(problem.PluginMissing, "no controller of plugin %q is running", id)
-	}
-	return nil, nil, why
 }
 
 // NodeService returns a healthy node plugin from the list, or says why there is none.

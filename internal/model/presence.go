@@ -56,6 +56,8 @@ type Absence struct {
 	LeaseOver bool `json:",omitempty"`
 	// Fenced is an operator's word that the machine is off.
 	Fenced bool `json:",omitempty"`
+	// Purge asks that the node be forgotten.
+	Purge bool `json:",omitempty"`
 }
 
 // Path implements [Record].
@@ -73,6 +75,21 @@ func (s State) Down(id NodeID) bool {
 	return absence != nil && absence.Down
 }
 
+// CleaningUp reports whether the node has yet to stop or unmount something that was taken from it.
+func (s State) CleaningUp(id NodeID) bool {
+	for at := range s.NodeAttachments(id) {
+		if at.Forced || at.Stray {
+			return true
+		}
+	}
+	for a := range s.NodeAllocs(id) {
+		if a.Lost && !s.Status(a.ID).Released {
+			return true
+		}
+	}
+	return false
+}
+
 // Recovery exists from a restore until every node has said what it really holds.
 // Meanwhile the state may be older than the world, so nothing is decided from it.
 type Recovery struct {
@@ -85,33 +102,6 @@ func (*Recovery) Path() string { return "recovery/current" }
 
 // Recovery returns the recovery under way, or nil.
 func (s State) Recovery() *Recovery { return get(s, &Recovery{}) }
-
-// Evidence is why a node can no longer write to a volume (G2). Silence is none.
-type Evidence string
-
-// The kinds of evidence.
-const (
-	ByUnmount  Evidence = "unmount"
-	ByReboot   Evidence = "reboot"
-	ByDetach   Evidence = "detach"
-	ByOperator Evidence = "operator"
-	ByLease    Evidence = "lease"
-)
-
-// Handover is the last time that a node gave up, or was made to give up, a volume.
-type Handover struct {
-	From     NodeID
-	Evidence Evidence
-}
-
-// Fencing says whether a plugin's detach cuts a node's access.
-type Fencing string
-
-// The values of a plugin's fencing. Unset goes by the plugin's name.
-const (
-	FencingDetach Fencing = "detach"
-	FencingNone   Fencing = "none"
-)
 
 // Recovering says which nodes a restored cluster still waits for, or returns nil.
 func (s State) Recovering() *problem.Problem {

@@ -52,6 +52,10 @@ func NewRecord(path string) (Record, error) {
 		return new(Absence), nil
 	case "recovery":
 		return new(Recovery), nil
+	case "doubt":
+		return new(Doubt), nil
+	case "strangers":
+		return new(Strangers), nil
 	case "authority":
 		return new(Authority), nil
 	case "identity":
@@ -104,6 +108,18 @@ func (s *JobSpec) indexes() []string {
 	var keys []string
 	for _, plugin := range s.Plugins() {
 		keys = append(keys, "plugin-specs/"+join(string(plugin.ID)))
+	}
+	return keys
+}
+
+func (n *Node) indexes() []string {
+	var keys []string
+	for i := range n.Plugins {
+		instance := &n.Plugins[i]
+		keys = append(keys, "plugin-nodes/"+join(string(instance.ID)))
+		if instance.Info.CSINode != "" {
+			keys = append(keys, csiNodeIndex(instance))
+		}
 	}
 	return keys
 }

@@ -146,4 +146,5 @@ type PluginTask struct {
 	// MountDir is where an isolated task finds the directory for its socket.
 	MountDir      TaskPath
 	HealthTimeout time.Duration
+	Fencing       Fencing `json:",omitempty"`
 }

@@ -8,6 +8,10 @@ import (
 // Live reports whether the allocation runs or is going to.
 func (s State) Live(a *Alloc) bool { return !a.Stop && !s.Status(a.ID).Phase.Final() }
 
+// Over reports whether the servers no longer wait for the node's word on the allocation.
+// For one that is lost, that proves nothing: its attachments hold its volumes.
+func (s State) Over(a *Alloc) bool { return a.Lost || s.Status(a.ID).Released }
+
 // AllocGroup returns the group that the allocation runs.
 func (s State) AllocGroup(a *Alloc) *Group { return s.Spec(a.Job, a.JobVersion).Group(a.Group) }
 
@@ -28,7 +32,7 @@ func (s State) Claims(h Handle) iter.Seq2[*Alloc, Claim] {
 // deleted: from placement until the attachment that served it is gone or has
 // passed to others.
 func (s State) Holds(a *Alloc, h Handle) bool {
-	if !s.Status(a.ID).Released {
+	if !s.Over(a) {
 		return true
 	}
 	at := s.Attachment(h, a.Node)
@@ -48,8 +52,7 @@ func (s State) Holders(h Handle) iter.Seq2[*Alloc, Claim] {
 
 // Settled reports whether the allocation has ended and holds nothing any more.
 func (s State) Settled(a *Alloc) bool {
-	return s.Status(a.ID).Released &&
-		!slices.ContainsFunc(a.Claims, func(c Claim) bool { return s.Holds(a, c.Handle) })
+	return s.Over(a) && !slices.ContainsFunc(a.Claims, func(c Claim) bool { return s.Holds(a, c.Handle) })
 }
 
 // Deleting returns the volume through which the storage is being deleted, or nil.

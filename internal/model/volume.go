@@ -123,6 +123,8 @@ type VolumeWork struct {
 	Step Step
 	// Spec is the spec to work with. It becomes the volume's when validation succeeds.
 	Spec VolumeSpec
+	// Site keeps a create with the controllers of one place. Repeated elsewhere, it could make a second volume.
+	Site Topology `json:",omitempty"`
 	// Problem is the last failure, and Stalled is set once retries have not helped.
 	Problem *problem.Problem `json:",omitempty"`
 	Stalled bool             `json:",omitempty"`

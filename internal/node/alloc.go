@@ -33,6 +33,8 @@ type allocRunner struct {
 	dismissed    chan struct{} // closed once the servers need to hear no more
 	closeDismiss sync.Once
 
+	// hurried cuts the tasks' kill timeouts short, since their replacements are waiting.
+	hurried    atomic.Bool
 	trouble    atomic.Pointer[problem.Problem]
 	connecting sync.Mutex
 	// saving keeps the journal's writes in the order of the records that they hold.

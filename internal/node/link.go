@@ -3,84 +3,142 @@ package node
 import (
 	"context"
 	"errors"
-	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/lease"
+	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
 
-// changed says that there may be something new to report.
-func (n *Node) changed() {
-	select {
-	case n.dirty <- struct{}{}:
-	default:
+const (
+	beatPause = time.Second
+	// A link whose beat has had no answer for beatPatience is given up for a new one.
+	beatPatience  = 3 * time.Second
+	helloPatience = 30 * time.Second
+	relinkPause   = 250 * time.Millisecond
+)
+
+var errNotLinked = errors.New("the node has not reached the servers yet")
+
+// Linked says why the node has no link to the servers, or returns nil.
+func (n *Node) Linked() error {
+	if why := n.unlinked.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+// stayLinked returns when ctx ends, or with the cause if the servers will not have this agent at all.
+func (n *Node) stayLinked(ctx context.Context, server wire.Server) error {
+	var logged time.Time
+	for ever := false; ; {
+		linked, err := n.link(ctx, server)
+		ever = ever || linked
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case !ever && (problem.Is(err, problem.Untrusted) || problem.Is(err, problem.NodeCloned)):
+			return err
+		case linked || time.Since(logged) > longestPause:
+			n.config.Log.Warn("no link to the servers; tasks carry on", "error", err)
+			logged = time.Now()
+		}
+		n.unlinked.Store(&err)
+		select {
+		case <-time.After(relinkPause):
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
-func (n *Node) stayLinked(ctx context.Context, server wire.Server) {
-	_ = n.persist(ctx, "reach the servers", func() error { return n.link(ctx, server) }) // It ends with ctx.
+// session is the node as one link sees it.
+type session struct {
+	*Node
+	// inForce is set once an assignment of this link has been acted on.
+	inForce atomic.Bool
 }
 
-// link is one connection. It begins with a full report, so that the servers never
-// act on what the node said before a restart.
-func (n *Node) link(ctx context.Context, server wire.Server) error {
-	var told reported
-	if err := n.report(ctx, server, &told); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	served := make(chan error, 1)
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	defer cancel()
-	serving.Go(func() { served <- server.Serve(ctx, n.ID(), n) })
+// delivery is an assignment on its way to the node's loop.
+type delivery struct {
+	wire.Assignment
+	over *session
+}
+
+// Assign implements [wire.Node].
+func (s *session) Assign(assignment wire.Assignment) {
 	for {
 		select {
-		case <-n.dirty:
-			if err := n.report(ctx, server, &told); err != nil {
-				return err
+		case s.inbox <- delivery{assignment, s}:
+			return
+		case <-s.inbox:
+		}
+	}
+}
+
+// link is one connection. It begins with a full report, so that the servers never act on
+// what the node said before, and outlasts ctx for as long as it takes to leave.
+func (n *Node) link(ctx context.Context, server wire.Server) (linked bool, _ error) {
+	alive, cut := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cut(nil)
+	var told reported
+	s, hello := &session{Node: n}, wire.Hello{Report: n.news(&told), Mounted: n.volumes.Mounted()}
+	impatience := time.AfterFunc(helloPatience, func() { cut(errors.New("the servers did not answer")) })
+	unwatch := context.AfterFunc(ctx, func() { cut(nil) })
+	link, err := server.Link(alive, hello, s)
+	impatience.Stop()
+	unwatch()
+	if err != nil {
+		return false, err
+	}
+	if n.unlinked.Swap(nil) != &errNotLinked {
+		n.config.Log.Info("linked to the servers")
+	}
+	var running sync.WaitGroup
+	running.Go(func() { cut(errors.Join(link.Wait(), errors.New("the link ended"))) })
+	running.Go(func() { cut(n.keepReporting(alive, link, &told)) })
+	cut(s.keepBeating(ctx, alive, link))
+	running.Wait()
+	return true, context.Cause(alive)
+}
+
+// keepBeating renews the node's lease until the link fails, or says goodbye when ctx ends.
+func (s *session) keepBeating(ctx, alive context.Context, link wire.Link) error {
+	for {
+		if err := s.beat(alive, link.Beat); err != nil {
+			return err
+		}
+		pause := beatPause
+		if !s.inForce.Load() {
+			pause = relinkPause / 5
+		}
+		select {
+		case <-time.After(pause):
+		case <-alive.Done():
+			return nil
+		case <-ctx.Done():
+			if err := s.beat(alive, link.Leave); err != nil {
+				s.config.Log.Warn("the servers were not told that this stop is clean, and may call the node down", "error", err)
 			}
-		case err := <-served:
-			return errors.Join(errors.New("the link ended"), err)
+			return ctx.Err()
 		}
 	}
 }
 
-// reported is what the servers have been told over one connection.
-type reported struct {
-	node        *model.Node
-	allocs      map[model.AllocID]model.AllocStatus
-	attachments map[model.AttachmentID]model.AttachmentReport
-}
-
-// report sends what differs from what was told.
-func (n *Node) report(ctx context.Context, server wire.Server, told *reported) error {
-	self := n.describe()
-	now := reported{node: &self, allocs: map[model.AllocID]model.AllocStatus{}, attachments: map[model.AttachmentID]model.AttachmentReport{}}
-	var news wire.Report
-	if !reflect.DeepEqual(told.node, now.node) {
-		news.Node = new(self)
+// beat renews the lease. One that has run out may have cost the node its volumes, so it is
+// revived only once the node knows what it should have now.
+func (s *session) beat(ctx context.Context, ask func(context.Context) (time.Duration, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, beatPatience, errors.New("the leader did not answer"))
+	defer cancel()
+	sent := lease.Now()
+	granted, err := ask(ctx)
+	if err != nil {
+		return errors.Join(context.Cause(ctx), err)
 	}
-	for _, runner := range n.runners() {
-		status := runner.status()
-		now.allocs[status.ID] = status
-		if !reflect.DeepEqual(told.allocs[status.ID], status) {
-			status.Changed = time.Now()
-			news.Allocs = append(news.Allocs, &status)
-		}
+	if err := s.lease.Renew(sent, granted, s.inForce.Load()); err != nil {
+		s.config.Log.Error("cannot renew the lease", "error", err)
 	}
-	for _, attachment := range n.volumes.Reports() {
-		now.attachments[attachment.ID] = attachment
-		silent := model.AttachmentReport{Handle: attachment.Handle, ID: attachment.ID}
-		if before, ok := told.attachments[attachment.ID]; !reflect.DeepEqual(before, attachment) && (ok || attachment != silent) {
-			news.Attachments = append(news.Attachments, attachment)
-		}
-	}
-	*told = now
-	if news.Node == nil && news.Allocs == nil && news.Attachments == nil {
-		return nil
-	}
-	return server.Report(ctx, n.ID(), news)
+	return nil
 }

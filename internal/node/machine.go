@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/layout"
 	"github.com/berth-project/berth/internal/node/network"
 )
 
@@ -31,7 +32,7 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 	}
 	cores, mhz, memory := runtime.NumCPU(), CoreMHz(), uint64(system.Totalram)*uint64(system.Unit) //nolint:unconvert // Totalram is 32 bits wide on some machines.
 	self := model.Node{
-		ID: id, Name: config.Name, Datacenter: config.Datacenter, Class: config.Class, Meta: config.Meta, Cores: cores,
+		ID: id, Name: config.Name, Datacenter: config.Datacenter, Class: config.Class, Pool: config.Pool, Meta: config.Meta, Cores: cores,
 		Capacity: model.Resources{
 			CPUMHz:    cmp.Or(config.Capacity.CPUMHz, cores*mhz),
 			MemoryMiB: cmp.Or(config.Capacity.MemoryMiB, int(memory>>20)),
@@ -61,6 +62,22 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 		self.HostVolumes[name] = model.HostVolume{Path: model.HostPath(path), ReadOnly: volume.ReadOnly}
 	}
 	return self, nil
+}
+
+// home identifies this agent among any that run on copies of its directory.
+func home(dir layout.Root, start uint64) (model.Home, error) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	var journal unix.Stat_t
+	if err := cmp.Or(err, unix.Stat(string(dir.Journal()), &journal)); err != nil {
+		return model.Home{}, fmt.Errorf("identify the machine: %w", err)
+	}
+	// Either may be missing, and a cloned virtual machine keeps the first.
+	system, _ := os.ReadFile("/etc/machine-id")
+	firmware, _ := os.ReadFile("/sys/class/dmi/id/product_uuid")
+	return model.Home{
+		Machine: model.Digest(string(system), string(firmware)), Boot: strings.TrimSpace(string(boot)),
+		Dir: model.Digest(string(dir), strconv.FormatUint(journal.Ino, 10)), Start: start,
+	}, nil
 }
 
 // CoreMHz is the speed of one of the machine's processors.

@@ -17,13 +17,14 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/mount"
 	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/node/lease"
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/node/plugins"
 	"github.com/berth-project/berth/internal/node/volumes"
 	"github.com/berth-project/berth/internal/wire"
 )
 
-// After the link, the journal or a driver has failed, the wait grows from troublePause.
+// After the journal or a driver has failed, the wait grows from troublePause.
 const (
 	troublePause = time.Second
 	longestPause = 8 * time.Second
@@ -35,6 +36,7 @@ type Config struct {
 	Name       string
 	Datacenter string
 	Class      string
+	Pool       string
 	Meta       map[string]string
 	Version    string
 	// Capacity overrides what is measured, where it is not zero.
@@ -55,11 +57,12 @@ type Node struct {
 	abilities atomic.Pointer[abilities]
 	bridge    *network.Bridge
 	journal   *journal.Journal
+	lease     *lease.Keeper
 	plugins   *plugins.Set
 	volumes   *volumes.Manager
 
 	// inbox holds the latest assignment that has not been looked at.
-	inbox chan wire.Assignment
+	inbox chan delivery
 	// assigned closes once the first assignment is in force. Until then nothing is
 	// started or undone, since the journal may be out of date.
 	assigned chan struct{}
@@ -67,12 +70,12 @@ type Node struct {
 	needed atomic.Pointer[[]model.PluginID]
 	// dirty is signalled when there may be something to report.
 	dirty chan struct{}
+	// unlinked is why there is no link, or nil.
+	unlinked atomic.Pointer[error]
 
 	mu     sync.Mutex
 	allocs map[model.AllocID]*allocRunner
 }
-
-var _ wire.Node = (*Node)(nil)
 
 // Open prepares the node's directory and reads what an earlier agent left.
 func Open(ctx context.Context, config Config) (_ *Node, err error) {
@@ -83,8 +86,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	n := &Node{
 		config: config, allocs: map[model.AllocID]*allocRunner{},
-		inbox: make(chan wire.Assignment, 1), assigned: make(chan struct{}), dirty: make(chan struct{}, 1),
+		inbox: make(chan delivery, 1), assigned: make(chan struct{}), dirty: make(chan struct{}, 1),
 	}
+	n.unlinked.Store(&errNotLinked)
 	if n.journal, err = journal.Open(string(config.Dir.Journal())); err != nil {
 		return nil, err
 	}
@@ -99,6 +103,12 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.self, err = measure(n.journal.NodeID(), config); err != nil {
 		return nil, err
 	}
+	if n.self.Home, err = home(config.Dir, n.journal.Start()); err != nil {
+		return nil, err
+	}
+	if n.lease, err = lease.Open(config.Dir.Lease(), config.Log); err != nil {
+		return nil, err
+	}
 	if n.bridge, err = network.NewBridge(config.Bridge, config.Dir.CNI()); err != nil {
 		return nil, err
 	}
@@ -106,6 +116,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	n.plugins = plugins.NewSet(func() { n.volumes.Reconsider(); n.changed() })
 	if n.volumes, err = volumes.Open(volumes.Config{
 		NodeName: config.Name, Root: config.Dir, Journal: n.journal, Plugins: n.plugins, Log: config.Log, Changed: n.changed,
+		Lease: n.lease,
 	}); err != nil {
 		return nil, err
 	}
@@ -136,20 +147,27 @@ func (n *Node) Close() {
 			n.config.Log.Debug("left the plugins' directory mounted", "error", err)
 		}
 	}
+	if n.lease != nil {
+		n.lease.Close()
+	}
 	if err := n.journal.Close(); err != nil {
 		n.config.Log.Error("cannot close the journal", "error", err)
 	}
 }
 
-// Run works for the servers until ctx ends.
-func (n *Node) Run(ctx context.Context, server wire.Server) {
+// Run works for the servers until ctx ends, and then tells them that the stop is clean.
+// It fails only if they refuse this agent from the start.
+func (n *Node) Run(ctx context.Context, server wire.Server) error {
+	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer n.volumes.Wait()
 	defer running.Wait()
+	defer stop()
 	for _, runner := range n.runners() {
 		running.Go(func() { runner.run(ctx) })
 	}
-	running.Go(func() { n.stayLinked(ctx, server) })
+	unlinked := make(chan error, 1)
+	running.Go(func() { unlinked <- n.stayLinked(ctx, server) })
 	running.Go(func() { n.watchAbilities(ctx) })
 	markAssigned := sync.OnceFunc(func() { close(n.assigned) })
 	collector := newCollector(n.config.Dir, n.config.Log)
@@ -158,25 +176,15 @@ func (n *Node) Run(ctx context.Context, server wire.Server) {
 		select {
 		case assignment := <-n.inbox:
 			n.needed.Store(&assignment.Needed)
-			for _, runner := range n.reconcile(assignment) {
+			for _, runner := range n.reconcile(assignment.Assignment) {
 				running.Go(func() { runner.run(ctx) })
 			}
 			n.volumes.Assign(ctx, assignment.Attachments)
-			collector.keep(n.keepers(assignment))
+			collector.keep(n.keepers(assignment.Assignment))
 			markAssigned()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// Assign implements [wire.Node].
-func (n *Node) Assign(assignment wire.Assignment) {
-	for {
-		select {
-		case n.inbox <- assignment:
-			return
-		case <-n.inbox:
+			assignment.over.inForce.Store(true)
+		case err := <-unlinked:
+			return err
 		}
 	}
 }

@@ -32,6 +32,9 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 			n.allocs[a.ID] = runner
 			n.mu.Unlock()
 		}
+		if a.Lost {
+			runner.hurried.Store(true)
+		}
 		if a.Stop {
 			runner.stop("Stopping, as " + a.StopReason)
 		}

@@ -17,6 +17,9 @@ import (
 	"github.com/berth-project/berth/internal/node/plugins"
 )
 
+// stalePatience is how long a task gets to end if it was replaced while its node was down.
+const stalePatience = 2 * time.Second
+
 // watch follows the process until it ends, and settles its exit. If ctx ends first,
 // the process is left to run.
 func (t *taskRunner) watch(ctx context.Context) {
@@ -75,6 +78,9 @@ func (t *taskRunner) kill(alive context.Context, reason error) {
 	t.update(nil, event(model.EventKilling, "%v", reason))
 	defer t.alloc.troubled("", nil)
 	signal, patience := t.killSignal(), t.spec.KillTimeout
+	if t.alloc.hurried.Load() {
+		patience = min(patience, stalePatience)
+	}
 	for {
 		t.alloc.troubled("stop a task", t.process.Signal(signal))
 		select {

@@ -41,6 +41,9 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 		Priority:    at.child("priority").between(*job.Priority, 1, 100),
 		Datacenters: job.Datacenters,
 	}
+	if *job.NodePool != model.DefaultPool {
+		spec.Pool = *job.NodePool
+	}
 	checkJobNames(at, job)
 	checkJobFeatures(at, job)
 	checkReservedMeta(at, job.Meta, nil)
@@ -78,7 +81,7 @@ func checkJobNames(at field, job *api.Job) {
 	}
 	at.child("namespace").onlyDefault(*job.Namespace, model.DefaultNamespace)
 	at.child("region").onlyDefault(*job.Region, api.GlobalRegion)
-	at.child("node_pool").onlyDefault(*job.NodePool, api.NodePoolDefault)
+	at.child("node_pool").identifier("the node pool's name", *job.NodePool)
 	for i, datacenter := range job.Datacenters {
 		at.child("datacenters").index(i).identifier("a datacenter's name", datacenter)
 	}

@@ -1,6 +1,7 @@
 package nomadcompat
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,7 +44,7 @@ func checkReservedMeta(owner field, meta map[string]string, known reservedKeys) 
 	for _, key := range sortedKeys(meta) {
 		at := owner.child("meta").key(key)
 		at.argument(key + meta[key])
-		if isReserved(key) {
+		if isReserved(key) && (key != fencingMeta || known[key] == "") {
 			known.refuse(at, key)
 		}
 	}
@@ -58,21 +59,26 @@ func (g groupIn) reservedMeta() reservedKeys {
 }
 
 func reservedTaskMeta(task *api.Task) reservedKeys {
-	known := reservedKeys{metaPrefix + "plugin.fencing": "fencing"}
+	known := reservedKeys{fencingMeta: "fencing"}
 	for _, mount := range task.VolumeMounts {
 		known[metaPrefix+"mount."+orZero(mount.Destination)+".sub_path"] = "sub_path"
 	}
 	return known
 }
 
-const validateParameter = parameterPrefix + "validate"
+// The reserved keys that take effect.
+const (
+	fencingMeta       = metaPrefix + "plugin.fencing"
+	validateParameter = parameterPrefix + "validate"
+	failoverParameter = parameterPrefix + "failover"
+)
 
 var reservedParameters = reservedKeys{
 	validateParameter:                     "validate",
 	parameterPrefix + "owner":             "owner",
 	parameterPrefix + "mode":              "mode",
 	parameterPrefix + "protect":           "protect",
-	parameterPrefix + "failover":          "failover",
+	failoverParameter:                     "failover",
 	parameterPrefix + "secrets_from":      "secrets_from",
 	parameterPrefix + "mutable/" + anyKey: "mutable_parameters",
 	parameterPrefix + "snapshots.cron":    "snapshots",
@@ -81,7 +87,7 @@ var reservedParameters = reservedKeys{
 
 // splitParameters keeps Berth's own parameters from the plugin.
 func splitParameters(at field, parameters map[string]string, spec *model.VolumeSpec) {
-	forPlugin := map[string]string{}
+	forPlugin, reserved := map[string]string{}, map[string]string{}
 	for _, key := range sortedKeys(parameters) {
 		switch value := parameters[key]; {
 		case key == validateParameter:
@@ -89,7 +95,9 @@ func splitParameters(at field, parameters map[string]string, spec *model.VolumeS
 			if err != nil {
 				at.key(key).refuse("validate must be true or false")
 			}
-			spec.SkipValidation, spec.Reserved = !validate, map[string]string{key: value}
+			spec.SkipValidation, reserved[key] = !validate, value
+		case key == failoverParameter:
+			spec.Lease, reserved[key] = toFailover(at.key(key), value, spec.Uses), value
 		case isReserved(key):
 			reservedParameters.refuse(at.key(key), key)
 		default:
@@ -97,4 +105,31 @@ func splitParameters(at field, parameters map[string]string, spec *model.VolumeS
 		}
 	}
 	spec.Parameters = toPluginMap(at, forPlugin)
+	if len(reserved) > 0 {
+		spec.Reserved = reserved
+	}
+}
+
+func toFailover(at field, value string, uses []model.Use) (lease bool) {
+	switch {
+	case value != "lease":
+		at.refuse(`failover must be "lease", or left out`)
+	case slices.ContainsFunc(uses, func(use model.Use) bool { return use.Attachment == model.BlockDevice }):
+		at.refuse(`failover = "lease" needs a filesystem to shut down; remove it, or the block-device capability`)
+	}
+	return true
+}
+
+// toFencing reads the task's own meta, since a job's or a group's would be refused.
+func toFencing(at field, task *api.Task, plugin *model.PluginTask) {
+	value, set := task.Meta[fencingMeta]
+	switch at, fencing := at.child("meta").key(fencingMeta), model.Fencing(value); {
+	case !set:
+	case plugin == nil:
+		at.refuse("fencing belongs to a plugin, and this task has no csi_plugin block")
+	case fencing != model.FencingDetach && fencing != model.FencingNone:
+		at.refuse("fencing must be %q or %q", model.FencingDetach, model.FencingNone)
+	default:
+		plugin.Fencing = fencing
+	}
 }

@@ -42,6 +42,7 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 		Templates:   toTemplates(at, task.Templates),
 		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
 	}
+	toFencing(at, task, result.Plugin)
 	var mounts []configMount
 	if result.Driver != "" {
 		result.Config, mounts = toTaskConfig(optionsOf(at.child("config"), result.Driver, task.Config), &result, network)

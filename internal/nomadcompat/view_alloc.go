@@ -36,7 +36,7 @@ func NewAllocStubView(s model.State, a *model.Alloc) *AllocStubView {
 		TaskGroup:          a.Group,
 		DesiredStatus:      api.AllocDesiredStatusRun,
 		DesiredDescription: a.StopReason,
-		ClientStatus:       string(status.Phase),
+		ClientStatus:       viewClientStatus(s, a),
 		ClientDescription:  viewFirstWait(waits),
 		TaskStates:         map[string]*api.TaskState{},
 		NextAllocation:     string(a.Next),
@@ -53,6 +53,20 @@ func NewAllocStubView(s model.State, a *model.Alloc) *AllocStubView {
 		v.TaskStates[name] = viewTaskState(task)
 	}
 	return v
+}
+
+// viewClientStatus does not pass a down node's last word off as current.
+func viewClientStatus(s model.State, a *model.Alloc) string {
+	switch phase := s.Status(a.ID).Phase; {
+	case phase.Final():
+		return string(phase)
+	case a.Lost:
+		return api.AllocClientStatusLost
+	case s.Down(a.Node):
+		return api.AllocClientStatusUnknown
+	default:
+		return string(phase)
+	}
 }
 
 // AllocView is an allocation with its job.

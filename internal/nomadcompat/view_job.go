@@ -87,15 +87,19 @@ func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
 	}
 	for a := range s.JobAllocs(job.Key) {
 		counts := groups[a.Group]
-		switch s.Status(a.ID).Phase {
-		case model.Pending:
+		switch viewClientStatus(s, a) {
+		case api.AllocClientStatusPending:
 			counts.Starting++
-		case model.Running:
+		case api.AllocClientStatusRunning:
 			counts.Running++
-		case model.Complete:
+		case api.AllocClientStatusComplete:
 			counts.Complete++
-		case model.Failed:
+		case api.AllocClientStatusFailed:
 			counts.Failed++
+		case api.AllocClientStatusLost:
+			counts.Lost++
+		case api.AllocClientStatusUnknown:
+			counts.Unknown++
 		}
 		groups[a.Group] = counts
 	}
@@ -108,7 +112,7 @@ func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
 func viewJobStatus(s model.State, job *model.Job) string {
 	placed := false
 	for a := range s.JobAllocs(job.Key) {
-		if !s.Status(a.ID).Phase.Final() {
+		if !a.Lost && !s.Status(a.ID).Phase.Final() {
 			return "running"
 		}
 		placed = true

@@ -6,20 +6,32 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/problem"
 )
+
+// NodeView is a node.
+type NodeView struct {
+	api.Node
+	// Fenced is an operator's word that the machine is off. It lapses when the node returns.
+	Fenced bool
+	// Waits say what is wrong with the node's plugins, and with attachments that no allocation stands for.
+	Waits []problem.Problem
+}
 
 // NewNodeView shows the node. HTTPAddr stays empty, which makes clients fetch logs
 // through the server.
-func NewNodeView(n *model.Node, order *model.NodeOrder, connected bool) *api.Node {
-	v := &api.Node{
+func NewNodeView(s model.State, n *model.Node) *NodeView {
+	order := s.Order(n.ID)
+	v := &NodeView{Node: api.Node{
 		ID:                    string(n.ID),
 		Name:                  n.Name,
 		Datacenter:            n.Datacenter,
 		NodeClass:             n.Class,
-		NodePool:              api.NodePoolDefault,
+		NodePool:              cmp.Or(n.Pool, model.DefaultPool),
 		Attributes:            n.Attributes,
 		Meta:                  n.Meta,
-		Status:                api.NodeStatusDown,
+		Status:                api.NodeStatusReady,
 		SchedulingEligibility: api.NodeSchedulingEligible,
 		Resources:             viewResources(n.Capacity),
 		Reserved:              viewResources(model.Resources{}),
@@ -34,10 +46,8 @@ func NewNodeView(n *model.Node, order *model.NodeOrder, connected bool) *api.Nod
 		CSINodePlugins:       map[string]*api.CSIInfo{},
 		CreateIndex:          uint64(n.CreateIndex),
 		ModifyIndex:          uint64(max(n.ModifyIndex, order.ModifyIndex)),
-	}
-	if connected {
-		v.Status = api.NodeStatusReady
-	}
+	}}
+	v.addPresence(s, n)
 	if order.Ineligible {
 		v.SchedulingEligibility = api.NodeSchedulingIneligible
 	}
@@ -57,17 +67,47 @@ func NewNodeView(n *model.Node, order *model.NodeOrder, connected bool) *api.Nod
 	for name, driver := range n.Drivers {
 		v.Drivers[string(name)] = &api.DriverInfo{Detected: true, Healthy: driver.Healthy, HealthDescription: cmp.Or(driver.Reason, "Healthy")}
 	}
-	for i := range n.Plugins {
-		instance := &n.Plugins[i]
-		viewAddInstance(v.CSIControllerPlugins, string(instance.ID), instance, model.ControllerPlugin)
-		viewAddInstance(v.CSINodePlugins, string(instance.ID), instance, model.NodePlugin)
+	for _, instance := range s.NodePlugins(n) {
+		viewAddInstance(v.CSIControllerPlugins, string(instance.ID), &instance, model.ControllerPlugin)
+		viewAddInstance(v.CSINodePlugins, string(instance.ID), &instance, model.NodePlugin)
+		if why := s.Twin(n.ID, &instance); why != nil {
+			v.Waits = append(v.Waits, *why)
+		}
 	}
 	return v
 }
 
+func (v *NodeView) addPresence(s model.State, n *model.Node) {
+	for at := range s.NodeAttachments(n.ID) {
+		if why := attach.Wait(s, at); why != nil && len(at.Users)+len(at.Former) == 0 {
+			v.Waits = append(v.Waits, *why)
+		}
+	}
+	if why := s.Recovering(); why != nil {
+		v.Waits = append(v.Waits, *why)
+	}
+	absence := s.Absence(n.ID)
+	if absence == nil {
+		if s.CleaningUp(n.ID) {
+			v.Status, v.StatusDescription = api.NodeStatusInit, "it is stopping and unmounting what was taken from it"
+		}
+		return
+	}
+	v.Status, v.StatusUpdatedAt, v.Fenced = api.NodeStatusDown, absence.Since.Unix(), absence.Fenced
+	v.ModifyIndex = max(v.ModifyIndex, uint64(absence.ModifyIndex))
+	switch {
+	case absence.Fenced:
+		v.StatusDescription = "an operator has attested that its machine is off"
+	case absence.Down:
+		v.StatusDescription = "it is silent, and its tasks may still run"
+	default:
+		v.Status, v.StatusDescription = api.NodeStatusDisconnected, "its agent stopped cleanly; its tasks are left alone for five minutes"
+	}
+}
+
 // NewNodeStubView shows the node in a listing.
-func NewNodeStubView(n *model.Node, order *model.NodeOrder, connected bool) *api.NodeListStub {
-	v := NewNodeView(n, order, connected)
+func NewNodeStubView(s model.State, n *model.Node) *api.NodeListStub {
+	v := NewNodeView(s, n)
 	return &api.NodeListStub{
 		ID:                    v.ID,
 		Name:                  v.Name,
@@ -78,6 +118,7 @@ func NewNodeStubView(n *model.Node, order *model.NodeOrder, connected bool) *api
 		NodeClass:             v.NodeClass,
 		NodePool:              v.NodePool,
 		Status:                v.Status,
+		StatusDescription:     v.StatusDescription,
 		SchedulingEligibility: v.SchedulingEligibility,
 		Drain:                 v.Drain,
 		Drivers:               v.Drivers,

@@ -17,6 +17,8 @@ type PluginView struct {
 	api.CSIPlugin
 	Allocations []*AllocStubView
 	Instances   []InstanceView
+	// Fences is whether a detach counts as evidence that a node can no longer write.
+	Fences bool
 }
 
 // InstanceView is one plugin task, as its node last probed it.
@@ -29,20 +31,23 @@ type InstanceView struct {
 	Since    time.Time
 	// Problem is nil while the instance is healthy.
 	Problem *problem.Problem
+	// Warning says that another node has the same CSI node ID.
+	Warning *problem.Problem
 }
 
 // NewPluginsView shows every plugin that a node reports or a job declares, by ID.
 func NewPluginsView(s model.State) map[model.PluginID]*PluginView {
 	plugins := viewPlugins{}
 	for n := range s.Nodes() {
-		for i := range n.Plugins {
-			plugins.addInstance(n, &n.Plugins[i])
+		for _, instance := range s.NodePlugins(n) {
+			plugins.addInstance(n, &instance, s.Twin(n.ID, &instance))
 		}
 	}
 	for job := range s.Jobs() {
 		plugins.addJob(s, job)
 	}
-	for _, p := range plugins {
+	for id, p := range plugins {
+		p.Fences = s.Fences(id)
 		p.ControllersHealthy, p.NodesHealthy = viewHealthy(p.Controllers), viewHealthy(p.Nodes)
 		p.ControllersExpected = max(p.ControllersExpected, len(p.Controllers))
 		p.NodesExpected = max(p.NodesExpected, len(p.Nodes))
@@ -77,7 +82,7 @@ func (plugins viewPlugins) get(id model.PluginID) *PluginView {
 	return plugins[id]
 }
 
-func (plugins viewPlugins) addInstance(n *model.Node, instance *model.PluginInstance) {
+func (plugins viewPlugins) addInstance(n *model.Node, instance *model.PluginInstance, twin *problem.Problem) {
 	p := plugins.get(instance.ID)
 	p.Provider, p.Version = cmp.Or(p.Provider, instance.Info.Name), cmp.Or(p.Version, instance.Info.Version)
 	p.ControllerRequired = p.ControllerRequired || instance.Info.HasController
@@ -85,7 +90,7 @@ func (plugins viewPlugins) addInstance(n *model.Node, instance *model.PluginInst
 	viewAddInstance(p.Nodes, string(n.ID), instance, model.NodePlugin)
 	p.Instances = append(p.Instances, InstanceView{
 		NodeID: string(n.ID), NodeName: n.Name, AllocID: string(instance.Alloc), Task: instance.Task,
-		Type: instance.Type, Since: instance.Since, Problem: instance.Problem,
+		Type: instance.Type, Since: instance.Since, Problem: instance.Problem, Warning: twin,
 	})
 }
 
@@ -95,7 +100,7 @@ func (plugins viewPlugins) addJob(s model.State, job *model.Job) {
 	spec := s.Spec(job.Key, job.Version)
 	live := map[string]int{}
 	for a := range s.JobAllocs(job.Key) {
-		if s.Status(a.ID).Phase.Final() {
+		if a.Lost || s.Status(a.ID).Phase.Final() {
 			continue
 		}
 		if !a.Stop {
@@ -157,6 +162,7 @@ func viewAddInstance(infos map[string]*api.CSIInfo, key string, instance *model.
 	if role == model.ControllerPlugin {
 		info.ControllerInfo = &api.CSIControllerInfo{
 			SupportsCreateDelete: about.Creates, SupportsAttachDetach: about.Attaches, SupportsReadOnlyAttach: about.AttachesReadOnly,
+			SupportsListVolumes: about.ListsAttachments, SupportsListVolumesAttachedNodes: about.ListsAttachments,
 		}
 	} else {
 		info.NodeInfo = &api.CSINodeInfo{ID: about.CSINode, MaxVolumes: about.MaxVolumes, RequiresNodeStageVolume: about.Stages}

@@ -202,6 +202,6 @@ func TestViewsShowPortsAndHostVolumes(t *testing.T) {
 			ReservedPorts: []api.Port{{Label: "web", Value: 80, To: 80, HostNetwork: "default"}},
 		}},
 	}, alloc.AllocatedResources.Shared)
-	require.Equal(t, map[string]*api.HostVolumeInfo{"certs": {Path: "/etc/ssl", ReadOnly: true}}, nomadcompat.NewNodeView(&w.node, &model.NodeOrder{}, true).HostVolumes)
-	require.Equal(t, "10.0.0.5", nomadcompat.NewNodeStubView(&w.node, &model.NodeOrder{}, true).Address)
+	require.Equal(t, map[string]*api.HostVolumeInfo{"certs": {Path: "/etc/ssl", ReadOnly: true}}, nomadcompat.NewNodeView(model.NewState(), &w.node).HostVolumes)
+	require.Equal(t, "10.0.0.5", nomadcompat.NewNodeStubView(model.NewState(), &w.node).Address)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -22,7 +23,16 @@ type VolumeView struct {
 	// ShownMountFlags are the spec's mount flags without their values.
 	ShownMountFlags []string
 	Attachments     []AttachmentView
-	Waits           []problem.Problem
+	// Handover is nil until a node has given the volume up.
+	Handover *HandoverView
+	Waits    []problem.Problem
+}
+
+// HandoverView is the evidence on which the volume last left a node.
+type HandoverView struct {
+	NodeID   string
+	NodeName string
+	Evidence model.Evidence
 }
 
 // AttachmentView is the presence of a volume on a node.
@@ -157,9 +167,15 @@ func (v *VolumeView) addUsers(s model.State, volume *model.Volume) {
 			NodeID: string(at.Node), NodeName: s.NodeName(at.Node), Phase: at.Phase,
 			Capability: viewCapability(at.Capability), Users: at.Users,
 		})
-		if at.Problem != nil {
-			v.addWait(*at.Problem)
+		if why := attach.Wait(s, at); why != nil && (at.Problem != nil || why.Code == problem.Unfenced) {
+			v.addWait(*why)
 		}
+	}
+	if last := s.Guard(handle).Handover; last.From != "" {
+		v.Handover = &HandoverView{NodeID: string(last.From), NodeName: s.NodeName(last.From), Evidence: last.Evidence}
+	}
+	if strangers := s.Strangers(handle).CSINodes; len(strangers) > 0 {
+		v.addWait(*problem.New(problem.Stranger, "the plugin says that it is attached to %q, which Berth did not ask for", strangers).At(v.ID, "", ""))
 	}
 	told := slices.ContainsFunc(v.Waits, func(p problem.Problem) bool { return p.Code == problem.FilesystemChanged })
 	if guard := s.Guard(handle); guard.Found != nil && !told {

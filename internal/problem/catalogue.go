@@ -45,6 +45,8 @@ const (
 	StillMounted      Code = "still-mounted"
 	FilesystemChanged Code = "filesystem-changed"
 	NodeFault         Code = "node-fault"
+	DuplicateNodeID   Code = "duplicate-node-id"
+	Stranger          Code = "stranger"
 )
 
 // What can be wrong with a plugin, or with one call to it.
@@ -116,6 +118,8 @@ var catalogue = map[Code]entry{
 	StillMounted:      {badGateway, "Find what holds the mount on the node; Berth keeps trying."},
 	FilesystemChanged: {conflict, "If the new filesystem is the one you want, run `berth volume accept`."},
 	NodeFault:         {internalServerError, "Repair that on the node; Berth keeps trying."},
+	DuplicateNodeID:   {conflict, "Give each node its own ID in the plugin's job, as with ${node.unique.id}; or run `berth node fence` for the one that is off."},
+	Stranger:          {conflict, "Berth leaves that alone, and cannot keep it from writing; detach it at the back end if it is a mistake."},
 
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
 	PluginUnhealthy:    {serviceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},

@@ -23,21 +23,26 @@ type outcome struct {
 
 // control keeps attachments in line with claims, and makes every call to a
 // controller. Each call has a goroutine, so a slow one delays only its own volume.
-func (s *Server) control(ctx context.Context, term *store.Term) {
+func (o *office) control(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
 	for more := true; more; {
-		if _, err := term.Update(ctx, func(draft *model.Draft) error { more = provision.Resume(draft); return nil }); err != nil {
-			s.trouble(ctx, "cannot take up the last leader's work", err)
+		if _, err := o.term.Update(ctx, func(draft *model.Draft) error {
+			more = provision.Resume(draft) || attach.Resume(draft)
+			return nil
+		}); err != nil {
+			o.trouble(ctx, "cannot take up the last leader's work", err)
 			return
 		}
 	}
 	calls := model.NewCalls()
 	outcomes := make(chan outcome)
 	for {
-		state, changed := s.store.Watch()
+		state, changed := o.store.Watch()
+		var relinked <-chan struct{}
+		calls.Linked, relinked = o.linked()
 		now := time.Now()
 		maps.DeleteFunc(calls.Attempts, func(subject string, _ model.Attempt) bool { return state.At(subject) == nil })
 		attachCalls, attachRetry := attach.Calls(state, calls, now)
@@ -46,7 +51,7 @@ func (s *Server) control(ctx context.Context, term *store.Term) {
 			before := calls.Attempts[call.Subject()]
 			running.Go(func() {
 				select {
-				case outcomes <- outcome{call, s.perform(ctx, term, call, before)}:
+				case outcomes <- outcome{call, o.perform(ctx, call, before)}:
 				case <-ctx.Done():
 				}
 			})
@@ -55,13 +60,14 @@ func (s *Server) control(ctx context.Context, term *store.Term) {
 		draft := model.NewDraft(state)
 		attach.Plan(draft, uuid.NewString)
 		wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
-		wake, leading := s.commit(ctx, term, draft, wake)
+		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return
 		}
 		select {
-		case o := <-outcomes:
-			calls.End(o.call, o.failure, time.Now())
+		case ended := <-outcomes:
+			calls.End(ended.call, ended.failure, time.Now())
+		case <-relinked:
 		case <-changed:
 		case <-alarm(wake):
 		case <-ctx.Done():
@@ -72,12 +78,8 @@ func (s *Server) control(ctx context.Context, term *store.Term) {
 
 // perform makes the call and stores its outcome. If that cannot be stored, the call
 // counts as unanswered and is made again.
-func (s *Server) perform(ctx context.Context, term *store.Term, call model.Call, before model.Attempt) *problem.Problem {
-	var reply model.Reply
-	node, err := s.node(call.Node)
-	if err == nil {
-		reply, err = node.Controller(ctx, call)
-	}
+func (o *office) perform(ctx context.Context, call model.Call, before model.Attempt) *problem.Problem {
+	reply, err := o.call(ctx, call)
 	var failure *problem.Problem
 	if err != nil {
 		failure = problem.From(err)
@@ -86,10 +88,10 @@ func (s *Server) perform(ctx context.Context, term *store.Term, call model.Call,
 		return failure
 	}
 	if failure != nil {
-		s.log.Warn("controller call failed", "step", call.Step, "record", call.Subject(), "error", failure.Summary())
+		o.log.Warn("controller call failed", "step", call.Step, "record", call.Subject(), "error", failure.Summary())
 	}
 	now := time.Now()
-	_, err = term.Update(ctx, func(draft *model.Draft) error {
+	_, err = o.term.Update(ctx, func(draft *model.Draft) error {
 		switch {
 		case call.Attachment != nil:
 			attach.Finish(draft, call, reply, failure)
@@ -104,7 +106,15 @@ func (s *Server) perform(ctx context.Context, term *store.Term, call model.Call,
 		return failure
 	}
 	if !errors.Is(err, store.ErrDeposed) && ctx.Err() == nil {
-		s.log.Error("cannot store a call's outcome", "step", call.Step, "record", call.Subject(), "error", err)
+		o.log.Error("cannot store a call's outcome", "step", call.Step, "record", call.Subject(), "error", err)
 	}
 	return problem.New(problem.PluginUnanswered, "%v", err)
+}
+
+func (o *office) call(ctx context.Context, call model.Call) (model.Reply, error) {
+	l := o.linkOf(call.Node)
+	if l == nil {
+		return model.Reply{}, notConnected(o.State(), call.Node)
+	}
+	return l.call(ctx, call)
 }

@@ -13,17 +13,18 @@ import (
 )
 
 // schedule places allocations whenever the state or the set of nodes changes.
-func (s *Server) schedule(ctx context.Context, term *store.Term) {
+func (o *office) schedule(ctx context.Context) {
 	for {
-		state, changed := s.store.Watch()
-		draft, wake := place.Plan(place.Input{State: state, Connected: s.connected(), Now: time.Now(), NewID: uuid.NewString})
-		wake, leading := s.commit(ctx, term, draft, wake)
+		state, changed := o.store.Watch()
+		linked, relinked := o.linked()
+		draft, wake := place.Plan(place.Input{State: state, Connected: linked, Now: time.Now(), NewID: uuid.NewString})
+		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return
 		}
 		select {
 		case <-changed:
-		case <-s.linksChanged:
+		case <-relinked:
 		case <-alarm(wake):
 		case <-ctx.Done():
 			return
@@ -33,12 +34,12 @@ func (s *Server) schedule(ctx context.Context, term *store.Term) {
 
 // commit writes a loop's draft. Success and conflict both change the state, which
 // wakes the loop; any other failure brings its wake time forward.
-func (s *Server) commit(ctx context.Context, term *store.Term, draft *model.Draft, wake time.Time) (_ time.Time, leading bool) {
-	switch err := term.Commit(ctx, draft); {
+func (o *office) commit(ctx context.Context, draft *model.Draft, wake time.Time) (_ time.Time, leading bool) {
+	switch err := o.term.Commit(ctx, draft); {
 	case errors.Is(err, store.ErrDeposed) || ctx.Err() != nil:
 		return wake, false
 	case err != nil && !errors.Is(err, store.ErrConflict):
-		s.log.Error("cannot store a decision", "error", err)
+		o.log.Error("cannot store a decision", "error", err)
 		return model.Earliest(wake, time.Now().Add(troublePause)), true
 	default:
 		return wake, true

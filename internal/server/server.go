@@ -3,12 +3,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/store"
 	"github.com/berth-project/berth/internal/wire"
 )
@@ -16,41 +18,63 @@ import (
 // troublePause is the wait after the store has failed.
 const troublePause = time.Second
 
+// Config describes a server.
+type Config struct {
+	Name string
+	Log  *slog.Logger
+	// DownAfter is how long a node may be silent. Zero is the default.
+	DownAfter time.Duration
+	// Relay reaches a node through the leader. A server that is alone needs none.
+	Relay func(model.NodeID) wire.Node
+}
+
 // Server is one Berth server. Every error that it returns for a bad request carries
 // a problem with its code.
 type Server struct {
-	store *store.Store
-	name  string
-	log   *slog.Logger
+	store  *store.Store
+	config Config
+	log    *slog.Logger
 
-	mu    sync.Mutex
-	links map[model.NodeID]*link
-	// linksChanged wakes the scheduler.
-	linksChanged chan struct{}
+	mu sync.Mutex
+	// office is nil unless the server leads. officeChanged is closed and replaced with it.
+	office        *office
+	officeChanged chan struct{}
 }
 
 var _ wire.Server = (*Server)(nil)
 
-// New returns a server. Its name must be the same after a restart.
-func New(st *store.Store, name string, log *slog.Logger) *Server {
-	return &Server{store: st, name: name, log: log, links: map[model.NodeID]*link{}, linksChanged: make(chan struct{}, 1)}
+// New returns a server.
+func New(st *store.Store, config Config) *Server {
+	config.DownAfter = cmp.Or(config.DownAfter, presence.DefaultPeriod)
+	return &Server{store: st, config: config, log: config.Log, officeChanged: make(chan struct{})}
 }
 
 // Run stands for leader, and runs the leader's loops in each term, until ctx ends.
 func (s *Server) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		if err := s.store.Lead(ctx, s.name, s.lead); err != nil {
+		if err := s.store.Lead(ctx, s.lead); err != nil {
 			s.trouble(ctx, "cannot stand for leader", err)
 		}
 	}
 }
 
-func (s *Server) lead(ctx context.Context, term *store.Term) {
-	ctx, cancel := context.WithCancel(ctx)
-	var loops sync.WaitGroup
-	loops.Go(func() { defer cancel(); s.schedule(ctx, term) })
-	loops.Go(func() { defer cancel(); s.control(ctx, term) })
-	loops.Wait()
+// Leading reports whether this server takes the nodes' links.
+func (s *Server) Leading() bool {
+	o, _ := s.currentOffice()
+	return o != nil
+}
+
+func (s *Server) currentOffice() (*office, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.office, s.officeChanged
+}
+
+func (s *Server) takeOffice(o *office) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.officeChanged)
+	s.office, s.officeChanged = o, make(chan struct{})
 }
 
 // trouble logs a failure of the store, and pauses before the caller tries again.

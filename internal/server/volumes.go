@@ -34,7 +34,14 @@ func (s *Server) RegisterVolume(ctx context.Context, key model.VolumeKey, spec m
 }
 
 func (s *Server) apply(ctx context.Context, request provision.Request) (*model.Volume, []string, error) {
-	s.awaitController(ctx, request.Spec.Plugin)
+	s.awaitController(ctx, request.Spec.Plugin, func(state model.State) (why *problem.Problem) {
+		if v := state.Volume(request.Key); request.Register || v != nil && v.Storage != nil {
+			_, _, why = state.ControllerFor(provision.Errand(v, request.Spec))
+		} else {
+			_, why = provision.Creator(state, request.Spec)
+		}
+		return why
+	})
 	request.Work, request.Now = uuid.NewString(), time.Now()
 	state, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) })
 	if err != nil {
@@ -67,7 +74,10 @@ func volumeNotices(state model.State, v *model.Volume, request provision.Request
 // DeleteVolume destroys the volume's storage and forgets it. It returns once that has finished.
 func (s *Server) DeleteVolume(ctx context.Context, key model.VolumeKey, secrets model.Secrets) error {
 	if v := s.State().Volume(key); v != nil {
-		s.awaitController(ctx, v.Spec.Plugin)
+		s.awaitController(ctx, v.Spec.Plugin, func(state model.State) *problem.Problem {
+			_, _, why := state.ControllerFor(provision.Errand(v, v.Spec))
+			return why
+		})
 	}
 	work := uuid.NewString()
 	_, err := s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
@@ -86,8 +96,8 @@ func (s *Server) AcceptVolume(ctx context.Context, key model.VolumeKey) error {
 	return s.decide(ctx, existing(key, attach.Accept))
 }
 
-// DetachVolume drops an attachment whose plugin refuses to undo it, once the node
-// shows nothing mounted. It returns when the attachment is gone.
+// DetachVolume drops an attachment whose plugin refuses to undo it or whose node is gone,
+// once there is evidence that nothing writes. It returns when the attachment is gone.
 func (s *Server) DetachVolume(ctx context.Context, key model.VolumeKey, node model.NodeID) error {
 	var abandoned *model.Attachment
 	err := s.decide(ctx, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
@@ -122,6 +132,9 @@ func existing(key model.VolumeKey, decision func(*model.Draft, *model.Volume) *p
 
 func (s *Server) decide(ctx context.Context, decision func(*model.Draft) *problem.Problem) error {
 	_, err := s.store.Update(ctx, func(draft *model.Draft) error {
+		if why := draft.Recovering(); why != nil {
+			return why
+		}
 		if why := decision(draft); why != nil {
 			return why
 		}
@@ -164,11 +177,11 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 
 // awaitController gives a controller that is on its way some time to become healthy.
 // If it does not, the decision that follows says so.
-func (s *Server) awaitController(ctx context.Context, plugin model.PluginID) {
+func (s *Server) awaitController(ctx context.Context, plugin model.PluginID, lack func(model.State) *problem.Problem) {
 	ctx, cancel := context.WithTimeout(ctx, pluginPatience)
 	defer cancel()
 	_, _ = s.store.Until(ctx, func(state model.State) bool {
-		_, _, why := state.Controller(plugin)
-		return why == nil || !state.Declared(plugin, model.ControllerPlugin)
+		why := lack(state)
+		return why == nil || why.Code == problem.NodeDown || !state.Declared(plugin, model.ControllerPlugin)
 	})
 }

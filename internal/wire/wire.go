@@ -26,7 +26,7 @@ type Link interface {
 	Beat(ctx context.Context) (lease time.Duration, err error)
 	// Leave is the last beat of an agent that stops cleanly.
 	Leave(ctx context.Context) (lease time.Duration, err error)
-	// Wait returns the cause once the link has ended, and no call to the node is left running.
+	// Wait returns the cause once the link has ended, and no further assignment can come.
 	Wait() error
 }
 

@@ -118,7 +118,7 @@ func (s *Set) edit(change func() (changed bool)) {
 
 // Add puts a task into the set. It is unhealthy until [Task.Watch] finds otherwise.
 func (s *Set) Add(alloc model.AllocID, name string, spec model.PluginTask) *Task {
-	task := &Task{set: s, instance: model.PluginInstance{ID: spec.ID, Type: spec.Type, Alloc: alloc, Task: name}}
+	task := &Task{set: s, instance: model.PluginInstance{ID: spec.ID, Type: spec.Type, Alloc: alloc, Task: name, Fencing: spec.Fencing}}
 	task.Down("is starting")
 	s.edit(func() bool { s.tasks = append(s.tasks, task); return true })
 	return task

@@ -14,6 +14,9 @@ import (
 // Plan puts into the draft the changes that bring attachments in line with the
 // allocations' claims.
 func Plan(draft *model.Draft, newID func() string) {
+	if draft.Recovery() != nil {
+		return
+	}
 	for at := range draft.Attachments() {
 		if draft.Full() {
 			return
@@ -21,7 +24,7 @@ func Plan(draft *model.Draft, newID func() string) {
 		advance(draft, at)
 	}
 	for a := range draft.Allocs() {
-		if len(a.Claims) == 0 || !draft.Live(a) {
+		if len(a.Claims) == 0 || !draft.Live(a) || draft.Absence(a.Node) != nil {
 			continue
 		}
 		for _, claim := range a.Claims {
@@ -33,26 +36,29 @@ func Plan(draft *model.Draft, newID func() string) {
 	}
 }
 
-// advance drops the users that their node has released, and starts the way down
-// once nobody wants the attachment. An abandoned one that has no healthy controller to
-// ask just goes.
+// advance drops the users that can no longer write, and starts the way down once nobody
+// wants the attachment. A lost user stays until there is evidence, but no longer wants it.
 func advance(draft *model.Draft, at *model.Attachment) {
-	if at.Abandon && at.Phase == model.Detaching && !hasController(draft.State, at) {
-		draft.Delete(at)
+	if settle(draft, at) {
 		return
 	}
+	lost := func(id model.AllocID) bool { a := draft.Alloc(id); return a != nil && a.Lost }
 	next := *at
-	next.Users = slices.DeleteFunc(slices.Clone(at.Users), func(id model.AllocID) bool { return draft.Status(id).Released })
+	next.Users = slices.DeleteFunc(slices.Clone(at.Users), func(id model.AllocID) bool {
+		return draft.Status(id).Released || at.Phase == model.Attaching && lost(id)
+	})
 	if len(next.Users) == 0 && len(at.Users) > 0 {
 		next.Former = at.Users
 	}
-	if len(next.Users) == 0 && !awaited(draft.State, at) {
+	if !slices.ContainsFunc(next.Users, func(id model.AllocID) bool { return !lost(id) }) && !awaited(draft.State, at) {
 		switch at.Phase {
 		case model.Attaching:
 			next.Phase, next.Problem = model.Detaching, nil
 		case model.Attached:
-			next.Phase = model.Releasing
-		case model.Releasing, model.Detaching:
+			node := draft.Node(at.Node)
+			next.Phase, next.Boot = model.Releasing, node.Home.Boot
+			draft.DependOn(node)
+		case model.Releasing, model.Detaching, model.Stale:
 		}
 	}
 	if v := draft.Volume(at.Volume); v != nil && v.Handle() == at.Handle {
@@ -61,10 +67,27 @@ func advance(draft *model.Draft, at *model.Attachment) {
 	if len(next.Users) != len(at.Users) || next.Phase != at.Phase || next.Generation != at.Generation {
 		draft.Put(&next)
 	}
+	fence(draft, &next)
+}
+
+// settle ends what an operator has given up on: a detach that has no healthy controller
+// to ask, and a clean-up that has no node to do it.
+func settle(draft *model.Draft, at *model.Attachment) (settled bool) {
+	absence := draft.Absence(at.Node)
+	switch {
+	case at.Phase == model.Stale && absence != nil && absence.Down && (at.Abandon || absence.Purge):
+		draft.Delete(at)
+		draft.DependOn(absence)
+	case at.Phase == model.Detaching && at.Abandon && !unconfirmed(at) && !hasController(draft.State, at):
+		end(draft, at)
+	default:
+		return false
+	}
+	return true
 }
 
 func hasController(s model.State, at *model.Attachment) bool {
-	_, _, why := s.Controller(at.Handle.Plugin)
+	_, _, why := s.ControllerFor(at.Errand())
 	return why == nil
 }
 
@@ -106,6 +129,9 @@ func grant(draft *model.Draft, a *model.Alloc, claim model.Claim, newID func() s
 // when a retry falls due. Taking the stored state, not a draft, is what makes intent
 // durable before each call (G6).
 func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Call, wake time.Time) {
+	if s.Recovery() != nil {
+		return nil, wake
+	}
 	for at := range s.Attachments() {
 		call := model.Call{Attachment: at}
 		switch at.Phase {
@@ -113,15 +139,17 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 			call.Step = model.StepAttach
 		case model.Detaching:
 			call.Step = model.StepDetach
-		case model.Attached, model.Releasing:
+		case model.Attached, model.Releasing, model.Stale:
 			continue
 		}
-		node, controller, why := s.Controller(at.Handle.Plugin)
-		if why != nil {
+		errand := at.Errand()
+		errand.Linked = calls.Linked
+		node, controller, why := s.ControllerFor(errand)
+		if why != nil || unconfirmed(at) && !detachFences(s, at) {
 			continue
 		}
 		call.Node = node.ID
-		call.Request = fmt.Sprint(call.Step, at.ID, at.Generation, at.Abandon, controller.Epoch())
+		call.Request = fmt.Sprint(call.Step, at.ID, at.Generation, at.Abandon, at.Evidence, controller.Epoch())
 		ok, retry := calls.Start(call, now)
 		if ok {
 			started = append(started, call)
@@ -129,4 +157,20 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 		wake = model.Earliest(wake, retry)
 	}
 	return started, wake
+}
+
+// Resume marks the attachments for which an earlier leader may have had an attach in
+// flight. It reports whether there is more to mark than the draft holds.
+func Resume(draft *model.Draft) (more bool) {
+	for at := range draft.Attachments() {
+		if draft.Full() {
+			return true
+		}
+		if !at.Doubtful && (at.Phase == model.Attaching || at.Phase == model.Detaching && at.Evidence == "" && !at.Forced) {
+			doubted := *at
+			doubted.Doubtful = true
+			draft.Put(&doubted)
+		}
+	}
+	return false
 }

@@ -21,8 +21,14 @@ func obstacle(s model.State, a *model.Alloc, claim model.Claim) *problem.Problem
 				Fix("That allocation must end first; `berth alloc status %s` shows how far it is.", other.ID.Short())
 		}
 	}
+	for at := range s.HandleAttachments(claim.Handle) {
+		if at.Stray && at.Phase != model.Stale {
+			return problem.New(problem.VolumeInUse, "a use on node %s that the servers did not know of must be undone first", s.NodeName(at.Node)).
+				Fix("`berth volume status` shows how far that is.")
+		}
+	}
 	at := s.Attachment(claim.Handle, a.Node)
-	if at != nil && (at.Phase == model.Releasing || at.Phase == model.Detaching || !at.Capability.Equal(claim.Capability)) {
+	if at != nil && (at.Phase != model.Attaching && at.Phase != model.Attached || !at.Capability.Equal(claim.Capability)) {
 		return problem.New(problem.VolumeInUse, "its earlier use on this node must be undone first").
 			Fix("`berth volume status` shows how far that is.")
 	}
@@ -52,9 +58,9 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 	at := &model.Attachment{
 		Handle: claim.Handle, Node: node, Phase: model.Attached, Volume: claim.Volume,
 		Capability: claim.Capability, VolumeContext: v.Storage.Context, CSINode: instance.Info.CSINode,
-		Secrets: v.Spec.Secrets, Generation: v.Generation,
+		Secrets: v.Spec.Secrets, Generation: v.Generation, Topologies: v.Storage.Topologies, Lease: v.Spec.Lease,
 	}
-	_, controller, why := s.Controller(claim.Handle.Plugin)
+	_, controller, why := s.ControllerFor(at.Errand())
 	if why != nil {
 		// Only a controller can say whether it attaches. A plugin that is deployed
 		// without one is used without one.
@@ -71,6 +77,9 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 		// A detach without a node would detach every node (CSI, ControllerUnpublishVolume).
 		return nil, problem.New(problem.PluginUnsupported, "plugin %q attaches volumes, but gives this node no ID", instance.ID).
 			Fix("Set the node ID in the plugin's job.")
+	}
+	if why := s.Twin(node, instance); why != nil {
+		return nil, why
 	}
 	at.Phase, at.NeedsAttach = model.Attaching, true
 	at.ReadOnly = controller.Info.AttachesReadOnly && claim.Capability.Access.ReaderOnly()

@@ -1,6 +1,8 @@
 package attach
 
 import (
+	"cmp"
+
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -9,21 +11,30 @@ import (
 // has moved past is dropped: a late attach is undone by the detach that follows it.
 func Finish(draft *model.Draft, call model.Call, reply model.Reply, failure *problem.Problem) {
 	at := draft.Attachment(call.Attachment.Handle, call.Attachment.Node)
-	if at == nil || at.ID != call.Attachment.ID || at.Phase != call.Attachment.Phase {
+	if at == nil || at.ID != call.Attachment.ID {
 		return
 	}
 	next := *at
+	next.Doubtful = at.Doubtful || call.Step == model.StepAttach && failure != nil &&
+		(failure.Code == problem.PluginUnanswered || failure.Code == problem.PluginFailed)
 	switch {
+	case at.Phase != call.Attachment.Phase:
 	case failure == nil && call.Step == model.StepAttach:
 		next.Phase, next.PublishContext, next.Problem = model.Attached, reply.PublishContext, nil
-		draft.Put(&next)
-	case failure == nil, call.Step == model.StepDetach && call.Attachment.Abandon && failure.Code != problem.PluginUnanswered:
-		draft.Delete(at)
+	case failure == nil:
+		if unconfirmed(at) {
+			next.Evidence = model.ByDetach
+		}
+		end(draft, &next)
+		return
+	case call.Step == model.StepDetach && call.Attachment.Abandon && !unconfirmed(at) && failure.Code != problem.PluginUnanswered:
+		end(draft, &next)
+		return
 	default:
 		next.Problem = failure.At(at.Volume.ID, draft.NodeName(at.Node), string(call.Step))
-		if !problem.Equal(next.Problem, at.Problem) {
-			draft.Put(&next)
-		}
+	}
+	if next.Phase != at.Phase || next.Doubtful != at.Doubtful || !problem.Equal(next.Problem, at.Problem) {
+		draft.Put(&next)
 	}
 }
 
@@ -37,13 +48,17 @@ func Hear(draft *model.Draft, node model.NodeID, report model.AttachmentReport) 
 	switch {
 	case at.Phase == model.Attached:
 		learn(draft, at, report)
-	case at.Phase != model.Releasing:
-	case report.Released && at.NeedsAttach:
-		next.Phase, next.Problem = model.Detaching, nil
-		draft.Put(&next)
-	case report.Released:
+	case !at.Unwanted():
+	case report.Released && at.Phase == model.Stale:
 		draft.Delete(at)
-	case !problem.Equal(report.Problem, at.Problem):
+	case report.Released:
+		next.Phase, next.Forced, next.Evidence, next.Problem = model.Detaching, false, cmp.Or(at.Evidence, model.ByUnmount), nil
+		if at.NeedsAttach {
+			draft.Put(&next)
+		} else {
+			end(draft, &next)
+		}
+	case at.Phase != model.Detaching && !problem.Equal(report.Problem, at.Problem):
 		next.Problem = report.Problem
 		draft.Put(&next)
 	}
@@ -80,16 +95,19 @@ func Accept(draft *model.Draft, v *model.Volume) *problem.Problem {
 }
 
 // Abandon lets the volume's attachment on the node go although the plugin refuses
-// an undo. The node must still see that nothing is mounted (G6).
+// an undo, or the node is gone. There must still be evidence that nothing writes (G2, G6).
 func Abandon(draft *model.Draft, v *model.Volume, node model.NodeID) *problem.Problem {
 	at := draft.Attachment(v.Handle(), node)
 	if at == nil {
 		return nil
 	}
 	for a, claim := range draft.Claims(at.Handle) {
-		if at.Serves(a.ID) && !draft.Status(a.ID).Phase.Final() {
+		if at.Serves(a.ID) && !a.Lost && !draft.Status(a.ID).Phase.Final() {
 			return claim.InUseBy(a, draft.NodeName(node), v.Key)
 		}
+	}
+	if why := unfenced(draft.State, at); why != nil {
+		return why.At(v.Key.ID, "", "")
 	}
 	next := *at
 	next.Abandon = true

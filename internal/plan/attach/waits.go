@@ -11,6 +11,15 @@ import (
 func Waits(s model.State, a *model.Alloc) []problem.Problem {
 	status := s.Status(a.ID)
 	waits := slices.Clone(status.Waits)
+	switch absence := s.Absence(a.Node); {
+	case status.Released:
+	case s.Recovery() != nil:
+		return []problem.Problem{*s.Recovering()}
+	case a.Lost && (absence != nil || s.Node(a.Node) == nil):
+		waits = nil
+	case absence != nil && absence.Down:
+		waits = []problem.Problem{*problem.New(problem.NodeDown, "the node is down, and nothing is known of the allocation").At("", s.NodeName(a.Node), "")}
+	}
 	if a.Held != nil {
 		waits = append(waits, *a.Held)
 	}
@@ -39,6 +48,14 @@ func grantWaits(s model.State, a *model.Alloc, claim model.Claim) []problem.Prob
 	}
 	waits := []problem.Problem{*why.At(claim.Volume.ID, s.NodeName(a.Node), string(model.StepAttach))}
 	for at := range s.HandleAttachments(claim.Handle) {
+		if at.Phase == model.Stale && at.Node != a.Node {
+			continue
+		}
+		if unfenced(s, at) != nil {
+			// It says all that the first would, and its way out is the one that works.
+			waits[0] = *Wait(s, at)
+			continue
+		}
 		if at.Problem != nil {
 			waits = append(waits, *at.Problem)
 		}
@@ -51,15 +68,18 @@ func grantWaits(s model.State, a *model.Alloc, claim model.Claim) []problem.Prob
 
 // Wait says why the attachment's current phase has not ended, or returns nil.
 func Wait(s model.State, at *model.Attachment) *problem.Problem {
+	if why := unfenced(s, at); why != nil {
+		return why.At(at.Volume.ID, s.NodeName(at.Node), string(model.StepUnpublish))
+	}
 	step := model.StepAttach
 	switch at.Phase {
-	case model.Attached, model.Releasing:
+	case model.Attached, model.Releasing, model.Stale:
 		return at.Problem
 	case model.Detaching:
 		step = model.StepDetach
 	case model.Attaching:
 	}
-	_, _, why := s.Controller(at.Handle.Plugin)
+	_, _, why := s.ControllerFor(at.Errand())
 	if why == nil && at.Problem != nil {
 		return at.Problem
 	}

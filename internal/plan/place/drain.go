@@ -5,11 +5,16 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// evicted reports whether it is the allocation's turn to leave a draining node. A
-// plugin whose turn it is still stays for as long as a volume needs it.
+// evicted reports whether it is the allocation's turn to leave a node that is draining or given
+// up. A plugin whose turn it is still stays for as long as a volume needs it.
 func (p *planner) evicted(a *model.Alloc) bool {
 	drain := p.draft.Order(a.Node).Drain
-	if drain == nil || !p.draft.Live(a) {
+	switch {
+	case !p.draft.Live(a):
+		return false
+	case p.abandoned(a):
+		return true
+	case drain == nil:
 		return false
 	}
 	overdue := !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
@@ -26,7 +31,7 @@ func (p *planner) evicted(a *model.Alloc) bool {
 // hasUsers reports whether the node runs anything but system jobs and plugins.
 func (p *planner) hasUsers(node model.NodeID) bool {
 	for a := range p.draft.NodeAllocs(node) {
-		if !p.draft.Status(a.ID).Phase.Final() && p.draft.Spec(a.Job, a.JobVersion).Type != model.System &&
+		if !a.Lost && !p.draft.Status(a.ID).Phase.Final() && p.draft.Spec(a.Job, a.JobVersion).Type != model.System &&
 			len(p.draft.AllocGroup(a).Plugins()) == 0 {
 			return true
 		}

@@ -48,6 +48,9 @@ func (j *jobPlan) unsuited(group *model.Group, node *model.Node) *problem.Proble
 	}) {
 		return problem.New(problem.NoNode, "it is in datacenter %q, and the job asks for %q", node.Datacenter, j.spec.Datacenters)
 	}
+	if has, wants := cmp.Or(node.Pool, model.DefaultPool), cmp.Or(j.spec.Pool, model.DefaultPool); wants != has && wants != model.AllPools {
+		return problem.New(problem.NoNode, "it is in node pool %q, and the job asks for %q", has, wants)
+	}
 	for _, c := range group.Constraints {
 		if !satisfies(node, c) {
 			return problem.New(problem.NoNode, "it fails the constraint %s", strings.TrimSpace(fmt.Sprint(c.Left, " ", c.Operator, " ", c.Right)))
@@ -58,8 +61,8 @@ func (j *jobPlan) unsuited(group *model.Group, node *model.Node) *problem.Proble
 
 // unable says why the node cannot take the allocation just now.
 func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *problem.Problem {
-	if !j.Connected[node.ID] {
-		return problem.New(problem.NoNode, "it is down")
+	if why := j.away(group, node.ID); why != nil {
+		return why
 	}
 	if why := j.closed(group, j.draft.Alloc(a.Previous), node.ID); why != nil {
 		return why
@@ -136,7 +139,8 @@ func (p *planner) usage(node model.NodeID) model.Resources {
 }
 
 // summarize makes one problem of the reasons against each node. A node that only a
-// volume keeps out came closest, so its reason is the one worth acting on.
+// volume keeps out came closest, so its reason is the one worth acting on, unless
+// the volume simply lies elsewhere.
 func summarize(rejected []rejection) *problem.Problem {
 	const mostNodes = 3
 	if len(rejected) == 0 {
@@ -144,7 +148,7 @@ func summarize(rejected []rejection) *problem.Problem {
 	}
 	var reasons []string
 	for _, r := range rejected {
-		if r.why.Volume != "" {
+		if r.why.Volume != "" && (r.why.Code != problem.NoNode || len(rejected) == 1) {
 			return r.why
 		}
 		reasons = append(reasons, r.node.Name+": "+r.why.Message)

@@ -24,7 +24,10 @@ type Input struct {
 // again if nothing changes first. One transaction may not hold all that is to do;
 // planning on its result continues the work.
 func Plan(in Input) (draft *model.Draft, wake time.Time) {
-	p := &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}}
+	p := &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}, cleaning: map[model.NodeID]bool{}}
+	if in.State.Recovery() != nil {
+		return p.draft, p.wake
+	}
 	for job := range in.State.Jobs() {
 		if p.draft.Full() {
 			break
@@ -42,6 +45,8 @@ type planner struct {
 	wake  time.Time
 	// used caches what each node's live allocations take.
 	used map[model.NodeID]model.Resources
+	// cleaning caches [model.State.CleaningUp].
+	cleaning map[model.NodeID]bool
 }
 
 // slot is a position that one allocation at a time fills: a group's index or, for a
@@ -87,6 +92,7 @@ func (p *planner) planJob(job *model.Job) {
 		if !a.Stop && !j.kept[a.ID] {
 			j.retire(a)
 		}
+		j.giveUpOn(j.draft.Alloc(a.ID))
 	}
 	if !p.draft.Full() {
 		j.answerEvals()
@@ -139,6 +145,12 @@ func (j *jobPlan) planSystemGroup(group *model.Group) {
 		if current := j.latest[s]; why == nil && (current == nil || current.Stop) {
 			why = j.closed(group, nil, node.ID)
 		}
+		if why == nil && j.draft.Down(node.ID) {
+			if current := j.latest[s]; current != nil {
+				j.kept[current.ID] = !j.evicted(current)
+			}
+			why = j.away(group, node.ID)
+		}
 		if why != nil {
 			passedOver = append(passedOver, rejection{node, why})
 			continue
@@ -169,6 +181,8 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 		return nil
 	case evicted:
 		return j.place(group, s, current, nil)
+	case j.draft.Down(current.Node) && !status.Phase.Final():
+		return j.rescue(group, s, current)
 	case current.JobVersion == j.spec.Version && status.Phase == model.Failed:
 		return j.reschedule(group, s, current)
 	case current.JobVersion == j.spec.Version && (current.Held == nil || status.Phase.Final()):

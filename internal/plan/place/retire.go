@@ -25,6 +25,8 @@ func (j *jobPlan) stopReason(a *model.Alloc) string {
 	switch {
 	case j.job.Stopped:
 		return "the job was stopped"
+	case j.draft.Down(a.Node):
+		return "its node was down"
 	case j.evicted(a):
 		return "its node is being drained"
 	case a.Next == "":
@@ -37,7 +39,8 @@ func (j *jobPlan) stopReason(a *model.Alloc) string {
 }
 
 func (j *jobPlan) stillNeeded(a *model.Alloc) *problem.Problem {
-	if j.draft.Status(a.ID).Phase.Final() {
+	absence := j.draft.Absence(a.Node)
+	if j.draft.Status(a.ID).Phase.Final() || absence != nil && absence.Purge {
 		return nil
 	}
 	for _, plugin := range j.draft.AllocGroup(a).Plugins() {
@@ -83,7 +86,7 @@ func (j *jobPlan) dependant(id model.PluginID, role model.PluginType, node model
 		return h.Plugin == id && (role == model.NodePlugin && on == node || role == model.ControllerPlugin && attaches)
 	}
 	for at := range j.draft.Attachments() {
-		if needs(at.Handle, at.Node, at.NeedsAttach) {
+		if needs(at.Handle, at.Node, at.NeedsAttach && at.Phase != model.Stale) {
 			return at.Volume, true
 		}
 	}

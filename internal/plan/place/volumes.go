@@ -2,7 +2,6 @@ package place
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -82,9 +81,12 @@ func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, a *model.Allo
 	if limit := instance.Info.MaxVolumes; limit > 0 && j.volumesWith(a, node.ID, instance.ID) > limit {
 		return instance.Full()
 	}
-	places := j.draft.Volume(claim.Volume).Storage.Topologies
-	if len(places) > 0 && !slices.ContainsFunc(places, func(t model.Topology) bool { return within(instance.Info.Topology, t) }) {
-		return problem.New(problem.NoNode, "the volume is reachable from %v, and the node is in %v", places, instance.Info.Topology)
+	storage := j.draft.Volume(claim.Volume).Storage
+	if len(storage.Topologies) > 0 && !instance.Info.Topology.Within(storage.Topologies...) {
+		return problem.New(problem.NoNode, "the volume is reachable from %v, and the node is in %v", storage.Topologies, instance.Info.Topology)
+	}
+	if why := j.draft.Twin(node.ID, instance); why != nil && storage.NeedsAttach && j.draft.Attachment(claim.Handle, node.ID) == nil {
+		return why
 	}
 	for other, held := range j.draft.Claims(claim.Handle) {
 		if other.Node == node.ID && !held.Capability.Equal(claim.Capability) && j.inTheWay(other, a.Previous) {
@@ -111,18 +113,4 @@ func (j *jobPlan) volumesWith(a *model.Alloc, node model.NodeID, plugin model.Pl
 		}
 	}
 	return int64(len(handles))
-}
-
-// within reports whether the node has every segment of the place. Keys are case-insensitive.
-func within(node, place model.Topology) bool {
-	lowered := model.Topology{}
-	for key, value := range node {
-		lowered[strings.ToLower(key)] = value
-	}
-	for key, want := range place {
-		if have, ok := lowered[strings.ToLower(key)]; !ok || have != want {
-			return false
-		}
-	}
-	return true
 }

@@ -68,7 +68,7 @@ func merged(v *model.Volume, spec model.VolumeSpec) model.VolumeSpec {
 }
 
 func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
-	_, controller, why := draft.Controller(r.Spec.Plugin)
+	controller, why := Creator(draft.State, r.Spec)
 	switch {
 	case why != nil:
 		return why
@@ -87,7 +87,7 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 				Fix("Choose another name, or the two would be the same storage.")
 		}
 	}
-	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec}
+	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec, Site: site(controller, v.Work, r.Spec)}
 	if v.Work != nil {
 		work.Uncertain = v.Work.Uncertain
 	}
@@ -98,7 +98,7 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 // register has the spec validated, or takes it as it is where that is not wanted or
 // there is no controller to ask.
 func register(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
-	_, controller, why := draft.Controller(r.Spec.Plugin)
+	_, controller, why := draft.ControllerFor(Errand(v, r.Spec))
 	if why != nil && (draft.Declared(r.Spec.Plugin, model.ControllerPlugin) || !draft.Declared(r.Spec.Plugin, model.NodePlugin)) {
 		return why
 	}
@@ -116,12 +116,13 @@ func change(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 		return why
 	}
 	r.Spec.External = v.Spec.External
-	if slices.Equal(v.Spec.Uses, r.Spec.Uses) && v.Spec.Options.Equal(r.Spec.Options) && maps.Equal(v.Spec.Context, r.Spec.Context) {
+	if slices.Equal(v.Spec.Uses, r.Spec.Uses) && v.Spec.Options.Equal(r.Spec.Options) && maps.Equal(v.Spec.Context, r.Spec.Context) &&
+		v.Spec.Lease == r.Spec.Lease {
 		adopt(v, r.Spec, nil, r.Now)
 		return nil
 	}
 	if why := inUse(draft, v); why != nil {
-		return why.Fix("Capabilities, mount options and context change only while it is unused. %s", why.WayOut)
+		return why.Fix("Capabilities, mount options, context and failover change only while it is unused. %s", why.WayOut)
 	}
 	return register(draft, v, r)
 }

@@ -22,10 +22,12 @@ const (
 // a retry falls due.
 func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Call, wake time.Time) {
 	for v := range s.BusyVolumes() {
-		if v.Work == nil {
+		if v.Work == nil || s.Recovery() != nil {
 			continue
 		}
-		node, controller, why := s.Controller(v.Spec.Plugin)
+		errand := Errand(v, v.Work.Spec)
+		errand.Linked = calls.Linked
+		node, controller, why := s.ControllerFor(errand)
 		if why != nil {
 			continue
 		}

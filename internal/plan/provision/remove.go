@@ -20,7 +20,7 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	if why := inUse(draft, v); why != nil {
 		return why
 	}
-	_, controller, why := draft.Controller(v.Spec.Plugin)
+	_, controller, why := draft.ControllerFor(Errand(v, v.Spec))
 	if why == nil && !controller.Info.Creates {
 		why = problem.New(problem.PluginUnsupported, "plugin %q cannot delete volumes", v.Spec.Plugin).
 			Fix("`berth volume deregister` forgets the volume.")
@@ -36,14 +36,16 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	doomed := *v
 	doomed.Work, doomed.Failure = &model.VolumeWork{ID: work, Step: model.StepDelete, Spec: spec}, nil
 	// A call of the work that this replaces may be in flight.
-	doomed.Work.Uncertain = v.Work != nil && v.Work.Step != model.StepValidate
+	if v.Work != nil {
+		doomed.Work.Uncertain, doomed.Work.Site = v.Work.Step != model.StepValidate, v.Work.Site
+	}
 	draft.Put(&doomed)
 	return nil
 }
 
 // Deregister forgets the volume and leaves its storage as it is.
 func Deregister(draft *model.Draft, v *model.Volume) *problem.Problem {
-	_, _, noController := draft.Controller(v.Spec.Plugin)
+	_, _, noController := draft.ControllerFor(Errand(v, v.Spec))
 	if v.Work != nil && !v.Work.Stalled && noController == nil {
 		return problem.New(problem.VolumeNotReady, "a request to %s it has not finished", v.Work.Step).At(v.Key.ID, "", "")
 	}
@@ -75,7 +77,9 @@ func inUse(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return claim.InUseBy(a, draft.NodeName(a.Node), v.Key)
 	}
 	for at := range draft.HandleAttachments(v.Handle()) {
-		return problem.New(problem.VolumeInUse, "it is in use: still attached to node %s", draft.NodeName(at.Node)).At(v.Key.ID, "", "")
+		if at.Phase != model.Stale {
+			return problem.New(problem.VolumeInUse, "it is in use: still attached to node %s", draft.NodeName(at.Node)).At(v.Key.ID, "", "")
+		}
 	}
 	draft.TakeGuard(v.Handle())
 	return nil

@@ -1,0 +1,110 @@
+package presence
+
+import (
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// Arrival is an agent that asks for a link, with all that it holds.
+type Arrival struct {
+	Node    *model.Node
+	Allocs  []model.AllocID
+	Mounted []model.Mounted
+	// Rival is set while another link of the node is alive.
+	Rival bool
+	// InProcess is set for the node in the leader's own process.
+	InProcess bool
+}
+
+// Admit records that the node is present, or says why it may not be. While there is more
+// than the draft holds, the node is not admitted yet, and the caller must ask again.
+func Admit(draft *model.Draft, a Arrival) (more bool, _ *problem.Problem) {
+	id := a.Node.ID
+	if why := impostor(draft.State, a); why != nil {
+		return false, why
+	}
+	if draft.Recovery() != nil {
+		if more := reconcile(draft, a); more {
+			return true, nil
+		}
+	}
+	for _, mounted := range a.Mounted {
+		if draft.Full() {
+			return true, nil
+		}
+		if draft.Attachment(mounted.Handle, id) == nil {
+			adopt(draft, a.Node, mounted)
+		}
+	}
+	draft.Put(a.Node)
+	draft.Delete(&model.Absence{Node: id})
+	noteReported(draft, id)
+	return false, nil
+}
+
+// impostor says why the agent cannot be the one that the servers know. A copy of a data
+// directory would report the original's tasks as gone, and its boot ID as new (G2).
+func impostor(s model.State, a Arrival) *problem.Problem {
+	known, absence := s.Node(a.Node.ID), s.Absence(a.Node.ID)
+	if known == nil {
+		return nil
+	}
+	was, is := known.Home, a.Node.Home
+	var how string
+	switch {
+	case was == is && absence != nil && absence.Left:
+		return problem.New(problem.Unavailable, "this agent has left")
+	case was.Machine != is.Machine:
+		how = "on another machine"
+	case was.Boot == is.Boot && was.Dir != is.Dir:
+		how = "in another directory of this machine"
+	case is.Start < was.Start || is.Start == was.Start && was != is:
+		how = "with a newer journal"
+	case was.Boot != is.Boot && a.Rival:
+		return problem.New(problem.Unavailable, "node %s is still connected from another boot", known.Name)
+	default:
+		return nil
+	}
+	fenced, alone := absence != nil && absence.Fenced, a.InProcess && was.Boot != is.Boot && sole(s, known.ID)
+	if a.Rival || holds(s, known.ID) && !fenced && !alone {
+		return problem.New(problem.NodeCloned, "the data directory is a copy: node %s (%s) was last seen %s", known.Name, known.ID, how)
+	}
+	return nil
+}
+
+func holds(s model.State, id model.NodeID) bool {
+	for range s.NodeAttachments(id) {
+		return true
+	}
+	for a := range s.NodeAllocs(id) {
+		if !s.Status(a.ID).Released {
+			return true
+		}
+	}
+	return false
+}
+
+// sole reports whether the node is the whole cluster, which may move to another machine with its server.
+func sole(s model.State, id model.NodeID) bool {
+	for n := range s.Nodes() {
+		if n.ID != id {
+			return false
+		}
+	}
+	return true
+}
+
+// adopt records a mount that the servers do not know, so that it is undone in the right
+// order and the storage goes to nobody else before that.
+func adopt(draft *model.Draft, n *model.Node, mounted model.Mounted) {
+	stray := &model.Attachment{
+		ID: mounted.Attachment, Handle: mounted.Handle, Node: n.ID, Volume: mounted.Volume,
+		CSINode: mounted.CSINode, NeedsAttach: mounted.NeedsAttach && mounted.CSINode != "",
+		Phase: model.Releasing, Boot: n.Home.Boot, Stray: true,
+	}
+	for v := range draft.HandleVolumes(mounted.Handle) {
+		stray.Volume, stray.Topologies = v.Key, v.Storage.Topologies
+		draft.TakeGuard(mounted.Handle)
+	}
+	draft.Put(stray)
+}
