@@ -47,7 +47,7 @@ func useServer(t *testing.T) {
 	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), store.Embedded{Dir: t.TempDir()}, log)
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
-	s := server.New(st, "test", log)
+	s := server.New(st, server.Config{Name: "test", Log: log})
 	var loops sync.WaitGroup
 	t.Cleanup(loops.Wait)
 	loops.Go(func() { s.Run(t.Context()) })

@@ -67,7 +67,7 @@ func (h *handler) getHealth(w http.ResponseWriter, _ *http.Request) error {
 	health, status := api.AgentHealthResponse{Server: ok}, http.StatusOK
 	switch id := h.agent.NodeID; {
 	case id == "":
-	case h.server.Connected(id) && h.server.State().Node(id) != nil:
+	case h.server.State().Node(id) != nil && h.server.State().Absence(id) == nil:
 		health.Client = ok
 	default:
 		health.Client, status = &api.AgentHealth{Message: "the node has not reached the server"}, http.StatusInternalServerError

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
@@ -30,6 +31,7 @@ type fixture struct {
 	url    string
 	server *server.Server
 	node   *idleNode
+	link   wire.Link
 }
 
 func start(t *testing.T) *fixture {
@@ -39,17 +41,25 @@ func start(t *testing.T) *fixture {
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
 
-	f := &fixture{t: t, server: server.New(st, "test", log), node: &idleNode{assigned: make(chan struct{})}}
+	f := &fixture{t: t, server: server.New(st, server.Config{Name: "test", Log: log}), node: &idleNode{assigned: make(chan struct{})}}
 	var loops sync.WaitGroup
 	t.Cleanup(loops.Wait)
 	loops.Go(func() { f.server.Run(t.Context()) })
-	loops.Go(func() { _ = f.server.Serve(t.Context(), nodeID, f.node) })
-	<-f.node.assigned
-	require.NoError(t, f.server.Report(t.Context(), nodeID, wire.Report{Node: &model.Node{
+	hello := wire.Hello{Report: wire.Report{Node: &model.Node{
 		ID: nodeID, Name: "one", Datacenter: "dc1", Capacity: model.Resources{CPUMHz: 1000, MemoryMiB: 1000},
 		Drivers: map[model.DriverName]model.DriverInfo{model.Exec: {Healthy: true}},
 		Plugins: []model.PluginInstance{{ID: "disk", Type: model.MonolithPlugin, Info: model.PluginInfo{HasController: true, Creates: true}}},
-	}}))
+	}}}
+	for f.link == nil {
+		f.link, err = f.server.Link(t.Context(), hello, f.node)
+		require.True(t, err == nil || problem.Is(err, problem.NotLeader), "%v", err)
+	}
+	loops.Go(func() {
+		for ; t.Context().Err() == nil; time.Sleep(time.Second / 10) {
+			_, _ = f.link.Beat(t.Context())
+		}
+	})
+	<-f.node.assigned
 
 	web := httptest.NewUnstartedServer(nil)
 	web.Config.Handler = httpapi.New(f.server, httpapi.Agent{Name: "one", Datacenter: "dc1", Addr: web.Listener.Addr().String(), NodeID: nodeID}, log)
