@@ -91,7 +91,7 @@ func TestTaskRefusals(t *testing.T) {
 		`T.config.mount[0].type: only the docker driver has mounts of type`:       option("mount", map[string]any{"type": "volume", "target": "/x"}),
 		`no option "read_only"; did you mean "readonly"?`:                         option("mount", map[string]any{"type": "tmpfs", "target": "/x", "read_only": true}),
 
-		`T.meta["berth.plugin.fencing"]: fencing belongs to a plugin`:         meta("berth.plugin.fencing"),
+		`T.meta["berth.plugin.fencing"]: fencing must be "detach" or "none"`:  meta("berth.plugin.fencing"),
 		`T.meta["berth.mount./data.sub_path"]: sub_path is not supported yet`: meta("berth.mount./data.sub_path"),
 		`did you mean "berth.plugin.fencing"?`:                                meta("berth.plugin.fence"),
 	})
