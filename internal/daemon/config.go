@@ -26,11 +26,14 @@ type Config struct {
 	Datacenter string
 	// DataDir is absolute. It is empty only with Dev, and then means a temporary one.
 	DataDir string
-	// BindAddr is the IP address of the HTTP API.
-	BindAddr   string
-	HTTPPort   int
+	// BindAddr is the IP address of the HTTP API, and RPCAddr that of a server's rpc port.
+	BindAddr, RPCAddr string
+	HTTPPort, RPCPort int
+	// Advertise is the host and port at which others reach the rpc port. It is empty
+	// when that is for the default route to say.
+	Advertise  string
 	LogLevel   slog.Level
-	Server     bool
+	Server     ServerConfig
 	Client     ClientConfig
 	Exec       exec.Config
 	RawExec    rawexec.Config
@@ -41,8 +44,11 @@ type Config struct {
 // ClientConfig describes the agent's node.
 type ClientConfig struct {
 	Enabled bool
-	Class   string
-	Meta    map[string]string
+	// Join is unused in a server's agent, whose node belongs to that server's cluster.
+	Join  Join
+	Pool  string
+	Class string
+	Meta  map[string]string
 	// CPUMHz and MemoryMiB are measured when they are zero.
 	CPUMHz    int
 	MemoryMiB int
@@ -60,8 +66,9 @@ type ClientConfig struct {
 
 // ConfigFlags is the agent's command line. What it sets wins over the files.
 type ConfigFlags struct {
-	Dev      bool
-	Insecure bool
+	Dev             bool
+	Insecure        bool
+	ForceNewCluster bool
 	// Paths name files, or directories of them. A later one wins over an earlier one.
 	Paths      []string
 	DataDir    string
@@ -73,13 +80,16 @@ type ConfigFlags struct {
 
 // DefaultConfig is what holds where neither a file nor a flag speaks.
 func DefaultConfig() Config {
-	return Config{Datacenter: "dc1", BindAddr: "127.0.0.1", HTTPPort: 4646, LogLevel: slog.LevelInfo}
+	return Config{
+		Datacenter: "dc1", BindAddr: "127.0.0.1", HTTPPort: 4646, RPCPort: defaultRPCPort, LogLevel: slog.LevelInfo,
+		Server: ServerConfig{CertificateTTL: defaultCertificateTTL},
+	}
 }
 
 // DevConfig is the default under -dev: one agent that does everything and allows everything.
 func DevConfig() Config {
 	c := DefaultConfig()
-	c.Dev, c.Server, c.Client.Enabled = true, true, true
+	c.Dev, c.Server.Enabled, c.Client.Enabled = true, true, true
 	c.Exec = exec.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
 	c.Docker = docker.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
 	c.Containerd = containerd.Config{AllowPrivileged: true, AllowCaps: []string{"ALL"}, Volumes: true}
@@ -101,18 +111,20 @@ func LoadConfig(flags ConfigFlags) (c Config, warnings []string, err error) {
 		return Config{}, r.warnings, err
 	}
 	c = r.config
-	c.BindAddr = cmp.Or(r.httpAddr, c.BindAddr)
 	if err := c.override(flags); err != nil {
 		return Config{}, r.warnings, err
 	}
-	if err := c.check(); err != nil {
+	c.BindAddr, c.RPCAddr = cmp.Or(r.httpAddr, c.BindAddr), cmp.Or(c.RPCAddr, c.BindAddr)
+	c.Advertise = c.advertised()
+	r.reviewCluster(c)
+	if err := cmp.Or(c.check(), c.checkCluster()); err != nil {
 		return Config{}, r.warnings, err
 	}
 	return c, r.warnings, nil
 }
 
 func (c *Config) override(flags ConfigFlags) (err error) {
-	c.Insecure = flags.Insecure
+	c.Insecure, c.Server.ForceNewCluster = flags.Insecure, flags.ForceNewCluster
 	c.Datacenter = cmp.Or(flags.Datacenter, c.Datacenter)
 	if c.Name = cmp.Or(flags.Name, c.Name); c.Name == "" {
 		if c.Name, err = os.Hostname(); err != nil {
@@ -139,14 +151,12 @@ func (c *Config) override(flags ConfigFlags) (err error) {
 
 func (c *Config) check() error {
 	switch {
-	case !c.Server && c.Client.Enabled:
-		return errors.New("a client needs `server { enabled = true }` in the same agent, because clusters are not built yet")
-	case !c.Server:
-		return errors.New("the agent has nothing to do: pass -dev, or a -config file with `server { enabled = true }` and `client { enabled = true }`")
+	case !c.Server.Enabled && !c.Client.Enabled:
+		return errors.New("the agent has nothing to do: pass -dev, or a -config file with `server { enabled = true }`, `client { enabled = true }` or both")
 	case c.DataDir == "" && !c.Dev:
 		return errors.New("the agent needs a directory for its state: set data_dir or pass -data-dir")
-	case !c.Insecure && !netip.MustParseAddr(c.BindAddr).IsLoopback():
-		return fmt.Errorf("the HTTP API has no authentication, so anyone who reaches %s could run tasks as root: bind to 127.0.0.1, or pass -insecure", c.BindAddr)
+	case c.Server.Enabled && !c.Insecure && !netip.MustParseAddr(c.BindAddr).IsLoopback():
+		return fmt.Errorf("the HTTP API has no authentication, so anyone who reaches %s could run tasks as root: set `addresses { http = \"127.0.0.1\" }`, or pass -insecure", c.BindAddr)
 	}
 	return nil
 }
@@ -160,7 +170,7 @@ func parseBindAddr(text string) (string, error) {
 	}
 	addr, err := netip.ParseAddr(text)
 	if err != nil {
-		return "", fmt.Errorf("%q is not an IP address such as 127.0.0.1; a port belongs in `ports { http = … }`", text)
+		return "", fmt.Errorf("%q is not an IP address such as 127.0.0.1; a port belongs in `ports { … }`", text)
 	}
 	return addr.String(), nil
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 )
 
-const noClusters = "has no effect, because clusters are not built yet"
-
 // agentKeys is the grammar of a configuration file.
 func (r *configReader) agentKeys() configRule {
 	c := &r.config
@@ -16,39 +14,47 @@ func (r *configReader) agentKeys() configRule {
 		"data_dir":   r.text(&c.DataDir),
 		"bind_addr":  configValue(r, &c.BindAddr, parseBindAddr),
 		"log_level":  configValue(r, &c.LogLevel, parseLogLevel),
-		"addresses":  r.block(configRules{"http": configValue(r, &r.httpAddr, parseBindAddr)}, "rpc serf"),
+		"addresses": r.block(configRules{
+			"http": configValue(r, &r.httpAddr, parseBindAddr),
+			"rpc":  configValue(r, &c.RPCAddr, parseBindAddr),
+		}, "serf"),
+		"advertise": r.block(configRules{"rpc": configValue(r, &c.Advertise, parseAdvertised)}, "http serf"),
 		"ports": r.block(configRules{
 			"http": r.number(&c.HTTPPort, 1, math.MaxUint16),
-			"rpc":  r.warn(noClusters),
+			"rpc":  r.number(&c.RPCPort, 1, math.MaxUint16),
 		}, "serf"),
 		"server": r.serverKeys(),
 		"client": r.clientKeys(),
 		"acl":    r.aclKeys(),
 		"tls":    r.tlsKeys(),
 		"plugin": r.each(r.driverKeys),
-	}, `advertise audit autopilot consul disable_anonymous_signature disable_update_check enable_debug
+	}, `audit autopilot consul disable_anonymous_signature disable_update_check enable_debug
 		enable_syslog eventlog http_api_response_headers keyring leave_on_interrupt leave_on_terminate limits
 		log_file log_include_location log_json log_rotate_bytes log_rotate_duration log_rotate_max_files
 		plugin_dir region reporting rpc sentinel syslog_facility telemetry ui vault`)
 }
 
 func (r *configReader) serverKeys() configRule {
+	c := &r.config.Server
 	return r.block(configRules{
-		"enabled": r.flag(&r.config.Server),
+		"enabled": r.flag(&c.Enabled),
 		"bootstrap_expect": func(s setting) {
 			var servers int
 			if r.number(&servers, 0, math.MaxInt32)(s); servers > 1 {
-				r.warn(noClusters + "; this server runs alone")(s)
+				r.expectsPeers = &s
 			}
 		},
-		"join_token_file": r.warn(noClusters),
-		"server_join":     r.warn(noClusters),
-		"retry_join":      r.warn(noClusters),
-		"start_join":      r.warn(noClusters),
+		"join_token_file": r.text(&c.Join.TokenFile),
+		"server_join":     r.joinKeys(&c.Join),
+		"retry_join":      r.list(&c.Join.Servers, parseServerAddr),
+		"start_join":      r.list(&c.Join.Servers, parseServerAddr),
+		"heartbeat_grace": r.duration(&c.DownAfter, leastDownAfter),
+		"certificate_ttl": r.duration(&c.CertificateTTL, leastCertificateTTL),
+		"etcd":            r.etcdKeys(),
 	}, `acl_token_gc_threshold authoritative_region batch_eval_gc_threshold client_introduction
 		csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
 		default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
-		enabled_schedulers encrypt eval_gc_threshold event_buffer_size failover_heartbeat_ttl heartbeat_grace
+		enabled_schedulers encrypt eval_gc_threshold event_buffer_size failover_heartbeat_ttl
 		job_default_priority job_gc_interval job_gc_threshold job_max_count job_max_priority job_max_source_size
 		job_tracked_versions license_path max_heartbeats_per_second min_heartbeat_ttl node_gc_threshold
 		non_voting_server num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_multiplier
@@ -66,9 +72,10 @@ func (r *configReader) clientKeys() configRule {
 		"cpu_total_compute":     r.number(&c.Client.CPUMHz, 0, math.MaxInt32),
 		"memory_total_mb":       r.number(&c.Client.MemoryMiB, 0, math.MaxInt32),
 		"chroot_env":            r.pairs(&c.Exec.ChrootEnv),
-		"servers":               r.warn(noClusters + "; the client uses the server in its own agent"),
-		"server_join":           r.warn(noClusters),
-		"join_token_file":       r.warn(noClusters),
+		"servers":               r.list(&c.Client.Join.Servers, parseServerAddr),
+		"server_join":           r.joinKeys(&c.Client.Join),
+		"join_token_file":       r.text(&c.Client.Join.TokenFile),
+		"node_pool":             configValue(r, &c.Client.Pool, parsePool),
 		"host_volume":           r.each(r.hostVolume),
 		"cni_path":              configValue(r, &c.Client.CNIPath, parseSearchPath),
 		"bridge_network_name":   configValue(r, &c.Client.BridgeName, parseInterfaceName),
@@ -86,7 +93,7 @@ func (r *configReader) clientKeys() configRule {
 		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys
 		gc_volumes_on_node_gc host_network host_volume_plugin_dir host_volumes_dir max_dynamic_port
-		max_kill_timeout min_dynamic_port network_speed no_host_uuid node_max_allocs node_pool
+		max_kill_timeout min_dynamic_port network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores reserved state_dir template users`)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -17,8 +18,10 @@ type configReader struct {
 	config Config
 	// httpAddr is addresses.http, which wins over bind_addr wherever that is set.
 	httpAddr string
-	warnings []string
-	errors   []error
+	// expectsPeers is a bootstrap_expect above 1.
+	expectsPeers *setting
+	warnings     []string
+	errors       []error
 }
 
 // configRule does what one key asks for.
@@ -136,6 +139,32 @@ func (r *configReader) number(target *int, least, most int) configRule {
 		}
 		return value, nil
 	})
+}
+
+func (r *configReader) duration(target *time.Duration, least time.Duration) configRule {
+	return configValue(r, target, func(text string) (time.Duration, error) {
+		value, err := time.ParseDuration(text)
+		if err != nil || value < least {
+			return 0, fmt.Errorf("expected a duration with its unit, of %s or more, not %q", least, text)
+		}
+		return value, nil
+	})
+}
+
+// list adds a list's elements to those that other keys and files have given.
+func (r *configReader) list(target *[]string, parse func(string) (string, error)) configRule {
+	return func(s setting) {
+		if s.kind != listSetting {
+			r.refuse(s, "expected a list, as in `%s = [\"…\"]`", s.key)
+			return
+		}
+		for _, element := range s.items {
+			var value string
+			if configValue(r, &value, parse)(element); value != "" && !slices.Contains(*target, value) {
+				*target = append(*target, value)
+			}
+		}
+	}
 }
 
 // pairs adds a block's keys to a map, so that several files can each give some.

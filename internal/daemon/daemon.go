@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -29,7 +30,8 @@ import (
 	"github.com/berth-project/berth/internal/node/layout"
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/server"
-	"github.com/berth-project/berth/internal/store"
+	"github.com/berth-project/berth/internal/wire/rpc"
+	"github.com/berth-project/berth/internal/wire/trust"
 )
 
 // Version is Berth's version.
@@ -38,7 +40,7 @@ const Version = "0.1.0"
 const headerTimeout = 10 * time.Second
 
 // Run is an agent until ctx ends. Tasks and mounts outlive it, unless its data
-// directory is temporary. It writes one line to out once it takes requests.
+// directory is temporary. It writes one line to out once it has joined its cluster.
 func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 	if c.Client.Enabled && os.Geteuid() != 0 {
 		return errors.New("the agent must run as root, because it mounts volumes and isolates tasks")
@@ -51,71 +53,135 @@ func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 	if shown := c.Exec.Shows(dir.path); c.Client.Enabled && shown != "" {
 		return fmt.Errorf("every exec task would see the data directory, since it lies in %s: move it, as to /var/lib/berth, or set chroot_env", shown)
 	}
-	listener, err := listen(ctx, c)
+	listener, err := listen(ctx, "http", c.BindAddr, c.HTTPPort)
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
-	st, err := store.OpenEmbedded(ctx, filepath.Join(dir.path, "server", "etcd"), log)
-	if err != nil {
-		return err
-	}
-	defer st.Close()
+	a := &agent{config: c, log: log, dir: dir, gate: newGate()}
+	a.about = httpapi.Agent{Name: c.Name, Datacenter: c.Datacenter, Version: Version, Addr: listener.Addr().String()}
+	running, fail := context.WithCancelCause(ctx)
+	a.fail = fail
+	defer a.stop()
+	a.start(func(context.Context) { fail(serve(running, listener, a.gate, log)) })
 
-	a := &agent{config: c, log: log, server: server.New(st, "server", log)}
-	if c.Client.Enabled {
-		if a.node, err = node.Open(ctx, nodeConfig(c, dir.path, log)); err != nil {
-			return err
-		}
-		defer a.node.Close()
+	if err = a.open(running); err == nil {
+		fmt.Fprintf(out, "Berth %s is ready at http://%s, with its data in %s\n", Version, a.about.Addr, dir.path)
+		<-running.Done()
 	}
-	return a.run(ctx, listener, dir, out)
+	if fail(err); ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
 }
 
+// agent is the parts of a process. They stop in the reverse order of their start: the
+// node takes its leave while the server runs, and etcd while the rpc port is open.
 type agent struct {
 	config Config
 	log    *slog.Logger
+	dir    *dataDir
+	about  httpapi.Agent
+	gate   *gate
+	// fail ends the agent with a cause.
+	fail  func(error)
+	stops []func()
+
+	// server and port are nil in an agent that has only a node.
 	server *server.Server
-	// node is nil on a server that runs no tasks.
-	node *node.Node
+	port   *rpc.Port
 }
 
-func (a *agent) run(ctx context.Context, listener net.Listener, dir *dataDir, out io.Writer) error {
-	// The loops outlast ctx, to clear a temporary directory.
-	working, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var loops sync.WaitGroup
-	defer loops.Wait()
-	defer stop()
-	loops.Go(func() { a.server.Run(working) })
-	about := httpapi.Agent{Name: a.config.Name, Datacenter: a.config.Datacenter, Version: Version, Addr: listener.Addr().String()}
-	if a.node != nil {
-		about.NodeID = a.node.ID()
-		loops.Go(func() { a.node.Run(working, a.server) })
-		select {
-		case <-a.node.Ready():
-		case <-ctx.Done():
-			return nil
-		}
+// start runs a part until it is that part's turn to stop.
+func (a *agent) start(run func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	a.onStop(func() { cancel(); running.Wait() })
+}
+
+func (a *agent) onStop(stop func()) { a.stops = append(a.stops, stop) }
+
+func (a *agent) stop() {
+	for _, stop := range slices.Backward(a.stops) {
+		stop()
 	}
-	if dir.temporary {
-		defer func() { dir.inUse = !a.clear(working) }()
+}
+
+// open returns once the agent has joined.
+func (a *agent) open(ctx context.Context) (err error) {
+	if a.config.Server.Enabled {
+		err = a.openServer(ctx)
+	} else {
+		err = a.checkNodeToken()
 	}
-	if a.config.Dev && a.node != nil {
-		if err := a.runLocalPlugin(working); err != nil {
+	if err != nil {
+		return err
+	}
+	if a.config.Client.Enabled {
+		if err := a.openNode(ctx); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintf(out, "Berth %s is ready at http://%s, with its data in %s\n", Version, about.Addr, dir.path)
-	return serve(ctx, listener, httpapi.New(a.server, about, a.log), a.log)
+	if a.server == nil {
+		return nil
+	}
+	if a.dir.temporary {
+		a.onStop(func() { a.dir.inUse = !a.clear(context.WithoutCancel(ctx)) })
+	}
+	if a.config.Dev && a.config.Client.Enabled {
+		if err := a.runLocalPlugin(ctx); err != nil {
+			return err
+		}
+	}
+	a.gate.open(httpapi.New(a.server, a.about, a.log))
+	return nil
 }
 
-func listen(ctx context.Context, c Config) (net.Listener, error) {
-	addr := net.JoinHostPort(c.BindAddr, strconv.Itoa(c.HTTPPort))
+// openNode returns once the node has its first assignment.
+func (a *agent) openNode(ctx context.Context) error {
+	n, err := node.Open(ctx, nodeConfig(a.config, a.dir.path, a.log))
+	if err != nil {
+		return err
+	}
+	a.onStop(n.Close)
+	credentials, err := trust.OpenCredentials(a.dir.nodeTrust())
+	if err != nil {
+		return err
+	}
+	dialer := rpc.NewDialer(rpc.DialerConfig{
+		Node: n.ID(), Credentials: credentials, Home: a.port, Log: a.log,
+		TokenFile: a.config.Client.Join.TokenFile, Servers: a.config.Client.Join.Servers, LearntFile: a.dir.learntServers(),
+	})
+	a.about.NodeID = n.ID()
+	switch {
+	case a.server == nil:
+		a.gate.open(nodeAPI(a.about, n.Linked, dialer.Servers))
+	case !a.config.Dev:
+		// The node may wait long for a leader, or be refused, and the API is the way out.
+		a.gate.open(httpapi.New(a.server, a.about, a.log))
+	}
+	a.start(dialer.Rotate)
+	a.start(func(ctx context.Context) {
+		if err := n.Run(ctx, dialer); err != nil {
+			a.fail(err)
+		}
+	})
+	select {
+	case <-n.Ready():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// listen opens the port that the key names in the configuration.
+func listen(ctx context.Context, key, ip string, port int) (net.Listener, error) {
+	addr := net.JoinHostPort(ip, strconv.Itoa(port))
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the address %s is already in use: stop what listens there, or set `ports { http = … }`", addr)
+		return nil, fmt.Errorf("the address %s is already in use: stop what listens there, or set `ports { %s = … }`", addr, key)
 	} else if err != nil {
-		return nil, fmt.Errorf("open the HTTP API: %w", err)
+		return nil, fmt.Errorf("open the %s port: %w", key, err)
 	}
 	return listener, nil
 }
@@ -141,6 +207,7 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 		Name:        c.Name,
 		Datacenter:  c.Datacenter,
 		Class:       c.Client.Class,
+		Pool:        c.Client.Pool,
 		Meta:        c.Client.Meta,
 		Version:     Version,
 		Capacity:    model.Resources{CPUMHz: c.Client.CPUMHz, MemoryMiB: c.Client.MemoryMiB},

@@ -55,6 +55,17 @@ func openDataDir(path string) (_ *dataDir, err error) {
 	return d, nil
 }
 
+func (d *dataDir) server() string        { return filepath.Join(d.path, "server") }
+func (d *dataDir) etcd() string          { return filepath.Join(d.server(), "etcd") }
+func (d *dataDir) nodeTrust() string     { return filepath.Join(d.path, "client", "tls") }
+func (d *dataDir) learntServers() string { return filepath.Join(d.path, "client", "servers") }
+
+// hasMember reports whether embedded etcd has founded or joined a cluster here.
+func (d *dataDir) hasMember() bool {
+	_, err := os.Stat(filepath.Join(d.etcd(), "member", "wal"))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
 func (d *dataDir) close(log *slog.Logger) {
 	defer d.lock.Close()
 	switch {

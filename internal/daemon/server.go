@@ -1,0 +1,206 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-project/berth/internal/node/network"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/server"
+	"github.com/berth-project/berth/internal/store"
+	"github.com/berth-project/berth/internal/wire/rpc"
+	"github.com/berth-project/berth/internal/wire/trust"
+)
+
+const (
+	// A server that waits for its store says so after firstNotice, and then every nextNotice.
+	firstNotice = 3 * time.Second
+	nextNotice  = 30 * time.Second
+	rosterEvery = time.Second
+)
+
+// openServer returns once the server has the state, and answers on its rpc port.
+func (a *agent) openServer(ctx context.Context) error {
+	self, err := a.self()
+	if err != nil {
+		return err
+	}
+	listener, err := listen(ctx, "rpc", a.config.RPCAddr, a.config.RPCPort)
+	if err != nil {
+		return err
+	}
+	a.onStop(func() { _ = listener.Close() }) // The port has closed it, if it ever served.
+	open := a.openEmbedded
+	if a.config.Server.Etcd != nil {
+		open = a.openExternal
+	}
+	st, keeper, err := open(ctx, self, listener)
+	if err != nil {
+		return err
+	}
+	a.start(func(ctx context.Context) { keeper.Follow(ctx, st, a.log) })
+	a.server = server.New(st, server.Config{Name: self.Name, Log: a.log, DownAfter: a.config.Server.DownAfter, Relay: a.port.Relay})
+	servers := &roster{store: st, self: self}
+	a.start(servers.follow)
+	a.port.Open(rpc.Backend{Name: self.Name, Server: a.server, Store: st, Servers: servers.addresses, AddMember: rpc.SeatWith(st.AddMember)})
+	a.start(a.server.Run)
+	a.start(func(ctx context.Context) {
+		select {
+		case <-st.Removed():
+			a.fail(problem.New(problem.Untrusted, "this server was removed from its cluster").
+				Fix("To let it join again, remove %s and give it the join token.", a.dir.server()))
+		case <-ctx.Done():
+		}
+	})
+	return nil
+}
+
+// self is the server as the others see it.
+func (a *agent) self() (store.Self, error) {
+	c := a.config
+	self := store.Self{Name: c.Name, Addr: c.Advertise, HTTPAddr: a.about.Addr, Datacenter: c.Datacenter, Version: Version}
+	if self.Addr == "" {
+		ip, err := network.Address("")
+		if err != nil || netip.MustParseAddr(ip).IsLoopback() && len(c.Server.Join.Servers) > 0 {
+			return self, errors.New("the rpc port is bound to every address, and no default route says which one others can reach: set `advertise { rpc = … }`")
+		}
+		self.Addr = withPort(ip, c.RPCPort)
+	}
+	if netip.MustParseAddr(c.BindAddr).IsUnspecified() {
+		host, _, _ := net.SplitHostPort(self.Addr) // It was given a port above.
+		self.HTTPAddr = net.JoinHostPort(host, strconv.Itoa(c.HTTPPort))
+	}
+	return self, nil
+}
+
+// openPort puts the server's certificate on disk, and serves with it.
+func (a *agent) openPort(authority *trust.Authority, listener net.Listener) (*trust.Keeper, error) {
+	keeper, err := trust.NewKeeper(trust.ServerFiles(a.dir.server()), authority, a.config.Server.CertificateTTL)
+	if err != nil {
+		return nil, err
+	}
+	a.port = rpc.NewPort(keeper, a.log)
+	a.start(func(ctx context.Context) { keeper.Rotate(ctx, a.log) })
+	a.start(func(ctx context.Context) { a.port.Serve(ctx, listener) })
+	return keeper, nil
+}
+
+func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.Listener) (*store.Store, *trust.Keeper, error) {
+	files, join := trust.ServerFiles(a.dir.server()), a.config.Server.Join
+	authority, err := a.embeddedAuthority(ctx, files)
+	if err != nil {
+		return nil, nil, err
+	}
+	keeper, err := a.openPort(authority, listener)
+	if err != nil {
+		return nil, nil, err
+	}
+	embedded := store.Embedded{
+		Dir: a.dir.etcd(), Self: self, TLS: store.TLSFiles{CA: files.CA, Cert: files.Cert, Key: files.Key},
+		Alone: a.config.Server.ForceNewCluster, ServePeers: a.port.ServePeers,
+	}
+	if join.TokenFile != "" {
+		embedded.Join = func(ctx context.Context) (store.Seat, error) {
+			return keepJoining(ctx, a, func() (store.Seat, error) { return rpc.AddMember[store.Seat](ctx, join.Servers, keeper, self) })
+		}
+	}
+	defer a.announce(problem.New(problem.NoQuorum, "this server waits for a quorum of its cluster's servers"))()
+	st, err := store.OpenEmbedded(ctx, embedded, a.log)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.onStop(st.Close)
+	if authority, err = trust.Establish(ctx, st, authority); err != nil {
+		return nil, nil, err
+	}
+	return st, keeper, keeper.Adopt(authority)
+}
+
+// openExternal needs no token: whoever can read that etcd can read the authority.
+func (a *agent) openExternal(ctx context.Context, self store.Self, listener net.Listener) (*store.Store, *trust.Keeper, error) {
+	external := *a.config.Server.Etcd
+	external.Self = self
+	defer a.announce(problem.New(problem.NoQuorum, "this server waits for its external etcd").Fix("Check server.etcd, and that etcd has a quorum."))()
+	st, err := store.OpenExternal(ctx, external, a.log)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.onStop(st.Close)
+	if st.State().Authority() == nil {
+		if err := a.checkOwnNode(""); err != nil {
+			return nil, nil, err
+		}
+	}
+	authority, err := trust.NewAuthority()
+	if err == nil {
+		authority, err = trust.Establish(ctx, st, authority)
+	}
+	if err == nil {
+		err = a.checkOwnNode(authority.Cluster())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	keeper, err := a.openPort(authority, listener)
+	if err != nil {
+		return nil, nil, err
+	}
+	return st, keeper, keeper.Adopt(authority)
+}
+
+// announce says what the server waits for, in the API and the log, until done is called.
+func (a *agent) announce(reason *problem.Problem) (done func()) {
+	a.gate.waitFor(reason)
+	over := make(chan struct{})
+	go func() {
+		for pause := firstNotice; ; pause = nextNotice {
+			select {
+			case <-time.After(pause):
+				a.log.Warn(reason.Error())
+			case <-over:
+				return
+			}
+		}
+	}()
+	return func() { close(over) }
+}
+
+// roster knows the servers' addresses without asking anybody.
+type roster struct {
+	store   *store.Store
+	self    store.Self
+	members atomic.Pointer[[]string]
+}
+
+func (r *roster) follow(ctx context.Context) {
+	for ctx.Err() == nil {
+		// Without an answer, the last list remains the best.
+		if members, err := r.store.Members(ctx); err == nil {
+			var addrs []string
+			for _, member := range members {
+				addrs = append(addrs, member.Addr)
+			}
+			r.members.Store(&addrs)
+		}
+		select {
+		case <-time.After(rosterEvery):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *roster) addresses() []string {
+	addrs := append([]string{r.self.Addr}, *cmp.Or(r.members.Load(), new([]string))...)
+	if leader, ok := r.store.Leader(); ok {
+		addrs = append(addrs, leader.Addr)
+	}
+	slices.Sort(addrs)
+	return slices.DeleteFunc(slices.Compact(addrs), func(addr string) bool { return addr == "" })
+}
