@@ -27,7 +27,8 @@ func loadConfigText(t *testing.T, flags ConfigFlags, text string) (Config, []str
 func TestConfigReadsBothSyntaxes(t *testing.T) {
 	want := Config{
 		Name: "n1", Datacenter: "east", DataDir: "/var/lib/berth", BindAddr: "::1", HTTPPort: 5000,
-		LogLevel: slog.LevelDebug, Server: true,
+		RPCAddr: "::1", RPCPort: 4647, Advertise: "[::1]:4647",
+		LogLevel: slog.LevelDebug, Server: ServerConfig{Enabled: true, CertificateTTL: defaultCertificateTTL},
 		Client: ClientConfig{Enabled: true, Class: "big", Meta: map[string]string{"a.b": "1"}, CPUMHz: 900, MemoryMiB: 512},
 		Exec: exec.Config{
 			AllowPrivileged: true, AllowCaps: []string{"CAP_CHOWN", "CAP_SYS_ADMIN"}, Volumes: true,
@@ -111,7 +112,7 @@ func TestConfigAllowsDangerOnlyUnderDev(t *testing.T) {
 
 	dev, _, err := LoadConfig(ConfigFlags{Dev: true})
 	require.NoError(t, err)
-	require.True(t, dev.Server && dev.Client.Enabled && dev.RawExec.Enabled && dev.Exec.AllowPrivileged)
+	require.True(t, dev.Server.Enabled && dev.Client.Enabled && dev.RawExec.Enabled && dev.Exec.AllowPrivileged)
 	require.True(t, dev.Docker.AllowPrivileged && dev.Docker.Volumes && dev.Containerd.AllowPrivileged && dev.Containerd.Volumes)
 	require.Empty(t, dev.DataDir)
 	require.NotEmpty(t, dev.Name)
@@ -139,14 +140,14 @@ func TestConfigLaterSourcesWin(t *testing.T) {
 
 func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 	for text, want := range map[string]string{
-		`acl { enabled = true }`:                  "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
-		`tls { http = true, ca_file = "ca.pem" }`: "1:1: tls: TLS is not built yet, so the API is NOT protected",
-		`ports { serf = 4648 }`:                   "1:9: ports.serf: this Nomad setting has no effect",
-		`client { servers = ["a"] }`:              "1:10: client.servers: has no effect",
-		`server { bootstrap_expect = 3 }`:         "1:10: server.bootstrap_expect: has no effect",
-		`plugin "docker" { config { gc {} } }`:    "1:28: plugin.docker.config.gc: this Nomad setting has no effect",
-		`plugin "raw-exec" {}`:                    `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
-		"{\n  \"consul\": {}}":                    "2:3: consul: this Nomad setting has no effect",
+		`acl { enabled = true }`:                              "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
+		`tls { http = true, ca_file = "ca.pem" }`:             "1:1: tls: TLS is not built yet, so the API is NOT protected",
+		`ports { serf = 4648 }`:                               "1:9: ports.serf: this Nomad setting has no effect",
+		`client { state_dir = "a" }`:                          "1:10: client.state_dir: this Nomad setting has no effect",
+		`server { bootstrap_expect = 3, retry_join = ["a"] }`: "1:10: server.bootstrap_expect: Berth does not wait for other servers",
+		`plugin "docker" { config { gc {} } }`:                "1:28: plugin.docker.config.gc: this Nomad setting has no effect",
+		`plugin "raw-exec" {}`:                                `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
+		"{\n  \"consul\": {}}":                                "2:3: consul: this Nomad setting has no effect",
 	} {
 		_, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
 		require.NoError(t, err, text)
@@ -185,7 +186,7 @@ func TestConfigLocatesMistakes(t *testing.T) {
 func TestConfigRefusesAgentsThatCannotRun(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                          "nothing to do",
-		`client { enabled = true }`: "clusters are not built yet",
+		`client { enabled = true }`: "set data_dir",
 		`server { enabled = true }`: "set data_dir",
 	} {
 		_, _, err := loadConfigText(t, ConfigFlags{}, text)

@@ -156,8 +156,8 @@ func (a *agent) openNode(ctx context.Context) error {
 	switch {
 	case a.server == nil:
 		a.gate.open(nodeAPI(a.about, n.Linked, dialer.Servers))
-	case !a.config.Dev:
-		// The node may wait long for a leader, or be refused, and the API is the way out.
+	case !a.config.Dev || a.server.State().Recovery() != nil:
+		// The node may wait long, and the API is the way out. Only -dev has its plugin to submit first.
 		a.gate.open(httpapi.New(a.server, a.about, a.log))
 	}
 	a.start(dialer.Rotate)

@@ -60,10 +60,10 @@ func (d *dataDir) etcd() string          { return filepath.Join(d.server(), "etc
 func (d *dataDir) nodeTrust() string     { return filepath.Join(d.path, "client", "tls") }
 func (d *dataDir) learntServers() string { return filepath.Join(d.path, "client", "servers") }
 
-// hasMember reports whether embedded etcd has founded or joined a cluster here.
+// hasMember reports whether embedded etcd has begun to found or join a cluster here.
 func (d *dataDir) hasMember() bool {
-	_, err := os.Stat(filepath.Join(d.etcd(), "member", "wal"))
-	return !errors.Is(err, os.ErrNotExist)
+	entries, err := os.ReadDir(d.etcd())
+	return len(entries) > 0 || err != nil && !errors.Is(err, os.ErrNotExist)
 }
 
 func (d *dataDir) close(log *slog.Logger) {

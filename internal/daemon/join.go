@@ -99,7 +99,7 @@ func (a *agent) memberAuthority(files trust.Files) (*trust.Authority, error) {
 func keepJoining[T any](ctx context.Context, a *agent, step func() (T, error)) (T, error) {
 	for said := ""; ; {
 		result, err := step()
-		if !rpc.Passing(err) || ctx.Err() != nil {
+		if !problem.Is(err, problem.Unavailable) && !problem.Is(err, problem.NoQuorum) || ctx.Err() != nil {
 			return result, err
 		}
 		if err.Error() != said {

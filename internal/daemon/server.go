@@ -19,12 +19,9 @@ import (
 	"github.com/berth-project/berth/internal/wire/trust"
 )
 
-const (
-	// A server that waits for its store says so after firstNotice, and then every nextNotice.
-	firstNotice = 3 * time.Second
-	nextNotice  = 30 * time.Second
-	rosterEvery = time.Second
-)
+const rosterEvery = time.Second
+
+var errNoQuorum = problem.New(problem.NoQuorum, "this server is starting, and waits for a quorum of its cluster's servers")
 
 // openServer returns once the server has the state, and answers on its rpc port.
 func (a *agent) openServer(ctx context.Context) error {
@@ -53,9 +50,8 @@ func (a *agent) openServer(ctx context.Context) error {
 	a.start(a.server.Run)
 	a.start(func(ctx context.Context) {
 		select {
-		case <-st.Removed():
-			a.fail(problem.New(problem.Untrusted, "this server was removed from its cluster").
-				Fix("To let it join again, remove %s and give it the join token.", a.dir.server()))
+		case <-st.Done():
+			a.fail(st.Err())
 		case <-ctx.Done():
 		}
 	})
@@ -108,16 +104,17 @@ func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.
 	}
 	if join.TokenFile != "" {
 		embedded.Join = func(ctx context.Context) (store.Seat, error) {
+			defer a.gate.waitFor(errNoQuorum)
 			return keepJoining(ctx, a, func() (store.Seat, error) { return rpc.AddMember[store.Seat](ctx, join.Servers, keeper, self) })
 		}
 	}
-	defer a.announce(problem.New(problem.NoQuorum, "this server waits for a quorum of its cluster's servers"))()
+	a.gate.waitFor(errNoQuorum)
 	st, err := store.OpenEmbedded(ctx, embedded, a.log)
 	if err != nil {
 		return nil, nil, err
 	}
 	a.onStop(st.Close)
-	if authority, err = trust.Establish(ctx, st, authority); err != nil {
+	if authority, err = a.establish(ctx, st, authority); err != nil {
 		return nil, nil, err
 	}
 	return st, keeper, keeper.Adopt(authority)
@@ -127,8 +124,7 @@ func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.
 func (a *agent) openExternal(ctx context.Context, self store.Self, listener net.Listener) (*store.Store, *trust.Keeper, error) {
 	external := *a.config.Server.Etcd
 	external.Self = self
-	defer a.announce(problem.New(problem.NoQuorum, "this server waits for its external etcd").Fix("Check server.etcd, and that etcd has a quorum."))()
-	st, err := store.OpenExternal(ctx, external, a.log)
+	st, err := keepJoining(ctx, a, func() (*store.Store, error) { return store.OpenExternal(ctx, external, a.log) })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -140,7 +136,7 @@ func (a *agent) openExternal(ctx context.Context, self store.Self, listener net.
 	}
 	authority, err := trust.NewAuthority()
 	if err == nil {
-		authority, err = trust.Establish(ctx, st, authority)
+		authority, err = a.establish(ctx, st, authority)
 	}
 	if err == nil {
 		err = a.checkOwnNode(authority.Cluster())
@@ -155,21 +151,14 @@ func (a *agent) openExternal(ctx context.Context, self store.Self, listener net.
 	return st, keeper, keeper.Adopt(authority)
 }
 
-// announce says what the server waits for, in the API and the log, until done is called.
-func (a *agent) announce(reason *problem.Problem) (done func()) {
-	a.gate.waitFor(reason)
-	over := make(chan struct{})
-	go func() {
-		for pause := firstNotice; ; pause = nextNotice {
-			select {
-			case <-time.After(pause):
-				a.log.Warn(reason.Error())
-			case <-over:
-				return
-			}
+func (a *agent) establish(ctx context.Context, st *store.Store, candidate *trust.Authority) (*trust.Authority, error) {
+	return keepJoining(ctx, a, func() (*trust.Authority, error) {
+		authority, err := trust.Establish(ctx, st, candidate)
+		if err != nil {
+			return nil, cmp.Or(st.Err(), err)
 		}
-	}()
-	return func() { close(over) }
+		return authority, nil
+	})
 }
 
 // roster knows the servers' addresses without asking anybody.

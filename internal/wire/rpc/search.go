@@ -114,7 +114,7 @@ func (s *search[T]) ask(ctx context.Context, addr string, add func([]string), do
 		if s.note(addr, err, where) {
 			var value T
 			value, err = s.attempt(ctx, c)
-			if !Passing(err) {
+			if !passing(err) {
 				o := outcome[T]{value: value, err: err}
 				if err == nil {
 					o.conn = c
@@ -170,8 +170,8 @@ func (s *search[T]) attempt(ctx context.Context, c *conn) (T, error) {
 	return s.try(ctx, c)
 }
 
-// Passing reports whether a request that has failed with err may succeed if it is repeated.
-func Passing(err error) bool {
+// passing reports whether a request that has failed with err may succeed if it is repeated.
+func passing(err error) bool {
 	if err == nil {
 		return false
 	}
