@@ -89,7 +89,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		inbox: make(chan delivery, 1), assigned: make(chan struct{}), dirty: make(chan struct{}, 1),
 	}
 	n.unlinked.Store(&errNotLinked)
-	if n.journal, err = journal.Open(string(config.Dir.Journal())); err != nil {
+	if n.journal, err = journal.Open(string(config.Dir.Journal()), layout.Traces()...); err != nil {
 		return nil, err
 	}
 	defer func() {
