@@ -62,6 +62,9 @@ func rootCommand() *cli.Command {
 		group("volume", "Create, examine and delete volumes",
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand()),
+		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
+		group("operator", "Look after the cluster's state",
+			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand())),
 		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
 	)

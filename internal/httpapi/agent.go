@@ -1,14 +1,19 @@
 package httpapi
 
 import (
+	"net"
 	"net/http"
-	"net/netip"
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/store"
 )
+
+// regionSuffix follows a server's name wherever Nomad's API has one.
+const regionSuffix = "." + api.GlobalRegion
 
 // agentSelf is [api.AgentSelf] with the part of the configuration that clients read.
 type agentSelf struct {
@@ -27,22 +32,31 @@ type agentConfig struct {
 	UI struct{ Enabled, ShowCLIHints bool }
 }
 
-func (h *handler) member() *api.AgentMember {
-	addr, _ := netip.ParseAddrPort(h.agent.Addr)
+func memberView(m store.Member) *api.AgentMember {
+	host, port, _ := net.SplitHostPort(m.Addr)
+	number, _ := strconv.ParseUint(port, 10, 16)
+	status := "alive"
+	if !m.Alive {
+		status = "failed"
+	}
 	return &api.AgentMember{
-		Name: h.agent.Name + "." + api.GlobalRegion, Addr: addr.Addr().String(), Port: addr.Port(), Status: "alive",
+		Name: m.Name + regionSuffix, Addr: host, Port: uint16(number), Status: status,
 		Tags: map[string]string{
-			"role": "berth", "region": api.GlobalRegion, "dc": h.agent.Datacenter,
-			"build": h.agent.Version, "port": strconv.Itoa(int(addr.Port())),
+			"role": "berth", "region": api.GlobalRegion, "dc": m.Datacenter, "build": m.Version,
+			"id": m.Name, "rpc_addr": host, "port": port, "http_addr": m.HTTPAddr,
+			"leader": strconv.FormatBool(m.Leader), "voter": strconv.FormatBool(m.Voter),
 		},
 	}
 }
 
 func (h *handler) getSelf(model.State, *http.Request) (*agentSelf, error) {
+	own := h.server.Self()
+	leader, _ := h.server.Leader()
+	leading := leader.Name == own.Name
 	self := &agentSelf{
 		Config: agentConfig{NodeName: h.agent.Name, Region: api.GlobalRegion, Datacenter: h.agent.Datacenter},
-		Member: h.member(),
-		Stats:  map[string]map[string]string{"nomad": {"server": "true", "leader": "true", "leader_addr": h.agent.Addr}},
+		Member: memberView(store.Member{Self: own, Alive: true, Voter: true, Leader: leading}),
+		Stats:  map[string]map[string]string{"nomad": {"server": "true", "leader": strconv.FormatBool(leading), "leader_addr": leader.Addr}},
 	}
 	self.Config.Version.Version = h.agent.Version
 	if h.agent.NodeID != "" {
@@ -51,26 +65,46 @@ func (h *handler) getSelf(model.State, *http.Request) (*agentSelf, error) {
 	return self, nil
 }
 
-// getLeader names this agent, which is the only server.
-func (h *handler) getLeader(model.State, *http.Request) (string, error) { return h.agent.Addr, nil }
-
-func (h *handler) listMembers(model.State, *http.Request) (*api.ServerMembers, error) {
-	return &api.ServerMembers{
-		ServerName: h.agent.Name, ServerRegion: api.GlobalRegion, ServerDC: h.agent.Datacenter,
-		Members: []*api.AgentMember{h.member()},
-	}, nil
+// getLeader gives the leader's rpc address, which is empty while there is none.
+func (h *handler) getLeader(model.State, *http.Request) (string, error) {
+	leader, _ := h.server.Leader()
+	return leader.Addr, nil
 }
 
-// getHealth answers 200 only once a job submitted now could be placed on the agent's node.
-func (h *handler) getHealth(w http.ResponseWriter, _ *http.Request) error {
-	ok := &api.AgentHealth{Ok: true, Message: "ok"}
-	health, status := api.AgentHealthResponse{Server: ok}, http.StatusOK
-	switch id := h.agent.NodeID; {
-	case id == "":
-	case h.server.State().Node(id) != nil && h.server.State().Absence(id) == nil:
-		health.Client = ok
-	default:
-		health.Client, status = &api.AgentHealth{Message: "the node has not reached the server"}, http.StatusInternalServerError
+func (h *handler) listMembers(_ model.State, r *http.Request) (*api.ServerMembers, error) {
+	members, err := h.server.Members(r.Context())
+	list := &api.ServerMembers{ServerName: h.agent.Name, ServerRegion: api.GlobalRegion, ServerDC: h.agent.Datacenter}
+	for _, m := range members {
+		list.Members = append(list.Members, memberView(m))
+	}
+	return list, err
+}
+
+// getHealth answers 200 only if a job submitted now could be stored, and placed on the agent's node.
+func (h *handler) getHealth(w http.ResponseWriter, r *http.Request) error {
+	status := http.StatusOK
+	verdict := func(err error) *api.AgentHealth {
+		if err == nil {
+			return &api.AgentHealth{Ok: true, Message: "ok"}
+		}
+		status = http.StatusInternalServerError
+		return &api.AgentHealth{Message: err.Error()}
+	}
+	health := api.AgentHealthResponse{Server: verdict(h.server.Health(r.Context()))}
+	if h.agent.NodeID != "" {
+		health.Client = verdict(h.nodeHealth())
 	}
 	return reply(w, status, health)
+}
+
+func (h *handler) nodeHealth() error {
+	if h.agent.Linked != nil {
+		if err := h.agent.Linked(); err != nil {
+			return err
+		}
+	}
+	if s := h.server.State(); s.Node(h.agent.NodeID) == nil || s.Absence(h.agent.NodeID) != nil {
+		return problem.New(problem.Unavailable, "the node has not reached the leader")
+	}
+	return nil
 }

@@ -30,6 +30,8 @@ type Agent struct {
 	Addr string
 	// NodeID is empty for an agent that has no node.
 	NodeID model.NodeID
+	// Linked says why that node has no link, or returns nil. It may itself be nil.
+	Linked func() error
 }
 
 type handler struct {
@@ -104,6 +106,12 @@ func (h *handler) routes() map[string]methods {
 		"/v1/agent/self":    {get: read(h, h.getSelf)},
 		"/v1/agent/health":  {get: h.getHealth},
 		"/v1/agent/members": {get: read(h, h.listMembers)},
+
+		"/v1/status/peers":                {get: read(h, h.listPeers)},
+		"/v1/agent/force-leave":           {put: write(h, h.forceLeave)},
+		"/v1/operator/raft/configuration": {get: read(h, h.getRaftConfiguration)},
+		"/v1/operator/raft/peer":          {del: write(h, h.removePeer)},
+		snapshotRoute:                     {get: h.saveSnapshot, put: write(h, h.restoreSnapshot)},
 	}
 }
 
@@ -119,8 +127,13 @@ func (h *handler) dispatch(route methods) http.Handler {
 			refuse(w, http.StatusMethodNotAllowed, fmt.Sprintf("this route takes %s, not %s", allowed, r.Method))
 			return
 		}
-		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		if r.Pattern != snapshotRoute {
+			r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		}
 		err := checkParameters(r)
+		if err == nil {
+			err = h.catchUp(r)
+		}
 		if err == nil {
 			err = serve(w, r)
 		}
@@ -150,10 +163,14 @@ func (h *handler) guard(next http.Handler) http.Handler {
 // rebound reports whether a browser reached a loopback API under some site's own
 // name. Such a page counts as same-origin, but is not ours.
 func (h *handler) rebound(r *http.Request) bool {
+	return r.Header.Get("Origin") != "" && h.foreignHost(r)
+}
+
+func (h *handler) foreignHost(r *http.Request) bool {
 	bound, _ := netip.ParseAddrPort(h.agent.Addr)
 	host := (&url.URL{Host: r.Host}).Hostname()
 	_, notAddress := netip.ParseAddr(host)
-	return r.Header.Get("Origin") != "" && bound.Addr().IsLoopback() && notAddress != nil && host != "localhost"
+	return bound.Addr().IsLoopback() && notAddress != nil && host != "localhost"
 }
 
 func noRoute(w http.ResponseWriter, r *http.Request) {
@@ -167,7 +184,7 @@ func read[T any](h *handler, show func(model.State, *http.Request) (T, error)) e
 		if err != nil {
 			return err
 		}
-		setIndex(w, s.Index)
+		h.setIndex(w, s.Index)
 		view, err := show(s, r)
 		if err != nil {
 			return err
@@ -186,16 +203,17 @@ func write[T any](h *handler, do func(*http.Request) (T, error)) endpoint {
 		if err != nil {
 			return err
 		}
-		setIndex(w, h.server.State().Index)
+		h.setIndex(w, h.server.State().Index)
 		return reply(w, http.StatusOK, result)
 	}
 }
 
 // setIndex never sends zero, with which a client's next query would not block.
-func setIndex(w http.ResponseWriter, index int64) {
+func (h *handler) setIndex(w http.ResponseWriter, index int64) {
+	_, known := h.server.Leader()
 	w.Header().Set("X-Nomad-Index", strconv.FormatInt(max(index, 1), 10))
 	w.Header().Set("X-Nomad-LastContact", "0")
-	w.Header().Set("X-Nomad-KnownLeader", "true")
+	w.Header().Set("X-Nomad-KnownLeader", strconv.FormatBool(known))
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) error {

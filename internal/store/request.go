@@ -30,7 +30,7 @@ func (s *Store) patience() time.Duration {
 
 func (s *Store) unanswered() *problem.Problem {
 	if s.cluster.alone() {
-		return problem.New(problem.Unavailable, "this server's disk has not answered for %s", lonePatience).Fix("Check the disk and the machine's load.")
+		return problem.New(problem.Unavailable, "this server's disk does not answer").Fix("Check the disk and the machine's load.")
 	}
 	return s.cluster.noQuorum()
 }

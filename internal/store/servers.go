@@ -76,6 +76,23 @@ type cluster interface {
 	close()
 }
 
+// Self describes this server.
+func (s *Store) Self() Self { return s.self }
+
+// Health says, within two seconds, why this server could not take a write and have it
+// acted on, or returns nil.
+func (s *Store) Health(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*time.Second, s.unanswered())
+	defer cancel()
+	if err := cmp.Or(s.Sync(ctx), s.cluster.room()); err != nil {
+		return err
+	}
+	if _, known := s.Leader(); !known {
+		return problem.New(problem.NotLeader, "no server leads at the moment")
+	}
+	return nil
+}
+
 // Members lists the servers by name. It needs no quorum.
 func (s *Store) Members(ctx context.Context) ([]Member, error) {
 	members := s.cluster.members(ctx)

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/berth-project/berth/internal/store"
+)
+
+func snapshotSaveCommand() *cli.Command {
+	return clientCommand(&cli.Command{
+		Name: "save", Usage: "Save the state, secrets included, to a file", ArgsUsage: "FILE",
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "stale", Usage: "take this server's copy, which needs no quorum and may be behind"}},
+	}, 1, 1, (*client).snapshotSave)
+}
+
+// snapshotSave replaces the file only by a snapshot that is whole and on disk.
+func (c *client) snapshotSave(ctx context.Context) error {
+	path := c.arg(0)
+	if old, err := os.Stat(path); err == nil && !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name a file for the snapshot", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+
+	options := c.queryOptions(ctx)
+	options.AllowStale = c.cmd.Bool("stale")
+	snapshot, err := c.api.Operator().Snapshot(options)
+	if err != nil {
+		return c.explain(err)
+	}
+	defer snapshot.Close()
+	if _, err := io.Copy(file, snapshot); err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	summary, err := inspectSnapshot(file.Name())
+	if err != nil {
+		return err
+	}
+	if err := commitFile(file, path); err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	c.say("Saved the state at index %d to %s", summary.Index, path)
+	c.say("The file holds the cluster's key, its join token and the volumes' secrets. Keep it private.")
+	return nil
+}
+
+func commitFile(file *os.File, path string) error {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func inspectSnapshot(path string) (store.Summary, error) {
+	file, err := openSnapshot(path)
+	if err != nil {
+		return store.Summary{}, err
+	}
+	defer file.Close()
+	return store.Inspect(file)
+}
+
+func openSnapshot(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory, not a snapshot", path)
+	}
+	return os.Open(path)
+}
+
+func snapshotRestoreCommand() *cli.Command {
+	return clientCommand(&cli.Command{Name: "restore", Usage: "Replace the state by a snapshot", ArgsUsage: "FILE"}, 1, 1, (*client).snapshotRestore)
+}
+
+func (c *client) snapshotRestore(ctx context.Context) error {
+	file, err := openSnapshot(c.arg(0))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := c.api.Operator().SnapshotRestore(file, c.writeOptions(ctx)); err != nil {
+		return c.explain(err)
+	}
+	c.say("Restored %s", c.arg(0))
+	c.say("Nothing is placed, attached or detached until every node has reported; see `berth node status`.")
+	return nil
+}
+
+func snapshotInspectCommand() *cli.Command {
+	return &cli.Command{
+		Name: "inspect", Usage: "Verify and describe a snapshot, without an agent", ArgsUsage: "FILE",
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the description as JSON"}}, Action: snapshotInspect,
+	}
+}
+
+func snapshotInspect(_ context.Context, c *cli.Command) error {
+	if err := checkArgs(c, 1, 1); err != nil {
+		return err
+	}
+	summary, err := inspectSnapshot(c.Args().First())
+	if err != nil {
+		return err
+	}
+	p := printer{out: c.Root().Writer, err: c.Root().ErrWriter}
+	if c.Bool("json") {
+		return printJSON(p.out, summary)
+	}
+	p.fields(
+		row{"Saved", moment(summary.Time)}, row{"Server", summary.Server}, row{"Version", summary.Version},
+		row{"Index", strconv.FormatInt(summary.Index, 10)}, row{"Format", strconv.Itoa(summary.Format)},
+	)
+	var rows []row
+	for _, kind := range slices.Sorted(maps.Keys(summary.Records)) {
+		rows = append(rows, row{kind, strconv.Itoa(summary.Records[kind])})
+	}
+	p.section("Records", row{"Kind", "Count"}, rows)
+	return nil
+}
