@@ -39,6 +39,16 @@ reschedule {
   unlimited = false
 }`
 
+// OnlyOn is InJob for a job that must run on the node.
+func OnlyOn(m *Machine) string {
+	return fmt.Sprintf("constraint {\nattribute = \"${node.unique.name}\"\nvalue = %q\n}", m.Name)
+}
+
+// RatherOn is InJob for a job that runs on the node if it can.
+func RatherOn(m *Machine) string {
+	return fmt.Sprintf("affinity {\nattribute = \"${node.unique.name}\"\nvalue = %q\nweight = 100\n}", m.Name)
+}
+
 // quote makes an HCL string in which nothing is interpolated when the file is parsed.
 func quote(text string) string {
 	return strings.NewReplacer("${", "$${", "%{", "%%{").Replace(strconv.Quote(text))

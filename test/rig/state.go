@@ -191,8 +191,14 @@ func (a *Agent) Submit(job Job) {
 func (a *Agent) Output(job Job) string {
 	a.T.Helper()
 	job.Type = "batch"
-	alloc := a.Run(job)
+	if a.clustered {
+		// Run would give up on a node that has yet to find a new leader.
+		a.Submit(job)
+	} else {
+		a.Run(job)
+	}
 	allocs := a.Settled(job.ID)
-	require.Equal(a.T, "complete", allocs[len(allocs)-1].ClientStatus, a.Berth("alloc", "logs", "-stderr", alloc.ID, "main"))
+	alloc := allocs[len(allocs)-1]
+	require.Equal(a.T, "complete", alloc.ClientStatus, a.Berth("alloc", "logs", "-stderr", alloc.ID, "main"))
 	return a.Berth("alloc", "logs", alloc.ID, "main")
 }
