@@ -118,9 +118,10 @@ func (e *embedded) inspect() (note memberNote, fresh bool, err error) {
 var errRemoved = problem.New(problem.Conflict, "this server was removed from the cluster").
 	Fix("To add it again, empty the directory `server` in its data directory and start it with a join token.")
 
-// wasRemoved keeps the member from starting again, when it might wait for ever for peers that refuse it.
+// wasRemoved keeps a member that has applied its own removal from starting again. One
+// that has only its peers' word for it asks them again at its next start.
 func (e *embedded) wasRemoved() *problem.Problem {
-	if note, err := e.readNote(); err == nil && !note.Joining {
+	if note, err := e.readNote(); err == nil && !note.Joining && e.server.IsIDRemoved(uint64(e.server.MemberID())) {
 		note.Removed = true
 		if err := e.writeNote(note); err != nil {
 			e.log.Warn("cannot note that this server was removed", "error", err)

@@ -24,6 +24,8 @@ const (
 	serverName   = "server.berth"
 	probePath    = "/berth/member"
 	probeTimeout = time.Second
+	// leaderSilence is how long a leader may fail to answer before it is replaced.
+	leaderSilence = 2500 * time.Millisecond
 )
 
 func peerURLs(addr string) (types.URLs, error) { return types.NewURLs([]string{"https://" + addr}) }
@@ -62,6 +64,8 @@ func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case peers == nil:
 		// Unlike an unknown status, this one makes etcd try again quietly.
 		http.Error(w, "this server is starting", http.StatusNotFound)
+	case r.Method == http.MethodPost && !e.isRemoved(r.Header.Get("X-Server-From")):
+		(*peers).ServeHTTP(unforbidding{w}, r)
 	case r.URL.Path != probePath:
 		(*peers).ServeHTTP(w, r)
 	case e.Err() != nil:
@@ -69,6 +73,22 @@ func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		_ = json.NewEncoder(w).Encode(e.report()) // The caller has gone.
 	}
+}
+
+func (e *embedded) isRemoved(member string) bool {
+	id, err := types.IDFromString(member)
+	return err == nil && e.server.IsIDRemoved(uint64(id))
+}
+
+// unforbidding keeps a member from being told that it was removed, which is how etcd
+// takes any 403. It also sends one for a message to an earlier member at this address.
+type unforbidding struct{ http.ResponseWriter }
+
+func (w unforbidding) WriteHeader(status int) {
+	if status == http.StatusForbidden {
+		status = http.StatusMisdirectedRequest
+	}
+	w.ResponseWriter.WriteHeader(status)
 }
 
 func newProber(files TLSFiles) *http.Client {
@@ -138,7 +158,8 @@ func (e *embedded) members(ctx context.Context) (members []Member) {
 // the majority. It asks first, so an election in etcd need not end a term.
 func (e *embedded) abandoned(ctx context.Context, v view, heard *time.Time) bool {
 	if !e.leadsEtcd() {
-		*heard = time.Now()
+		// If this member is elected next, the old leader has been silent for about so long.
+		*heard = time.Now().Add(probeTimeout - leaderSilence)
 		return false
 	}
 	if !slices.ContainsFunc(e.voters(), func(m *membership.Member) bool { return m.Name == v.leader.Name }) {
@@ -149,5 +170,5 @@ func (e *embedded) abandoned(ctx context.Context, v view, heard *time.Time) bool
 		*heard = time.Now()
 		return !r.Leading
 	}
-	return errors.Is(err, syscall.ECONNREFUSED) || time.Since(*heard) >= probeTimeout
+	return errors.Is(err, syscall.ECONNREFUSED) || time.Since(*heard) >= leaderSilence
 }
