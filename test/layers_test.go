@@ -23,7 +23,7 @@ const module = "github.com/berth-project/berth/"
 var rows = [][]string{
 	{"internal/problem"},
 	{"internal/model"},
-	{"internal/plan/attach", "internal/plan/audit", "internal/plan/mounts", "internal/plan/place", "internal/plan/presence", "internal/plan/provision", "internal/plan/restart"},
+	{"internal/plan"},
 	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/plugin"},
 	{"internal/jobspec", "internal/volspec", "internal/nomadcompat"},
 	{"internal/server", "internal/node"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
@@ -68,10 +69,12 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 		row{"Nodes Healthy", ratio(v.NodesHealthy, v.NodesExpected)},
 		row{"State", v.State},
 		row{"Schedulable", strconv.FormatBool(v.Schedulable)},
-		row{"Capacity", size(v.Capacity)},
+		row{"Capacity", capacity(v)},
 		row{"Capabilities", strings.Join(uses, "; ")},
 		row{"Mount Options", cmp.Or(options, "none")},
 		row{"Parameters", pairs(v.Parameters)},
+		row{"Applied Mutable Parameters", pairs(v.AppliedMutableParameters)},
+		row{"Made For", origin(v.Origin)},
 		row{"Topology", strings.Join(places, "; ")},
 		row{"Last Left", handover},
 		row{"Created", ago(v.CreateTime)},
@@ -90,4 +93,23 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 	}
 	c.section("Users", row{"Allocation", "Name", "Node", "Access", "Desired", "Status"}, users)
 	c.waits(v.Waits)
+}
+
+// capacity shows the wanted size beside the actual one until they agree.
+func capacity(v *nomadcompat.VolumeView) string {
+	if v.Capacity != 0 && v.RequestedCapacityMin > v.Capacity {
+		return fmt.Sprintf("%s (wanted: %s)", size(v.Capacity), size(v.RequestedCapacityMin))
+	}
+	return size(v.Capacity)
+}
+
+func origin(o *model.Origin) string {
+	switch {
+	case o == nil:
+		return ""
+	case o.Ephemeral:
+		return fmt.Sprintf("%s.%s[%d], and deleted with its allocation", o.Job.ID, o.Group, o.Index)
+	default:
+		return fmt.Sprintf("%s.%s[%d]", o.Job.ID, o.Group, o.Index)
+	}
 }

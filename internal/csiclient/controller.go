@@ -16,7 +16,7 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 	defer cancel()
 	switch call.Step {
 	case model.StepCreate:
-		return c.create(ctx, &call.Volume.Work.Spec, plugin)
+		return c.create(ctx, call.Volume.Work, plugin)
 	case model.StepValidate:
 		return c.validate(ctx, call.Volume, plugin)
 	case model.StepDelete:
@@ -25,6 +25,10 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 		return c.attach(ctx, call.Attachment)
 	case model.StepDetach:
 		return model.Reply{}, c.detach(ctx, call.Attachment)
+	case model.StepExpand:
+		return c.expand(ctx, call.Volume)
+	case model.StepModify:
+		return model.Reply{}, c.modify(ctx, call.Volume)
 	case model.StepList:
 		return c.list(ctx)
 	default:
@@ -32,13 +36,16 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 	}
 }
 
-func (c *Client) create(ctx context.Context, spec *model.VolumeSpec, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
+func (c *Client) create(ctx context.Context, work *model.VolumeWork, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
+	spec := &work.Spec
 	reply, err := c.controller.CreateVolume(ctx, &csi.CreateVolumeRequest{
 		Name:                      spec.Name,
 		CapacityRange:             capacityRange(spec),
 		VolumeCapabilities:        capabilities(spec),
 		Parameters:                spec.Parameters,
 		Secrets:                   spec.Secrets,
+		MutableParameters:         spec.Mutable,
+		VolumeContentSource:       contentSource(work.Source),
 		AccessibilityRequirements: topologyRequirement(spec.Topology, plugin),
 	})
 	if err != nil {
@@ -50,7 +57,7 @@ func (c *Client) create(ctx context.Context, spec *model.VolumeSpec, plugin mode
 	}
 	storage := &model.Storage{
 		External: model.ExternalID(made.GetVolumeId()), Context: made.GetVolumeContext(), Bytes: made.GetCapacityBytes(),
-		Made: true, NeedsAttach: plugin.Attaches,
+		Granted: spec.MinBytes, Mutable: spec.Mutable, Made: true, NeedsAttach: plugin.Attaches,
 	}
 	for _, place := range made.GetAccessibleTopology() {
 		storage.Topologies = append(storage.Topologies, place.GetSegments())

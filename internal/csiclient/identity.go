@@ -2,6 +2,7 @@ package csiclient
 
 import (
 	"context"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -53,6 +54,7 @@ func (c *Client) describePlugin(ctx context.Context, info *model.PluginInfo) *pr
 		return unhealthy("GetPluginCapabilities", err)
 	}
 	for _, capability := range reply.GetCapabilities() {
+		info.ExpandsOnline = info.ExpandsOnline || capability.GetVolumeExpansion().GetType() == csi.PluginCapability_VolumeExpansion_ONLINE
 		switch capability.GetService().GetType() {
 		case csi.PluginCapability_Service_CONTROLLER_SERVICE:
 			info.HasController = true
@@ -69,23 +71,19 @@ func (c *Client) describeController(ctx context.Context, info *model.PluginInfo)
 	if err != nil {
 		return unhealthy("ControllerGetCapabilities", err)
 	}
-	var lists, listsNodes bool
-	for _, capability := range reply.GetCapabilities() {
-		switch capability.GetRpc().GetType() {
-		case csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:
-			info.Creates = true
-		case csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME:
-			info.Attaches = true
-		case csi.ControllerServiceCapability_RPC_PUBLISH_READONLY:
-			info.AttachesReadOnly = true
-		case csi.ControllerServiceCapability_RPC_LIST_VOLUMES:
-			lists = true
-		case csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES:
-			listsNodes = true
-		default:
-		}
+	has := func(rpc csi.ControllerServiceCapability_RPC_Type) bool {
+		return slices.ContainsFunc(reply.GetCapabilities(), func(c *csi.ControllerServiceCapability) bool { return c.GetRpc().GetType() == rpc })
 	}
-	info.ListsAttachments = lists && listsNodes && info.Attaches
+	info.Creates = has(csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME)
+	info.Attaches = has(csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
+	info.AttachesReadOnly = has(csi.ControllerServiceCapability_RPC_PUBLISH_READONLY)
+	info.ListsAttachments = info.Attaches &&
+		has(csi.ControllerServiceCapability_RPC_LIST_VOLUMES) && has(csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES)
+	info.Snapshots = has(csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT)
+	info.ListsSnapshots = has(csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS)
+	info.Clones = has(csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+	info.Expands = has(csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
+	info.Modifies = has(csi.ControllerServiceCapability_RPC_MODIFY_VOLUME)
 	return nil
 }
 
@@ -94,11 +92,16 @@ func (c *Client) describeNode(ctx context.Context, info *model.PluginInfo) *prob
 	if err != nil {
 		return unhealthy("NodeGetCapabilities", err)
 	}
-	for _, capability := range reply.GetCapabilities() {
-		if capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME {
-			info.Stages = true
-		}
+	has := func(rpc csi.NodeServiceCapability_RPC_Type) bool {
+		return slices.ContainsFunc(reply.GetCapabilities(), func(c *csi.NodeServiceCapability) bool { return c.GetRpc().GetType() == rpc })
 	}
+	info.Stages = has(csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME)
+	info.NodeExpands = has(csi.NodeServiceCapability_RPC_EXPAND_VOLUME)
+	info.Stats = has(csi.NodeServiceCapability_RPC_GET_VOLUME_STATS)
+	info.StatsCondition = has(oldNodeCondition)
+	info.NodeHealth = has(csi.NodeServiceCapability_RPC_GET_VOLUME_HEALTH)
+	info.StorageHealth = has(csi.NodeServiceCapability_RPC_GET_STORAGE_HEALTH)
+	info.MountGroup = has(csi.NodeServiceCapability_RPC_VOLUME_MOUNT_GROUP)
 	// Only a plugin that attaches must answer this (CSI, NodeGetInfo).
 	node, err := c.node.NodeGetInfo(ctx, &csi.NodeGetInfoRequest{})
 	if err != nil && status.Code(err) != codes.Unimplemented {

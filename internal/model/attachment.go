@@ -73,10 +73,13 @@ type Attachment struct {
 	// Doubtful is set once an attach has ended without an answer, and so may land at any time.
 	Doubtful bool `json:",omitempty"`
 
+	// Grown is the last [Extension] that the node has done.
+	Grown int64 `json:",omitempty"`
+
 	// Abandon is an operator's leave to drop the record although the plugin
 	// refuses an undo. The kernel must still show that nothing is mounted.
 	Abandon bool `json:",omitempty"`
-	// Problem is why the current phase has not ended.
+	// Problem is why the current phase has not ended or, while attached, what is wrong on the node.
 	Problem *problem.Problem `json:",omitempty"`
 }
 
@@ -96,13 +99,15 @@ type AttachmentReport struct {
 	// Released is the node's word that nothing is staged or published any more.
 	// It is the evidence on which the storage passes to another node (G2).
 	Released bool
-	// Problem is what holds up the release.
+	// Problem is what holds up the release or, before that, what is wrong with the mount or its growth.
 	Problem *problem.Problem
 	// Filesystem is the UUID that the node found, once it has looked. It is empty
 	// for storage that has none.
 	Filesystem *string
 	// Written is set once a writer has been given the volume.
 	Written bool
+	// Grown is the size of the last [Extension] that the node has done, or found needless.
+	Grown int64
 }
 
 // Guard exists once per handle. Whoever adds a user or starts a delete writes it
@@ -118,6 +123,8 @@ type Guard struct {
 	// Written is set by the first writable use.
 	Written  bool     `json:",omitempty"`
 	Handover Handover `json:",omitzero"`
+	// Grow is owed by each node that has the storage, or else by the next.
+	Grow Extension `json:",omitzero"`
 }
 
 // Step names one call on a volume's way up or down, or a check between them.
@@ -136,6 +143,9 @@ const (
 	StepUnstage   Step = "unstage"
 	StepDetach    Step = "detach"
 	StepDelete    Step = "delete"
+	StepExpand    Step = "expand"
+	StepModify    Step = "modify"
+	StepHealth    Step = "health"
 	StepList      Step = "list"
 )
 

@@ -7,7 +7,7 @@ import (
 )
 
 // Call is one call to a controller. Attach and detach have an Attachment; create,
-// validate and delete have a Volume with Work; list has only a Plugin.
+// validate and delete have a Volume with Work; expand and modify, one with Storage; list has only a Plugin.
 type Call struct {
 	Step       Step
 	Volume     *Volume     `json:",omitempty"`
@@ -25,6 +25,9 @@ type Reply struct {
 	Storage *Storage `json:",omitempty"`
 	// PublishContext answers attach.
 	PublishContext map[string]string `json:",omitempty"`
+	// Bytes and NodeMustGrow answer expand.
+	Bytes        int64 `json:",omitempty"`
+	NodeMustGrow bool  `json:",omitempty"`
 	// Published answers list, with the plugin's IDs of the nodes that each storage is attached to.
 	Published map[ExternalID][]string `json:",omitempty"`
 }

@@ -95,6 +95,8 @@ type VolumeRequest struct {
 	ReadOnly bool
 	Use      Use
 	Options  MountOptions
+	// Create describes the volume, if it is to be made when missing. It implies PerAlloc.
+	Create *Recipe `json:",omitempty"`
 }
 
 // HostVolumeRequest is a group's wish for a directory that a node's configuration offers.

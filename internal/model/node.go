@@ -128,14 +128,27 @@ type PluginInfo struct {
 	// HasController describes the whole deployment, and not this instance alone.
 	HasController bool `json:",omitempty"`
 	HasTopology   bool `json:",omitempty"`
+	ExpandsOnline bool `json:",omitempty"`
 
 	Creates          bool `json:",omitempty"`
 	Attaches         bool `json:",omitempty"`
 	AttachesReadOnly bool `json:",omitempty"`
 	ListsAttachments bool `json:",omitempty"`
+	Snapshots        bool `json:",omitempty"`
+	ListsSnapshots   bool `json:",omitempty"`
+	Clones           bool `json:",omitempty"`
+	Expands          bool `json:",omitempty"`
+	Modifies         bool `json:",omitempty"`
 
-	Stages     bool     `json:",omitempty"`
-	CSINode    string   `json:",omitempty"`
-	MaxVolumes int64    `json:",omitempty"`
-	Topology   Topology `json:",omitempty"`
+	Stages      bool `json:",omitempty"`
+	NodeExpands bool `json:",omitempty"`
+	Stats       bool `json:",omitempty"`
+	// StatsCondition is the VolumeCondition that plugins sent with their stats before CSI 1.13.
+	StatsCondition bool     `json:",omitempty"`
+	NodeHealth     bool     `json:",omitempty"`
+	StorageHealth  bool     `json:",omitempty"`
+	MountGroup     bool     `json:",omitempty"`
+	CSINode        string   `json:",omitempty"`
+	MaxVolumes     int64    `json:",omitempty"`
+	Topology       Topology `json:",omitempty"`
 }

@@ -129,8 +129,11 @@ func (v *Volume) indexes() []string {
 	if v.Storage != nil {
 		keys = append(keys, "handle-volumes/"+v.Handle().path())
 	}
-	if v.Work != nil || v.Failure != nil {
+	if v.Work != nil || v.Failure != nil || v.Growing() || v.Modifying() {
 		keys = append(keys, "busy-volumes")
+	}
+	if v.Origin != nil && v.Origin.Ephemeral {
+		keys = append(keys, "ephemeral-volumes/"+v.Origin.Job.path())
 	}
 	return keys
 }

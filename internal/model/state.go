@@ -133,8 +133,16 @@ func (s State) Volume(key VolumeKey) *Volume { return get(s, &Volume{Key: key}) 
 // Volumes lists all volume records.
 func (s State) Volumes() iter.Seq[*Volume] { return list[*Volume](s, "volume") }
 
-// BusyVolumes lists the volumes that have work or a failure.
+// BusyVolumes lists the volumes that have work or a failure, or are not yet as their spec wants them.
 func (s State) BusyVolumes() iter.Seq[*Volume] { return list[*Volume](s, "busy-volumes") }
+
+// EphemeralVolumes lists a job's ephemeral volumes.
+func (s State) EphemeralVolumes(key JobKey) iter.Seq[*Volume] {
+	return list[*Volume](s, "ephemeral-volumes/"+key.path())
+}
+
+// AllEphemeralVolumes lists those of all jobs, even of jobs that are gone.
+func (s State) AllEphemeralVolumes() iter.Seq[*Volume] { return list[*Volume](s, "ephemeral-volumes") }
 
 // HandleVolumes lists the volumes that point at the storage.
 func (s State) HandleVolumes(h Handle) iter.Seq[*Volume] {

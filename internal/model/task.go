@@ -76,6 +76,8 @@ type VolumeMount struct {
 	Destination string
 	ReadOnly    bool
 	Propagation Propagation
+	// SubPath is a relative path within the volume, mounted in place of its top. It may hold references.
+	SubPath string `json:",omitempty"`
 }
 
 // Propagation says in which directions mounts made later pass through a mount.

@@ -26,6 +26,11 @@ type Volume struct {
 	// Work is the controller call that is owed, if any. The API sets it and the
 	// leader clears it.
 	Work *VolumeWork `json:",omitempty"`
+	// GrowsOffline is set if the plugin grows the storage only while it is detached.
+	GrowsOffline bool     `json:",omitempty"`
+	Setback      *Setback `json:",omitempty"`
+	// Origin is set on a volume that a job made.
+	Origin *Origin `json:",omitempty"`
 	// Failure is why the last work was given up. It is how the caller learns of it.
 	Failure *VolumeFailure `json:",omitempty"`
 }
@@ -69,7 +74,13 @@ type VolumeSpec struct {
 	MaxBytes int64 `json:",omitempty"`
 	// Parameters go to the plugin. They hold none of Berth's reserved keys.
 	Parameters map[string]string `json:",omitempty"`
+	Mutable    map[string]string `json:",omitempty"`
 	Secrets    Secrets           `json:",omitempty"`
+	// Source is as the user wrote it, and matters only to the create.
+	Source    Source    `json:",omitzero"`
+	Ownership Ownership `json:",omitzero"`
+	Schedule  Schedule  `json:",omitzero"`
+	Protect   bool      `json:",omitempty"`
 	// Reserved holds the "berth/" parameters as written, to be shown again.
 	Reserved       map[string]string `json:",omitempty"`
 	SkipValidation bool              `json:",omitempty"`
@@ -81,7 +92,7 @@ type VolumeSpec struct {
 
 // Registered returns the storage that a registration describes.
 func (s *VolumeSpec) Registered(needsAttach bool) *Storage {
-	storage := &Storage{External: s.External, Context: s.Context, NeedsAttach: needsAttach}
+	storage := &Storage{External: s.External, Context: s.Context, Granted: s.MinBytes, NeedsAttach: needsAttach}
 	if s.Topology != nil {
 		storage.Topologies = s.Topology.Required
 	}
@@ -108,8 +119,12 @@ type Storage struct {
 	External ExternalID
 	Context  map[string]string `json:",omitempty"`
 	// Bytes is zero when the size is unknown.
-	Bytes      int64      `json:",omitempty"`
-	Topologies []Topology `json:",omitempty"`
+	Bytes int64 `json:",omitempty"`
+	// Granted is the largest capacity_min that the plugin has met, or a registration has stated.
+	Granted int64 `json:",omitempty"`
+	// Mutable are the mutable parameters that the plugin has taken.
+	Mutable    map[string]string `json:",omitempty"`
+	Topologies []Topology        `json:",omitempty"`
 	// Made is true when Berth created the storage, and false when it was registered.
 	Made bool
 	// NeedsAttach remembers that the controller attaches, for times when it is away.
@@ -123,6 +138,8 @@ type VolumeWork struct {
 	Step Step
 	// Spec is the spec to work with. It becomes the volume's when validation succeeds.
 	Spec VolumeSpec
+	// Source is the spec's, by the plugin's own IDs.
+	Source Source `json:",omitzero"`
 	// Site keeps a create with the controllers of one place. Repeated elsewhere, it could make a second volume.
 	Site Topology `json:",omitempty"`
 	// Problem is the last failure, and Stalled is set once retries have not helped.

@@ -2,6 +2,7 @@ package nomadcompat_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,9 +92,9 @@ func TestTaskRefusals(t *testing.T) {
 		`T.config.mount[0].type: only the docker driver has mounts of type`:       option("mount", map[string]any{"type": "volume", "target": "/x"}),
 		`no option "read_only"; did you mean "readonly"?`:                         option("mount", map[string]any{"type": "tmpfs", "target": "/x", "read_only": true}),
 
-		`T.meta["berth.plugin.fencing"]: fencing must be "detach" or "none"`:  meta("berth.plugin.fencing"),
-		`T.meta["berth.mount./data.sub_path"]: sub_path is not supported yet`: meta("berth.mount./data.sub_path"),
-		`did you mean "berth.plugin.fencing"?`:                                meta("berth.plugin.fence"),
+		`T.meta["berth.plugin.fencing"]: fencing must be "detach" or "none"`: meta("berth.plugin.fencing"),
+		`sub_path "a/../../b" must be a relative path`:                       func(p jobParts) { p.task.Meta = map[string]string{"berth.mount./data.sub_path": "a/../../b"} },
+		`did you mean "berth.plugin.fencing"?`:                               meta("berth.plugin.fence"),
 	})
 }
 
@@ -117,6 +118,14 @@ func TestPluginRefusals(t *testing.T) {
 }
 
 func TestGroupVolumeRefusals(t *testing.T) {
+	create := func(pairs ...string) func(jobParts) {
+		return func(p jobParts) {
+			p.group.Meta = map[string]string{"berth.volume.data.create.plugin_id": "p"}
+			for pair := range slices.Chunk(pairs, 2) {
+				p.group.Meta["berth.volume.data.create."+pair[0]] = pair[1]
+			}
+		}
+	}
 	twice := func(access string) func(jobParts) {
 		return func(p jobParts) {
 			p.group.Count, p.volume.AccessMode, p.group.Volumes["spare"].PerAlloc = new(2), access, true
@@ -143,7 +152,11 @@ func TestGroupVolumeRefusals(t *testing.T) {
 		`T.volume_mount[1].destination: destination "data/" is already`: func(p jobParts) {
 			p.task.VolumeMounts = append(p.task.VolumeMounts, &api.VolumeMount{Volume: new("spare"), Destination: new("data/")})
 		},
-		`create in a volume block is not supported yet`: func(p jobParts) { p.group.Meta = map[string]string{"berth.volume.data.create.plugin_id": "p"} },
+		`create has no key "capacity"`:            create("capacity", "1GiB"),
+		`capacity_min is not a size`:              create("capacity_min", "1,5GB"),
+		`create.plugin_id: plugin_id is required`: create("plugin_id", ""),
+		`create takes no topology_request`:        create("topology_request.required.topology.segments.zone", "a"),
+		`takes neither protect nor snapshots`:     create("ephemeral", "true", "protect", "true"),
 		`G.volume: a group may have at most 16 volumes, not 17`: func(p jobParts) {
 			for i := range 15 {
 				p.group.Volumes[fmt.Sprint(i)] = &api.VolumeRequest{}

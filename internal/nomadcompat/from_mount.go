@@ -29,6 +29,8 @@ func (g groupIn) toVolumeRequests() (requests []model.VolumeRequest, onHost []mo
 			onHost = append(onHost, toHostVolumeRequest(at, volume))
 		case api.CSIVolumeTypeCSI:
 			request := toVolumeRequest(at, volume)
+			request.Create = g.toRecipe(at, request)
+			request.PerAlloc = request.PerAlloc || request.Create != nil
 			g.checkSharing(at, request)
 			for _, earlier := range requests {
 				if g.sameSource(earlier, request) || g.sameSource(request, earlier) {
@@ -117,6 +119,7 @@ func (g groupIn) toVolumeMounts(taskAt field, task *api.Task) []model.VolumeMoun
 		mount := model.VolumeMount{
 			Volume:      orZero(written.Volume),
 			Destination: toDestination(at.child("destination"), orZero(written.Destination)),
+			SubPath:     toSubPath(taskAt, task, written, volume),
 			ReadOnly:    *written.ReadOnly || volume.ReadOnly,
 			Propagation: oneOf(at.child("propagation_mode"), cmp.Or(model.Propagation(*written.PropagationMode), model.Private),
 				model.Private, model.HostToTask, model.Bidirectional),

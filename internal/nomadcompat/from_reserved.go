@@ -1,8 +1,8 @@
 package nomadcompat
 
 import (
+	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -20,7 +20,7 @@ const (
 // anyKey ends a reserved key that stands for all the keys that begin like it.
 const anyKey = "*"
 
-// reservedKeys maps the keys that mean something to the names of their features in a file.
+// reservedKeys maps the keys that mean something to "", or to the feature's name if it is not built.
 type reservedKeys map[string]string
 
 // isReserved is generous, so that a misspelt key is refused instead of passed on.
@@ -29,11 +29,13 @@ func isReserved(key string) bool {
 	return strings.HasPrefix(key, metaPrefix) || strings.HasPrefix(key, parameterPrefix)
 }
 
-// refuse names the feature that a key stands for, or the key that was likely meant.
-func (known reservedKeys) refuse(at field, key string) {
+// check refuses a feature that is not built, and an unknown key with the one that was likely meant.
+func (known reservedKeys) check(at field, key string) {
 	for pattern, feature := range known {
 		if stem, open := strings.CutSuffix(pattern, anyKey); key == pattern || open && strings.HasPrefix(key, stem) {
-			at.refuse("%s is not supported yet", feature)
+			if feature != "" {
+				at.refuse("%s is not supported yet", feature)
+			}
 			return
 		}
 	}
@@ -44,80 +46,48 @@ func checkReservedMeta(owner field, meta map[string]string, known reservedKeys) 
 	for _, key := range sortedKeys(meta) {
 		at := owner.child("meta").key(key)
 		at.argument(key + meta[key])
-		if isReserved(key) && (key != fencingMeta || known[key] == "") {
-			known.refuse(at, key)
+		if isReserved(key) {
+			known.check(at, key)
 		}
 	}
 }
 
 func (g groupIn) reservedMeta() reservedKeys {
 	known := reservedKeys{}
-	for name := range g.group.Volumes {
-		known[metaPrefix+"volume."+name+".create."+anyKey] = "create in a volume block"
+	for name, volume := range g.group.Volumes {
+		known[createPrefix(name)+anyKey] = ""
+		if orZero(volume).Type != api.CSIVolumeTypeCSI {
+			known[createPrefix(name)+anyKey] = "create in a host volume"
+		}
 	}
 	return known
 }
 
 func reservedTaskMeta(task *api.Task) reservedKeys {
-	known := reservedKeys{fencingMeta: "fencing"}
+	known := reservedKeys{fencingMeta: ""}
 	for _, mount := range task.VolumeMounts {
-		known[metaPrefix+"mount."+orZero(mount.Destination)+".sub_path"] = "sub_path"
+		known[subPathMeta(mount)] = ""
 	}
 	return known
 }
 
-// The reserved keys that take effect.
-const (
-	fencingMeta       = metaPrefix + "plugin.fencing"
-	validateParameter = parameterPrefix + "validate"
-	failoverParameter = parameterPrefix + "failover"
-)
+const fencingMeta = metaPrefix + "plugin.fencing"
 
-var reservedParameters = reservedKeys{
-	validateParameter:                     "validate",
-	parameterPrefix + "owner":             "owner",
-	parameterPrefix + "mode":              "mode",
-	parameterPrefix + "protect":           "protect",
-	failoverParameter:                     "failover",
-	parameterPrefix + "secrets_from":      "secrets_from",
-	parameterPrefix + "mutable/" + anyKey: "mutable_parameters",
-	parameterPrefix + "snapshots.cron":    "snapshots",
-	parameterPrefix + "snapshots.keep":    "snapshots",
+func subPathMeta(mount *api.VolumeMount) string {
+	return metaPrefix + "mount." + orZero(mount.Destination) + ".sub_path"
 }
 
-// splitParameters keeps Berth's own parameters from the plugin.
-func splitParameters(at field, parameters map[string]string, spec *model.VolumeSpec) {
-	forPlugin, reserved := map[string]string{}, map[string]string{}
-	for _, key := range sortedKeys(parameters) {
-		switch value := parameters[key]; {
-		case key == validateParameter:
-			validate, err := strconv.ParseBool(value)
-			if err != nil {
-				at.key(key).refuse("validate must be true or false")
-			}
-			spec.SkipValidation, reserved[key] = !validate, value
-		case key == failoverParameter:
-			spec.Lease, reserved[key] = toFailover(at.key(key), value, spec.Uses), value
-		case isReserved(key):
-			reservedParameters.refuse(at.key(key), key)
-		default:
-			forPlugin[key] = value
-		}
+// toSubPath refuses what plainly leaves the volume. Links and references are the node's to check.
+func toSubPath(taskAt field, task *api.Task, mount *api.VolumeMount, volume api.VolumeRequest) string {
+	value, set := task.Meta[subPathMeta(mount)]
+	switch at := taskAt.child("meta").key(subPathMeta(mount)); {
+	case !set:
+	case model.AttachmentMode(volume.AttachmentMode) == model.BlockDevice:
+		at.refuse("a block device has no sub_path")
+	case value == "" || path.IsAbs(value) || slices.Contains(strings.Split(value, "/"), ".."):
+		at.refuse(`sub_path %q must be a relative path without "..", like "logs/web"`, value)
 	}
-	spec.Parameters = toPluginMap(at, forPlugin)
-	if len(reserved) > 0 {
-		spec.Reserved = reserved
-	}
-}
-
-func toFailover(at field, value string, uses []model.Use) (lease bool) {
-	switch {
-	case value != "lease":
-		at.refuse(`failover must be "lease", or left out`)
-	case slices.ContainsFunc(uses, func(use model.Use) bool { return use.Attachment == model.BlockDevice }):
-		at.refuse(`failover = "lease" needs a filesystem to shut down; remove it, or the block-device capability`)
-	}
-	return true
+	return value
 }
 
 // toFencing reads the task's own meta, since a job's or a group's would be refused.

@@ -96,6 +96,8 @@ func mergeMeta(levels ...map[string]string) map[string]string {
 	for _, level := range levels {
 		maps.Copy(merged, level)
 	}
+	// Reserved keys are settings, and may hold a volume's secrets.
+	maps.DeleteFunc(merged, func(key, _ string) bool { return isReserved(key) })
 	if len(merged) == 0 {
 		return nil
 	}

@@ -26,7 +26,6 @@ func ToVolume(v *api.CSIVolume, register bool) (model.VolumeKey, model.VolumeSpe
 	if v.Name != "" {
 		at.child("name").identifier("name", v.Name)
 	}
-	at.unsupported(map[string]bool{"snapshot_id": v.SnapshotID != "", "clone_id": v.CloneID != ""})
 
 	spec := model.VolumeSpec{
 		Name:     cmp.Or(v.Name, v.ID),
@@ -34,6 +33,7 @@ func ToVolume(v *api.CSIVolume, register bool) (model.VolumeKey, model.VolumeSpe
 		Uses:     toUses(at, v),
 		MinBytes: v.RequestedCapacityMin,
 		MaxBytes: v.RequestedCapacityMax,
+		Source:   toSource(at, v.SnapshotID, v.CloneID),
 		Secrets:  toSecrets(at.child("secrets"), v.Secrets),
 		Topology: toTopologyRequest(at.child("topology_request"), v.RequestedTopologies),
 	}
@@ -43,6 +43,9 @@ func ToVolume(v *api.CSIVolume, register bool) (model.VolumeKey, model.VolumeSpe
 	if register {
 		if v.ExternalID != "" {
 			at.child("external_id").identifier("external_id", v.ExternalID)
+		}
+		if spec.Source != (model.Source{}) {
+			at.warn("snapshot_id and clone_id have no effect on a registration, whose storage exists already")
 		}
 		spec.External = model.ExternalID(cmp.Or(v.ExternalID, v.ID))
 		spec.Context = toPluginMap(at.child("context"), v.Context)

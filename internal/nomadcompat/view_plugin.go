@@ -162,10 +162,13 @@ func viewAddInstance(infos map[string]*api.CSIInfo, key string, instance *model.
 	if role == model.ControllerPlugin {
 		info.ControllerInfo = &api.CSIControllerInfo{
 			SupportsCreateDelete: about.Creates, SupportsAttachDetach: about.Attaches, SupportsReadOnlyAttach: about.AttachesReadOnly,
+			SupportsCreateDeleteSnapshot: about.Snapshots, SupportsListSnapshots: about.ListsSnapshots, SupportsClone: about.Clones, SupportsExpand: about.Expands,
 			SupportsListVolumes: about.ListsAttachments, SupportsListVolumesAttachedNodes: about.ListsAttachments,
 		}
 	} else {
 		info.NodeInfo = &api.CSINodeInfo{ID: about.CSINode, MaxVolumes: about.MaxVolumes, RequiresNodeStageVolume: about.Stages}
+		info.NodeInfo.SupportsStats, info.NodeInfo.SupportsExpand = about.Stats, about.NodeExpands
+		info.NodeInfo.SupportsCondition = about.StatsCondition || about.NodeHealth
 		if len(about.Topology) > 0 {
 			info.NodeInfo.AccessibleTopology = &api.CSITopology{Segments: about.Topology}
 		}

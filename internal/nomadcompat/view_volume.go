@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -23,6 +24,10 @@ type VolumeView struct {
 	// ShownMountFlags are the spec's mount flags without their values.
 	ShownMountFlags []string
 	Attachments     []AttachmentView
+	// AppliedMutableParameters are those that the plugin has taken. The wanted ones are among the Parameters.
+	AppliedMutableParameters map[string]string
+	// Origin is nil unless a job made the volume.
+	Origin *model.Origin
 	// Handover is nil until a node has given the volume up.
 	Handover *HandoverView
 	Waits    []problem.Problem
@@ -61,7 +66,7 @@ func viewCapability(c model.Capability) CapabilityView {
 func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *VolumeView {
 	v := &VolumeView{
 		CSIVolume: viewVolumeSpec(volume), Allocations: []*AllocStubView{}, State: "creating",
-		ShownMountFlags: volume.Spec.Options.Flags.Shown(),
+		ShownMountFlags: volume.Spec.Options.Flags.Shown(), Origin: volume.Origin,
 	}
 	if volume.Work != nil && volume.Work.Problem != nil {
 		v.addWait(*volume.Work.Problem)
@@ -71,6 +76,10 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 		v.Topologies = viewTopologies(storage.Topologies)
 		if storage.Made {
 			v.Context = storage.Context
+		}
+		v.AppliedMutableParameters = storage.Mutable
+		if why, _ := provision.Unapplied(s, volume); why != nil {
+			v.addWait(*why)
 		}
 		v.addUsers(s, volume)
 	}
@@ -101,6 +110,8 @@ func viewVolumeSpec(volume *model.Volume) api.CSIVolume {
 		PluginID:             string(spec.Plugin),
 		ExternalID:           string(spec.External),
 		Context:              spec.Context,
+		SnapshotID:           spec.Source.Snapshot,
+		CloneID:              spec.Source.Clone,
 		Parameters:           map[string]string{},
 		RequestedCapacityMin: spec.MinBytes,
 		RequestedCapacityMax: spec.MaxBytes,

@@ -46,6 +46,9 @@ const (
 	FilesystemChanged Code = "filesystem-changed"
 	NodeFault         Code = "node-fault"
 	DuplicateNodeID   Code = "duplicate-node-id"
+	Unapplied         Code = "unapplied"
+	Protected         Code = "protected"
+	VolumeUnhealthy   Code = "volume-unhealthy"
 	Stranger          Code = "stranger"
 )
 
@@ -119,6 +122,9 @@ var catalogue = map[Code]entry{
 	FilesystemChanged: {conflict, "If the new filesystem is the one you want, run `berth volume accept`."},
 	NodeFault:         {internalServerError, "Repair that on the node; Berth keeps trying."},
 	DuplicateNodeID:   {conflict, "Give each node its own ID in the plugin's job, as with ${node.unique.id}; or run `berth node fence` for the one that is off."},
+	Unapplied:         {status: conflict},
+	Protected:         {conflict, "Apply its spec without `protect` first."},
+	VolumeUnhealthy:   {badGateway, "Check the volume at the back end."},
 	Stranger:          {conflict, "Berth leaves that alone, and cannot keep it from writing; detach it at the back end if it is a mistake."},
 
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},

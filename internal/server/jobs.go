@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/google/uuid"
@@ -27,8 +28,16 @@ func checkJob(state model.State, spec *model.JobSpec) (notices []string, err err
 				if v == nil || !v.Exists() {
 					continue
 				}
+				if request.Create != nil && request.Create.Ephemeral {
+					break
+				}
 				if why := request.Mismatch(v); why != nil {
 					return nil, why
+				}
+				if !noticed && request.Create != nil && outgrown(v.Spec, request.Create.Spec) {
+					noticed = true
+					notices = append(notices, fmt.Sprintf("group %q: volume %q exists, and keeps its own spec where create differs; "+
+						"`berth volume create` changes that", group.Name, v.Key.ID))
 				}
 				asCreated := v.Spec.Capability(request.Use, model.MountOptions{})
 				if !noticed && !asCreated.Equal(v.Spec.Capability(request.Use, request.Options)) {
@@ -40,6 +49,11 @@ func checkJob(state model.State, spec *model.JobSpec) (notices []string, err err
 		}
 	}
 	return notices, nil
+}
+
+// outgrown reports whether a create block asks for something that its volume lacks.
+func outgrown(have, want model.VolumeSpec) bool {
+	return have.Plugin != want.Plugin || have.MinBytes < want.MinBytes || !maps.Equal(have.Parameters, want.Parameters) || !maps.Equal(have.Reserved, want.Reserved)
 }
 
 // SubmitJob stores the spec as the job's next version, unless it is the current one

@@ -43,15 +43,38 @@ func (s *Server) apply(ctx context.Context, request provision.Request) (*model.V
 		return why
 	})
 	request.Work, request.Now = uuid.NewString(), time.Now()
-	state, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) })
-	if err != nil {
+	if _, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) }); err != nil {
 		return nil, nil, err
 	}
+	state := s.awaitApplied(ctx, request.Key)
 	v := state.Volume(request.Key)
 	if v == nil || v.Storage == nil {
 		return nil, nil, problem.New(problem.Conflict, "volume %q was removed by another request", request.Key.ID)
 	}
-	return v, volumeNotices(state, v, request), nil
+	notices := volumeNotices(state, v, request)
+	switch why, _ := provision.Unapplied(state, v); {
+	case why == nil:
+	case v.Setback != nil:
+		return nil, nil, why
+	default:
+		notices = append(notices, why.Error())
+	}
+	return v, notices, nil
+}
+
+// awaitApplied waits for as much of a growth or a modification as can happen now.
+func (s *Server) awaitApplied(ctx context.Context, key model.VolumeKey) model.State {
+	ctx, cancel := context.WithTimeout(ctx, workPatience)
+	defer cancel()
+	state, _ := s.store.Until(ctx, func(state model.State) bool {
+		v := state.Volume(key)
+		if v == nil {
+			return true
+		}
+		_, prompt := provision.Unapplied(state, v)
+		return !prompt
+	})
+	return state
 }
 
 func volumeNotices(state model.State, v *model.Volume, request provision.Request) []string {

@@ -2,13 +2,11 @@ package volspec
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -126,12 +124,11 @@ func (d *decoder) bytesInto(into *int64) reader {
 		if spelling == "" {
 			return
 		}
-		// The library drops commas, which would read "1,5GB" as 15 GB.
-		size, err := humanize.ParseBytes(spelling)
-		if err != nil || size > math.MaxInt64 || n.kind == boolean || strings.Contains(spelling, ",") {
+		size, ok := model.ParseSize(spelling)
+		if !ok || n.kind == boolean {
 			d.mistakes.Add(n.place, `%s is not a size; write it like "10GiB", "1.5GB" or "500MB"`, n.key)
 			return
 		}
-		*into = int64(size)
+		*into = size
 	}
 }

@@ -21,6 +21,7 @@ func Plan(draft *model.Draft, newID func() string) {
 		if draft.Full() {
 			return
 		}
+		settleGrowth(draft, at)
 		advance(draft, at)
 	}
 	for a := range draft.Allocs() {

@@ -54,6 +54,9 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 	if limit := instance.Info.MaxVolumes; limit > 0 && attached(s, node, instance.ID) >= limit {
 		return nil, instance.Full()
 	}
+	if why := growingOffline(s, claim.Handle); why != nil {
+		return nil, why
+	}
 	v := s.Volume(claim.Volume)
 	at := &model.Attachment{
 		Handle: claim.Handle, Node: node, Phase: model.Attached, Volume: claim.Volume,

@@ -48,6 +48,9 @@ func Hear(draft *model.Draft, node model.NodeID, report model.AttachmentReport) 
 	switch {
 	case at.Phase == model.Attached:
 		learn(draft, at, report)
+		if next.Grown, next.Problem = max(at.Grown, report.Grown), report.Problem; next.Grown != at.Grown || !problem.Equal(next.Problem, at.Problem) {
+			draft.Put(&next)
+		}
 	case !at.Unwanted():
 	case report.Released && at.Phase == model.Stale:
 		draft.Delete(at)

@@ -16,8 +16,9 @@ type rejection struct {
 	why  *problem.Problem
 }
 
-// chooseNode returns the best node for the allocation. A system job names the only one to try.
-func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.NodeID) (model.NodeID, *problem.Problem) {
+// chooseNode returns the best node for the allocation. A system job names the only one to
+// try, and object may rule out further nodes.
+func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.NodeID, object func(*model.Node) *problem.Problem) (model.NodeID, *problem.Problem) {
 	var fit []*model.Node
 	var rejected []rejection
 	for node := range j.draft.Nodes() {
@@ -27,6 +28,9 @@ func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.Node
 		why := j.unsuited(group, node)
 		if why == nil {
 			why = j.unable(group, a, node)
+		}
+		if why == nil && object != nil {
+			why = object(node)
 		}
 		if why != nil {
 			rejected = append(rejected, rejection{node, why})

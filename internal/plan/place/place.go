@@ -34,6 +34,7 @@ func Plan(in Input) (draft *model.Draft, wake time.Time) {
 		}
 		p.planJob(job)
 	}
+	p.collectEphemeral()
 	p.finishDrains()
 	p.collectEvals()
 	return p.draft, p.wake
@@ -67,6 +68,8 @@ type jobPlan struct {
 	// kept are the allocations that fill a wanted slot. All others are retired.
 	kept    map[model.AllocID]bool
 	blocked []model.Blocked
+	// reserved are allocations that wait for their volumes to be made.
+	reserved []*model.Alloc
 }
 
 func (p *planner) planJob(job *model.Job) {
@@ -83,6 +86,7 @@ func (p *planner) planJob(job *model.Job) {
 		for i := range j.spec.Groups {
 			j.planGroup(&j.spec.Groups[i])
 		}
+		j.unreserve()
 	}
 	for a := range p.draft.JobAllocs(job.Key) {
 		// A full draft has not looked at every slot, so kept is not complete.
@@ -218,11 +222,14 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 	if previous != nil {
 		a.Previous = previous.ID
 	}
-	var why *problem.Problem
+	why := j.makeVolumes(group, a)
+	if why != nil {
+		return why
+	}
 	if a.Claims, why = j.claims(group, a); why != nil {
 		return why
 	}
-	if a.Node, why = j.chooseNode(group, a, s.node); why != nil {
+	if a.Node, why = j.chooseNode(group, a, s.node, nil); why != nil {
 		return why
 	}
 	if a.Ports, why = j.ports(group, a, a.Node); why != nil {
@@ -230,6 +237,7 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 	}
 	a.ID = model.AllocID(j.NewID())
 	j.put(a)
+	j.bind(group, a)
 	j.kept[a.ID] = true
 	j.draft.DependOn(j.draft.Order(a.Node))
 	for _, claim := range a.Claims {

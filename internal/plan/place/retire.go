@@ -98,6 +98,11 @@ func (j *jobPlan) dependant(id model.PluginID, role model.PluginType, node model
 			}
 		}
 	}
+	for v := range j.draft.AllEphemeralVolumes() {
+		if role == model.ControllerPlugin && v.Spec.Plugin == id && v.Exists() && v.Failure == nil {
+			return v.Key, true
+		}
+	}
 	for v := range j.draft.BusyVolumes() {
 		if role == model.ControllerPlugin && v.Spec.Plugin == id && v.Work != nil && !v.Work.Stalled && v.Work.Step != model.StepValidate {
 			return v.Key, true

@@ -12,7 +12,7 @@ import (
 func (j *jobPlan) claims(group *model.Group, a *model.Alloc) ([]model.Claim, *problem.Problem) {
 	var claims []model.Claim
 	for _, request := range group.Volumes {
-		key := model.VolumeKey{Namespace: a.Job.Namespace, ID: request.VolumeID(a.Index)}
+		key := j.volumeKey(request, a)
 		claim, why := j.claim(key, request, a.Previous)
 		if i := slices.IndexFunc(claims, func(c model.Claim) bool { return c.Handle == claim.Handle }); why == nil && i >= 0 {
 			why = problem.New(problem.VolumeMismatch, "it is the same storage as volume %q of the same group", claims[i].Volume.ID).
@@ -69,14 +69,20 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 	return group != nil && other.Index < group.Count && j.unchanged(group, other)
 }
 
+// service returns the node's plugin if it takes new users.
+func (j *jobPlan) service(node *model.Node, id model.PluginID) (*model.PluginInstance, *problem.Problem) {
+	instance, why := model.NodeService(node.Plugins, id)
+	if why == nil && !j.staying(instance) {
+		return nil, problem.New(problem.PluginMissing, "plugin %q is stopping, and takes no new users", id)
+	}
+	return instance, why
+}
+
 // unreachable says why the claim cannot be met on the node, or returns nil.
 func (j *jobPlan) unreachable(claim model.Claim, node *model.Node, a *model.Alloc) *problem.Problem {
-	instance, why := model.NodeService(node.Plugins, claim.Handle.Plugin)
+	instance, why := j.service(node, claim.Handle.Plugin)
 	if why != nil {
 		return why
-	}
-	if !j.staying(instance) {
-		return problem.New(problem.PluginMissing, "plugin %q is stopping, and takes no new users", instance.ID)
 	}
 	if limit := instance.Info.MaxVolumes; limit > 0 && j.volumesWith(a, node.ID, instance.ID) > limit {
 		return instance.Full()

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,6 +16,8 @@ type Request struct {
 	Key      model.VolumeKey
 	Spec     model.VolumeSpec
 	Register bool
+	// Origin is set when a job asks.
+	Origin *model.Origin
 	// Work is the ID to give any work that the request starts.
 	Work string
 	Now  time.Time
@@ -33,9 +36,10 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 			v.Spec = r.Spec
 		}
 	}
-	v.Failure = nil
-	var why *problem.Problem
+	v.Failure, v.Origin = nil, cmp.Or(r.Origin, v.Origin)
+	why := checkMutable(draft.State, v, r.Spec)
 	switch {
+	case why != nil:
 	case v.Deleting():
 		why = problem.New(problem.VolumeNotReady, "it is being deleted")
 	case v.Work != nil && !v.Work.Stalled && reflect.DeepEqual(v.Work.Spec, r.Spec):
@@ -64,6 +68,12 @@ func merged(v *model.Volume, spec model.VolumeSpec) model.VolumeSpec {
 	if len(spec.Context) == 0 {
 		spec.Context = v.Spec.Context
 	}
+	if spec.Topology == nil && v.Origin != nil {
+		spec.Topology = v.Spec.Topology
+	}
+	if spec.Source == (model.Source{}) && v.Storage != nil {
+		spec.Source = v.Spec.Source
+	}
 	return spec
 }
 
@@ -87,7 +97,7 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 				Fix("Choose another name, or the two would be the same storage.")
 		}
 	}
-	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec, Site: site(controller, v.Work, r.Spec)}
+	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec, Source: r.Spec.Source, Site: site(controller, v.Work, r.Spec)}
 	if v.Work != nil {
 		work.Uncertain = v.Work.Uncertain
 	}
@@ -112,7 +122,10 @@ func register(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 
 // change applies a spec to a volume that has storage.
 func change(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
-	if why := immutable(v, r.Spec); why != nil {
+	if why := cmp.Or(immutable(v, r.Spec), checkSize(v, r.Spec)); why != nil {
+		return why
+	}
+	if why := prepareGrowth(draft, v, r.Spec); why != nil {
 		return why
 	}
 	r.Spec.External = v.Spec.External
@@ -142,10 +155,8 @@ func immutable(v *model.Volume, spec model.VolumeSpec) *problem.Problem {
 		field = "topology_request"
 	case v.Storage.Made && len(spec.Context) > 0 && !maps.Equal(spec.Context, v.Storage.Context):
 		field = "context"
-	case spec.MinBytes > max(v.Storage.Bytes, v.Spec.MinBytes):
-		return problem.New(problem.Invalid, "the requested capacity is larger than the volume, and growing a volume is not supported yet")
-	case spec.MaxBytes != v.Spec.MaxBytes && spec.MaxBytes != 0 && spec.MaxBytes < v.Storage.Bytes:
-		return problem.New(problem.Invalid, "the requested capacity is smaller than the volume, which cannot shrink")
+	case spec.Source != v.Spec.Source:
+		field = "snapshot_id or clone_id"
 	default:
 		return nil
 	}

@@ -4,6 +4,7 @@
 package provision
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -22,21 +23,25 @@ const (
 // a retry falls due.
 func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Call, wake time.Time) {
 	for v := range s.BusyVolumes() {
-		if v.Work == nil || s.Recovery() != nil {
+		if v.Work == nil && v.Storage == nil || s.Recovery() != nil {
 			continue
 		}
-		errand := Errand(v, v.Work.Spec)
+		work := cmp.Or(v.Work, &model.VolumeWork{ID: fmt.Sprint(v.Generation), Spec: v.Spec})
+		errand := Errand(v, work.Spec)
 		errand.Linked = calls.Linked
 		node, controller, why := s.ControllerFor(errand)
 		if why != nil {
 			continue
 		}
-		call := model.Call{Step: v.Work.Step, Volume: v, Node: node.ID}
+		call := model.Call{Step: cmp.Or(work.Step, adjustment(s, v, controller)), Volume: v, Node: node.ID}
+		if call.Step == "" {
+			continue
+		}
 		if v.Deleting() && v.Storage == nil {
 			// An unfinished create may have made storage. Only repeating it tells the ID.
 			call.Step = model.StepCreate
 		}
-		call.Request = fmt.Sprint(call.Step, v.Work.ID, controller.Epoch())
+		call.Request = fmt.Sprint(call.Step, work.ID, controller.Epoch())
 		ok, retry := calls.Start(call, now)
 		if ok {
 			started = append(started, call)
@@ -48,6 +53,10 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 
 // Succeed records that a call has succeeded.
 func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Time) {
+	if call.Volume.Work == nil {
+		adjusted(draft, call, reply, now)
+		return
+	}
 	v, current := subject(draft, call)
 	if !current {
 		return
@@ -86,6 +95,10 @@ func deleteFound(draft *model.Draft, v *model.Volume, now time.Time) {
 // had an effect is never given up, and a create is never undone unasked: the name could
 // be that of storage with data on it (G7).
 func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failures int, now time.Time) {
+	if call.Volume.Work == nil {
+		setBack(draft, call, failure, failures)
+		return
+	}
 	v, current := subject(draft, call)
 	if !current {
 		return
@@ -175,7 +188,7 @@ func adopt(v *model.Volume, spec model.VolumeSpec, storage *model.Storage, now t
 		kept.Context = spec.Context
 		v.Storage = &kept
 	}
-	v.Spec, v.Work, v.Failure, v.Changed = spec, nil, nil, now
+	v.Spec, v.Work, v.Failure, v.Setback, v.Changed = spec, nil, nil, nil, now
 	v.Generation++
 }
 

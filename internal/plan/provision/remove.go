@@ -17,6 +17,9 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 		draft.Delete(v)
 		return nil
 	}
+	if why := protected(draft, v); why != nil {
+		return why
+	}
 	if why := inUse(draft, v); why != nil {
 		return why
 	}
@@ -37,7 +40,7 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	doomed.Work, doomed.Failure = &model.VolumeWork{ID: work, Step: model.StepDelete, Spec: spec}, nil
 	// A call of the work that this replaces may be in flight.
 	if v.Work != nil {
-		doomed.Work.Uncertain, doomed.Work.Site = v.Work.Step != model.StepValidate, v.Work.Site
+		doomed.Work.Uncertain, doomed.Work.Site, doomed.Work.Source = v.Work.Step != model.StepValidate, v.Work.Site, v.Work.Source
 	}
 	draft.Put(&doomed)
 	return nil
@@ -64,6 +67,19 @@ func Deregister(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return nil
 	}
 	draft.Delete(draft.Guard(v.Handle()))
+	return nil
+}
+
+// protected refuses to delete storage that any of its names protects.
+func protected(draft *model.Draft, v *model.Volume) *problem.Problem {
+	if v.Spec.Protect {
+		return problem.New(problem.Protected, "it is protected from deletion").At(v.Key.ID, "", "")
+	}
+	for other := range draft.HandleVolumes(v.Handle()) {
+		if draft.DependOn(other); other.Spec.Protect {
+			return problem.New(problem.Protected, "it is the same storage as volume %q, which is protected from deletion", other.Key.ID).At(v.Key.ID, "", "")
+		}
+	}
 	return nil
 }
 

@@ -1,0 +1,44 @@
+package attach
+
+import (
+	"slices"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// settleGrowth ends the nodes' debt once each that has the storage has extended it.
+func settleGrowth(draft *model.Draft, at *model.Attachment) {
+	if at.Grown == 0 {
+		return
+	}
+	guard := *draft.Guard(at.Handle)
+	owed := guard.Grow.Bytes
+	if owed == 0 || at.Grown < owed || slices.ContainsFunc(draft.AttachedTo(at.Handle), func(other *model.Attachment) bool {
+		return other.Phase == model.Attached && other.Grown < owed
+	}) {
+		return
+	}
+	guard.Grow = model.Extension{}
+	draft.Put(&guard)
+	for v := range draft.HandleVolumes(at.Handle) {
+		if v.Storage.Size() < owed {
+			grown, storage := *v, *v.Storage
+			storage.Bytes, storage.Granted = owed, owed
+			grown.Storage = &storage
+			draft.Put(&grown)
+		}
+	}
+}
+
+// growingOffline says that detached storage must grow before it is attached again, or
+// returns nil. A growth that the plugin has refused holds up nobody.
+func growingOffline(s model.State, h model.Handle) *problem.Problem {
+	for v := range s.HandleVolumes(h) {
+		refused := v.Setback != nil && v.Setback.Problem.Code == problem.PluginRefused
+		if v.GrowsOffline && v.Growing() && !refused && len(s.AttachedTo(h)) == 0 {
+			return problem.New(problem.VolumeNotReady, "it is being grown, which its plugin does only while it is detached")
+		}
+	}
+	return nil
+}
