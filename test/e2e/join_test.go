@@ -1,0 +1,288 @@
+package e2e
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/test/rig"
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+// neighbour is an agent on loopback ports of its own. Number 0 has the default ones.
+type neighbour struct {
+	*rig.Agent
+	number int
+	config string
+}
+
+func newNeighbour(t *testing.T, number int, config string) *neighbour {
+	n := &neighbour{number: number, config: rig.File(t, "agent.hcl", "")}
+	n.Agent = rig.New(t, "-config", n.config)
+	var err error
+	n.API, err = api.NewClient(&api.Config{Address: fmt.Sprint("http://127.0.0.1:", 4646+10*number)})
+	require.NoError(t, err)
+	return n.configure(config)
+}
+
+func (n *neighbour) configure(config string) *neighbour {
+	text := fmt.Sprintf("name = \"a%d\"\nports { http = %d, rpc = %d }\n%s", n.number, 4646+10*n.number, 4647+10*n.number, config)
+	require.NoError(n.T, os.WriteFile(n.config, []byte(text), 0o600))
+	return n
+}
+
+func (n *neighbour) start() *neighbour { n.Start(); return n }
+func (n *neighbour) rpc() string       { return fmt.Sprint("127.0.0.1:", 4647+10*n.number) }
+func (n *neighbour) token() string     { return filepath.Join(n.DataDir, "server", "join-token") }
+
+// refusal starts the agent, and returns its last words.
+func (n *neighbour) refusal() string {
+	n.T.Helper()
+	return n.Refused("", "agent", "-data-dir", n.DataDir, "-config", n.config)
+}
+
+func (n *neighbour) health() string {
+	body, err := n.API.Raw().Response("/v1/agent/health", nil)
+	if err != nil {
+		return err.Error()
+	}
+	defer body.Close()
+	return "ok"
+}
+
+const founding = "server { enabled = true }\n"
+
+func asServer(token string, via *neighbour) string {
+	return fmt.Sprintf("server { enabled = true, join_token_file = %q, retry_join = [%q] }\n", token, via.rpc())
+}
+
+func asNode(token string, via *neighbour) string {
+	return fmt.Sprintf("client { enabled = true, cpu_total_compute = 100000, join_token_file = %q, servers = [%q] }\n", token, via.rpc())
+}
+
+func textOf(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func filesIn(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			files[path] = textOf(t, path)
+		}
+		return err
+	}))
+	return files
+}
+
+func certificateIn(t *testing.T, path string) *x509.Certificate {
+	block, _ := pem.Decode([]byte(textOf(t, path)))
+	require.NotNil(t, block)
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	require.NoError(t, err)
+	return certificate
+}
+
+func requireSameRun(t *testing.T, a *rig.Agent, before rig.Alloc) {
+	t.Helper()
+	now := a.Running(before.JobID)
+	require.Equal(t, before.ID, now.ID)
+	require.Equal(t, before.TaskStates["main"].StartedAt, now.TaskStates["main"].StartedAt)
+}
+
+func TestANodeJoinsAndOutlastsTheServerThatItWasGiven(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	founder := newNeighbour(t, 1, founding).start()
+	token := rig.File(t, "token", "\ufeff"+strings.TrimSpace(textOf(t, founder.token()))+" \r\n")
+	follower := newNeighbour(t, 0, asServer(token, founder)).start()
+	require.Equal(t, textOf(t, founder.token()), textOf(t, follower.token()))
+	require.Equal(t, "127.0.0.1:4656", rig.Get[string](follower.Agent, "/v1/status/leader"))
+	node := newNeighbour(t, 2, asNode(token, founder)).start()
+	require.NoError(t, os.Remove(token))
+
+	alloc := follower.Run(rig.Job{ID: "far", Script: "echo from afar; exec sleep infinity"})
+	require.Equal(t, "a2", alloc.NodeName)
+	follower.Printed(alloc, "from afar\n")
+	require.Equal(t, "from afar\n", follower.Berth("alloc", "logs", alloc.ID))
+
+	require.Equal(t, "ok", node.health())
+	name, err := node.API.Agent().NodeName()
+	require.NoError(t, err)
+	require.Equal(t, "a2", name)
+	_, _, err = node.API.Jobs().List(nil)
+	require.ErrorContains(t, err, founder.rpc())
+
+	rig.Eventually(t, "the node has learnt of the follower", func() bool {
+		learnt, _ := os.ReadFile(filepath.Join(node.DataDir, "client/servers"))
+		return strings.Contains(string(learnt), follower.rpc())
+	})
+	node.Kill()
+	follower.Berth("server", "remove", "a1")
+	rig.Eventually(t, "the founder has ended", func() bool { return strings.Contains(founder.Log(), "was removed from the cluster") })
+	node.Start()
+	require.Equal(t, "from afar\n", follower.Berth("alloc", "logs", alloc.ID))
+	requireSameRun(t, follower.Agent, alloc)
+}
+
+func TestATokenThatCannotWorkEndsTheAgent(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	server, other := newNeighbour(t, 0, founding).start(), newNeighbour(t, 1, founding).start()
+	good := strings.TrimSpace(textOf(t, server.token()))
+	secret := good[strings.LastIndex(good, ".")+1:]
+	for _, role := range []func(string, *neighbour) string{asNode, asServer} {
+		joiner := newNeighbour(t, 2, "")
+		for token, want := range map[string]string{
+			rig.File(t, "token", strings.Replace(good, secret, strings.Repeat("0", len(secret)), 1)): "the join token is wrong",
+			rig.File(t, "token", good[:len(good)-1]):                                                 "holds no join token",
+			filepath.Join(sandbox.Dir(t), "absent"):                                                  "no such file",
+			other.token():                                                                            "belongs to another cluster",
+		} {
+			said := joiner.configure(role(token, server)).refusal()
+			require.Contains(t, said, want)
+			require.Contains(t, said, "server/join-token")
+			require.NotContains(t, said, secret[:20])
+		}
+		require.NoDirExists(t, filepath.Join(joiner.DataDir, "server"))
+		require.NoFileExists(t, filepath.Join(joiner.DataDir, "client/tls/node.crt"))
+		joiner.configure(role(server.token(), server)).start().Stop()
+	}
+}
+
+func TestADataDirectoryStaysInItsCluster(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	home, other := newNeighbour(t, 0, founding).start(), newNeighbour(t, 1, founding).start()
+	node := newNeighbour(t, 2, asNode(home.token(), home)).start()
+	alloc := home.Run(rig.Job{ID: "steady"})
+	node.Stop()
+	keys := filesIn(t, filepath.Join(node.DataDir, "client/tls"))
+	for config, want := range map[string]string{
+		asNode(other.token(), other):                                 "than the join token",
+		asNode("", other):                                            "than this data directory",
+		founding + "client { enabled = true }":                       "than this server would",
+		asServer(other.token(), other) + "client { enabled = true }": "than this server would",
+	} {
+		// The node would otherwise find its own servers again.
+		require.NoError(t, os.RemoveAll(filepath.Join(node.DataDir, "client/servers")))
+		said := node.configure(config).refusal()
+		require.Contains(t, said, want)
+		require.Contains(t, said, "empty data directory")
+	}
+	require.Equal(t, keys, filesIn(t, filepath.Join(node.DataDir, "client/tls")))
+	require.NoDirExists(t, filepath.Join(node.DataDir, "server"))
+	node.configure(asNode("", home)).start()
+	requireSameRun(t, home.Agent, alloc)
+
+	other.Stop()
+	before := filesIn(t, other.DataDir)
+	require.Contains(t, other.configure(asServer(home.token(), home)).refusal(), "belongs to another cluster")
+	require.Equal(t, before, filesIn(t, other.DataDir))
+	other.configure(founding).start()
+}
+
+func TestACopyOfANodesDirectoryIsRefused(t *testing.T) {
+	if !enter(t, "cp") {
+		return
+	}
+	server := newNeighbour(t, 0, founding).start()
+	original := newNeighbour(t, 1, asNode(server.token(), server)).start()
+	alloc := server.Run(rig.Job{ID: "steady", Script: "echo here; exec sleep infinity"})
+	server.Printed(alloc, "here\n")
+	copied := func() *neighbour {
+		twin := newNeighbour(t, 2, asNode(server.token(), server))
+		out, err := exec.Command("cp", "-a", original.DataDir, twin.DataDir).CombinedOutput()
+		require.NoError(t, err, string(out))
+		return twin
+	}
+
+	require.Contains(t, copied().refusal(), "the data directory is a copy")
+	require.Equal(t, "ok", original.health())
+	original.Stop()
+	require.Contains(t, copied().refusal(), "the data directory is a copy")
+
+	original.Start()
+	require.Equal(t, "here\n", server.Berth("alloc", "logs", alloc.ID))
+	requireSameRun(t, server.Agent, alloc)
+}
+
+func TestCertificatesRotateUnderATaskAndAreRenewedAfterExpiry(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	const brief = `server { certificate_ttl = "6s" }`
+	first := newNeighbour(t, 0, founding+brief).start()
+	token := rig.File(t, "token", textOf(t, first.token()))
+	second := newNeighbour(t, 1, asServer(token, first)+brief).start()
+	node := newNeighbour(t, 2, asNode(token, first)).start()
+	require.NoError(t, os.Remove(token))
+	alloc := first.Run(rig.Job{ID: "steady", Script: "echo here; exec sleep infinity"})
+	paths := []string{first.DataDir + "/server/tls/server.crt", second.DataDir + "/server/tls/server.crt", node.DataDir + "/client/tls/node.crt"}
+	untilExpired := func() (expiries []time.Time) {
+		for _, path := range paths {
+			expiry := certificateIn(t, path).NotAfter
+			expiries = append(expiries, expiry)
+		}
+		for _, expiry := range expiries {
+			rig.Eventually(t, "the certificate has expired", func() bool { return time.Now().After(expiry) })
+		}
+		return expiries
+	}
+
+	for i, expiry := range untilExpired() {
+		rig.Eventually(t, paths[i]+" is renewed", func() bool { return certificateIn(t, paths[i]).NotAfter.After(expiry) })
+	}
+	second.Printed(alloc, "here\n")
+	require.NotContains(t, node.Log(), "no link to the servers")
+
+	first.Kill()
+	second.Kill()
+	rig.Eventually(t, "the node misses its link", func() bool { return strings.Contains(node.Log(), "no link to the servers") })
+	node.Kill()
+	untilExpired()
+	node.Launch()
+	second.Launch()
+	rig.Eventually(t, "the server says what it waits for", func() bool { return strings.Contains(second.health(), "waits for a quorum") })
+	rig.Eventually(t, "the node says what it waits for", func() bool { return strings.Contains(node.health(), "found no leader") })
+	first.Start()
+	second.Ready()
+	node.Ready()
+	require.Equal(t, "here\n", first.Berth("alloc", "logs", alloc.ID))
+	requireSameRun(t, first.Agent, alloc)
+}
+
+func TestAServerAndItsNodeTakeOverARestoredAuthority(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	old := newNeighbour(t, 0, founding).start()
+	snapshot, token := filepath.Join(sandbox.Dir(t), "snapshot"), rig.File(t, "token", textOf(t, old.token()))
+	old.Berth("operator", "snapshot", "save", snapshot)
+	old.Stop()
+
+	heir := newNeighbour(t, 0, founding+"client { enabled = true }").start()
+	require.NotEqual(t, textOf(t, token), textOf(t, heir.token()))
+	heir.Berth("operator", "snapshot", "restore", snapshot)
+	authority := textOf(t, old.DataDir+"/server/tls/ca.crt")
+	rig.Eventually(t, "the token and the node's certificate are the restored cluster's", func() bool {
+		chain, _ := os.ReadFile(heir.DataDir + "/client/tls/node.crt")
+		return textOf(t, heir.token()) == textOf(t, token) && strings.HasSuffix(string(chain), authority)
+	})
+	newNeighbour(t, 1, asNode(token, heir)).start()
+}
