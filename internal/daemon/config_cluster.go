@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -92,6 +93,8 @@ func (c *Config) checkCluster() error {
 		return fmt.Errorf("ports.http and ports.rpc are both %d; give each its own", c.RPCPort)
 	case embedded && s.Join.TokenFile != "" && len(s.Join.Servers) == 0:
 		return errors.New("a server with join_token_file needs the others' addresses: add `server_join { retry_join = [\"HOST\"] }`")
+	case embedded && s.Join.TokenFile != "" && onLoopback(c.Advertise) && !slices.ContainsFunc(s.Join.Servers, onLoopback):
+		return fmt.Errorf("the other servers could not reach this one at %s: set bind_addr or `addresses { rpc = … }`, or name them by a loopback address", c.Advertise)
 	case embedded && s.Join.TokenFile == "" && c.Client.Enabled && c.Client.Join.TokenFile != "":
 		return errors.New("the client is to join a cluster, but the server in its agent would found another: move join_token_file to the server block, or disable the server")
 	case !embedded && len(s.Etcd.Endpoints) == 0:
@@ -112,6 +115,11 @@ func (c *Config) advertised() string {
 	default:
 		return withPort(c.RPCAddr, c.RPCPort)
 	}
+}
+
+func onLoopback(addr string) bool {
+	parsed, _ := netip.ParseAddrPort(addr) // A name has no address, which is not loopback.
+	return parsed.Addr().IsLoopback() || strings.HasPrefix(addr, "localhost:")
 }
 
 func withPort(addr string, port int) string {

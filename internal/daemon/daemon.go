@@ -53,6 +53,11 @@ func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 	if shown := c.Exec.Shows(dir.path); c.Client.Enabled && shown != "" {
 		return fmt.Errorf("every exec task would see the data directory, since it lies in %s: move it, as to /var/lib/berth, or set chroot_env", shown)
 	}
+	if c.Client.Enabled {
+		if err := dir.refuseCopy(); err != nil {
+			return err
+		}
+	}
 	listener, err := listen(ctx, "http", c.BindAddr, c.HTTPPort)
 	if err != nil {
 		return err
@@ -144,6 +149,9 @@ func (a *agent) openNode(ctx context.Context) error {
 		return err
 	}
 	a.onStop(n.Close)
+	if err := a.dir.notePlace(); err != nil {
+		a.log.Warn("cannot note where the data directory is", "error", err)
+	}
 	credentials, err := trust.OpenCredentials(a.dir.nodeTrust())
 	if err != nil {
 		return err

@@ -66,7 +66,8 @@ type nodeSelf struct {
 		NodeName, Region, Datacenter string
 		Version                      struct{ Version string }
 	} `json:"config"`
-	Stats map[string]map[string]string `json:"stats"`
+	Member api.AgentMember              `json:"member"`
+	Stats  map[string]map[string]string `json:"stats"`
 }
 
 // nodeAPI is the API of an agent without a server. It passes nothing on, since a node
@@ -85,7 +86,7 @@ func nodeAPI(about httpapi.Agent, linked func() error, servers func() []string) 
 			"client": {"node_id": string(about.NodeID), "known_servers": strings.Join(servers(), ",")},
 		}}
 		self.Config.NodeName, self.Config.Region, self.Config.Datacenter = about.Name, api.GlobalRegion, about.Datacenter
-		self.Config.Version.Version = about.Version
+		self.Config.Version.Version, self.Member.Name = about.Version, about.Name
 		reply(w, http.StatusOK, self)
 	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {

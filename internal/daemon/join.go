@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -47,6 +48,9 @@ func (a *agent) checkOwnNode(cluster trust.Fingerprint) error {
 	if err != nil || joined == "" || joined == cluster {
 		return err
 	}
+	if cluster != "" && joined == trust.ServerFiles(a.dir.server()).FormerCluster() {
+		return nil
+	}
 	return problem.New(problem.Untrusted, "the node in %s belongs to another cluster (%s) than this server would", a.dir.path, joined.Short()).
 		Fix("Let the server join that cluster, or give the agent an empty data directory. " +
 			"To restore that cluster's snapshot here, disable the client until that is done.")
@@ -85,7 +89,7 @@ func (a *agent) memberAuthority(files trust.Files) (*trust.Authority, error) {
 	case err != nil:
 		return nil, err
 	case authority != nil:
-		return authority, a.checkSpareToken(tokenFile, authority.Cluster())
+		return authority, cmp.Or(a.checkSpareToken(tokenFile, authority.Cluster()), a.checkOwnNode(authority.Cluster()))
 	case tokenFile != "":
 		return nil, problem.New(problem.Untrusted, "the data directory %s holds a cluster's state, and nothing shows that it is the join token's", a.dir.path).
 			Fix("To keep that state, remove join_token_file. To join the token's cluster, give the agent an empty data directory.")

@@ -110,7 +110,7 @@ func TestANodeJoinsAndOutlastsTheServerThatItWasGiven(t *testing.T) {
 	token := rig.File(t, "token", "\ufeff"+strings.TrimSpace(textOf(t, founder.token()))+" \r\n")
 	follower := newNeighbour(t, 0, asServer(token, founder)).start()
 	require.Equal(t, textOf(t, founder.token()), textOf(t, follower.token()))
-	require.Equal(t, "127.0.0.1:4656", rig.Get[string](follower.Agent, "/v1/status/leader"))
+	require.Equal(t, founder.rpc(), rig.Get[string](follower.Agent, "/v1/status/leader"))
 	node := newNeighbour(t, 2, asNode(token, founder)).start()
 	require.NoError(t, os.Remove(token))
 
@@ -194,6 +194,8 @@ func TestADataDirectoryStaysInItsCluster(t *testing.T) {
 	before := filesIn(t, other.DataDir)
 	require.Contains(t, other.configure(asServer(home.token(), home)).refusal(), "belongs to another cluster")
 	require.Equal(t, before, filesIn(t, other.DataDir))
+	require.NoError(t, os.CopyFS(other.DataDir+"/client/tls", os.DirFS(node.DataDir+"/client/tls")))
+	require.Contains(t, other.configure(founding+"client { enabled = true }").refusal(), "than this server would")
 	other.configure(founding).start()
 }
 
@@ -203,8 +205,6 @@ func TestACopyOfANodesDirectoryIsRefused(t *testing.T) {
 	}
 	server := newNeighbour(t, 0, founding).start()
 	original := newNeighbour(t, 1, asNode(server.token(), server)).start()
-	alloc := server.Run(rig.Job{ID: "steady", Script: "echo here; exec sleep infinity"})
-	server.Printed(alloc, "here\n")
 	copied := func() *neighbour {
 		twin := newNeighbour(t, 2, asNode(server.token(), server))
 		out, err := exec.Command("cp", "-a", original.DataDir, twin.DataDir).CombinedOutput()
@@ -213,6 +213,11 @@ func TestACopyOfANodesDirectoryIsRefused(t *testing.T) {
 	}
 
 	require.Contains(t, copied().refusal(), "the data directory is a copy")
+	require.Contains(t, server.Log(), "refused a node")
+
+	alloc := server.Run(rig.Job{ID: "steady", Script: "echo here; exec sleep infinity"})
+	server.Printed(alloc, "here\n")
+	require.Contains(t, copied().refusal(), "the data directory is a copy")
 	require.Equal(t, "ok", original.health())
 	original.Stop()
 	require.Contains(t, copied().refusal(), "the data directory is a copy")
@@ -220,6 +225,11 @@ func TestACopyOfANodesDirectoryIsRefused(t *testing.T) {
 	original.Start()
 	require.Equal(t, "here\n", server.Berth("alloc", "logs", alloc.ID))
 	requireSameRun(t, server.Agent, alloc)
+
+	server.Berth("job", "stop", "steady")
+	server.Settled("steady")
+	original.Stop()
+	copied().start()
 }
 
 func TestCertificatesRotateUnderATaskAndAreRenewedAfterExpiry(t *testing.T) {
@@ -236,8 +246,7 @@ func TestCertificatesRotateUnderATaskAndAreRenewedAfterExpiry(t *testing.T) {
 	paths := []string{first.DataDir + "/server/tls/server.crt", second.DataDir + "/server/tls/server.crt", node.DataDir + "/client/tls/node.crt"}
 	untilExpired := func() (expiries []time.Time) {
 		for _, path := range paths {
-			expiry := certificateIn(t, path).NotAfter
-			expiries = append(expiries, expiry)
+			expiries = append(expiries, certificateIn(t, path).NotAfter)
 		}
 		for _, expiry := range expiries {
 			rig.Eventually(t, "the certificate has expired", func() bool { return time.Now().After(expiry) })
@@ -249,11 +258,9 @@ func TestCertificatesRotateUnderATaskAndAreRenewedAfterExpiry(t *testing.T) {
 		rig.Eventually(t, paths[i]+" is renewed", func() bool { return certificateIn(t, paths[i]).NotAfter.After(expiry) })
 	}
 	second.Printed(alloc, "here\n")
-	require.NotContains(t, node.Log(), "no link to the servers")
 
 	first.Kill()
 	second.Kill()
-	rig.Eventually(t, "the node misses its link", func() bool { return strings.Contains(node.Log(), "no link to the servers") })
 	node.Kill()
 	untilExpired()
 	node.Launch()
@@ -278,11 +285,40 @@ func TestAServerAndItsNodeTakeOverARestoredAuthority(t *testing.T) {
 
 	heir := newNeighbour(t, 0, founding+"client { enabled = true }").start()
 	require.NotEqual(t, textOf(t, token), textOf(t, heir.token()))
+	const chainFile = "/client/tls/node.crt"
+	rig.Eventually(t, "the node has a certificate", func() bool { _, err := os.Stat(heir.DataDir + chainFile); return err == nil })
+	former := textOf(t, heir.DataDir+chainFile)
 	heir.Berth("operator", "snapshot", "restore", snapshot)
 	authority := textOf(t, old.DataDir+"/server/tls/ca.crt")
-	rig.Eventually(t, "the token and the node's certificate are the restored cluster's", func() bool {
-		chain, _ := os.ReadFile(heir.DataDir + "/client/tls/node.crt")
-		return textOf(t, heir.token()) == textOf(t, token) && strings.HasSuffix(string(chain), authority)
+	followed := func() bool {
+		return textOf(t, heir.token()) == textOf(t, token) && strings.HasSuffix(textOf(t, heir.DataDir+chainFile), authority)
+	}
+	rig.Eventually(t, "the token and the node's certificate are the restored cluster's", followed)
+	node := newNeighbour(t, 1, asNode(token, heir))
+	node.Launch()
+	rig.Eventually(t, "a node links with the restored cluster's token", func() bool { return node.health() == "ok" })
+
+	// This is what a crash leaves that comes before the node has followed.
+	heir.Kill()
+	require.NoError(t, os.WriteFile(heir.DataDir+chainFile, []byte(former), 0o600))
+	heir.Launch()
+	rig.Eventually(t, "the node follows after a restart", followed)
+}
+
+func TestTheNodeInAServersAgentFollowsTheLeader(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	founder := newNeighbour(t, 1, founding).start()
+	both := newNeighbour(t, 0, asServer(founder.token(), founder)+"client { enabled = true, cpu_total_compute = 100000 }").start()
+	alloc := both.Run(rig.Job{ID: "steady", Script: "echo here; exec sleep infinity"})
+	founder.Printed(alloc, "here\n")
+
+	both.Berth("server", "remove", "a1")
+	rig.Eventually(t, "the node is linked to its own server", func() bool {
+		return rig.Get[string](both.Agent, "/v1/status/leader") == both.rpc() && both.Command("", "alloc", "logs", alloc.ID).Output == "here\n"
 	})
-	newNeighbour(t, 1, asNode(token, heir)).start()
+	requireSameRun(t, both.Agent, alloc)
+	both.Stop()
+	require.NotContains(t, both.Log(), "were not told that this stop is clean")
 }

@@ -68,6 +68,8 @@ func TestWhoMayCallWhat(t *testing.T) {
 	id := n1.link().(*link).first.Link
 	n2.link()
 	callers, secret := c.callers(n1, n2), c.keeper.Authority().Token().Secret
+	restarted := helloOf("n1")
+	restarted.Report.Node.Home.Start++
 	const everyone = "nobody newcomer n1 n2 server expired-n1 expired-server foreign-n1 foreign-server"
 	for _, row := range []struct {
 		what, allowed string
@@ -92,8 +94,9 @@ func TestWhoMayCallWhat(t *testing.T) {
 			return err
 		}, ""},
 		{"add a member", "server", ask(addMemberMethod, json.RawMessage(`[]`)), problem.Invalid},
+		{"leave n1's link", "n1 expired-n1", ask(leaveMethod, onLink[nothing]{Link: id}), ""},
 		{"link as n2", "n2", ask(linkMethod, helloOf("n2")), ""},
-		{"link as n1", "n1", ask(linkMethod, helloOf("n1")), ""},
+		{"link as n1", "n1", ask(linkMethod, restarted), ""},
 	} {
 		for name, own := range callers {
 			want, got := problem.Untrusted, problem.Code("")

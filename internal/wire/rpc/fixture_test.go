@@ -123,8 +123,17 @@ func (m *member) try(ctx context.Context) (wire.Link, error) {
 	l, err := NewDialer(m.DialerConfig).Link(ctx, helloOf(m.Node), m)
 	if err == nil {
 		m.t.Cleanup(func() { _ = l.Wait() })
+		keepBeating(m.t, l)
 	}
 	return l, err
+}
+
+func keepBeating(t *testing.T, l wire.Link) {
+	background(t, func(ctx context.Context) {
+		for ; ctx.Err() == nil; pause(ctx, time.Second/4) {
+			_, _ = l.Beat(ctx)
+		}
+	})
 }
 
 func (m *member) link() wire.Link {

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
+	"github.com/berth-project/berth/internal/wire/trust"
 )
 
 func hang(ctx context.Context, m *member, node wire.Node) <-chan error {
@@ -121,7 +122,10 @@ func TestTheServerNoticesALinkThatFallsSilent(t *testing.T) {
 	c.port.Open(backend)
 	m := c.member("n1")
 	m.Servers = []string{cable.addr}
-	m.link()
+	s, err := c.port.session(trust.Peer{Node: "n1"}, m.link().(*link).first.Link)
+	require.NoError(t, err)
+	// The leader goes on hearing beats, so only the transport can notice.
+	keepBeating(t, s.link)
 	node := c.linked("n1")
 	failure := hang(t.Context(), m, node)
 
@@ -131,7 +135,7 @@ func TestTheServerNoticesALinkThatFallsSilent(t *testing.T) {
 	}
 	requireCode(t, problem.PluginUnanswered, <-failure)
 	require.Eventually(t, func() bool { _, err := c.server.Linked("n1"); return err != nil }, patience, tick)
-	_, err := c.linked("idle").Load(t.Context(), "a")
+	_, err = c.linked("idle").Load(t.Context(), "a")
 	require.NoError(t, err)
 }
 

@@ -26,12 +26,24 @@ type Files struct {
 	// CA, Cert and Key are in PEM.
 	CA, Cert, Key string
 	Token         string
+	// Former names the cluster whose authority the server gave up for a restored one.
+	Former string
 }
 
 // ServerFiles names the files in a server's directory.
 func ServerFiles(dir string) Files {
 	in := func(name string) string { return filepath.Join(dir, "tls", name) }
-	return Files{Authority: in("authority.json"), CA: in("ca.crt"), Cert: in("server.crt"), Key: in("server.key"), Token: filepath.Join(dir, "join-token")}
+	return Files{
+		Authority: in("authority.json"), CA: in("ca.crt"), Cert: in("server.crt"), Key: in("server.key"),
+		Token: filepath.Join(dir, "join-token"), Former: in("former"),
+	}
+}
+
+// FormerCluster is empty unless the server has adopted another cluster's authority. Its
+// own node may not have followed yet.
+func (f Files) FormerCluster() Fingerprint {
+	text, _ := os.ReadFile(f.Former) // Without the file there is none.
+	return Fingerprint(text)
 }
 
 // ReadAuthority returns the server's copy of the authority, or nil if it has none.
@@ -145,6 +157,9 @@ func (k *Keeper) Adopt(stored *Authority) error {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	if stored.Token() != k.Authority().Token() {
+		if err := WriteFile(k.files.Former, []byte(k.Authority().Cluster())); err != nil {
+			return err
+		}
 		if err := k.issue(stored); err != nil {
 			return err
 		}

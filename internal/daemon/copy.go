@@ -1,0 +1,50 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/wire/trust"
+)
+
+// The servers refuse a copy of a node's directory. On the original's machine that comes
+// too late: the copy names the original's cgroups, and a node that takes up its tasks
+// would find their supervisors gone and kill them. So the directory notes where it was
+// last used, and in which boot.
+
+func (d *dataDir) placeFile() string { return filepath.Join(d.path, "client", "place") }
+
+func bootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", fmt.Errorf("identify the machine's boot: %w", err)
+	}
+	return strings.TrimSpace(string(id)), nil
+}
+
+// refuseCopy objects if the directory has tasks that were started elsewhere in this boot.
+func (d *dataDir) refuseCopy() error {
+	boot, err := bootID()
+	if err != nil {
+		return err
+	}
+	// Where either cannot be read, the servers judge.
+	note, _ := os.ReadFile(d.placeFile())
+	tasks, _ := os.ReadDir(filepath.Join(d.path, "client", "run"))
+	if path, sameBoot := strings.CutPrefix(string(note), boot+" "); sameBoot && path != d.path && len(tasks) > 0 {
+		return problem.New(problem.NodeCloned, "the data directory is a copy: its tasks were started on this machine from %s, and may still run", path).
+			Fix("Give this agent an empty data directory. To move a node's directory, drain the node first.")
+	}
+	return nil
+}
+
+func (d *dataDir) notePlace() error {
+	boot, err := bootID()
+	if err != nil {
+		return err
+	}
+	return trust.WriteFile(d.placeFile(), []byte(boot+" "+d.path))
+}
