@@ -102,12 +102,13 @@ func (p *Plugin) Reached(injection *strict.Injection) strict.Call {
 	return call
 }
 
-// Made lists the calls of those kinds so far, or all calls about a volume.
+// Made lists the calls of those kinds so far, or all calls about a volume or snapshot that do more than look.
 func (p *Plugin) Made(only ...strict.RPC) []strict.Call {
 	p.agent.T.Helper()
 	if len(only) == 0 {
 		only = []strict.RPC{strict.Create, strict.Validate, strict.Attach, strict.Stage, strict.Publish,
-			strict.Unpublish, strict.Unstage, strict.Detach, strict.Delete}
+			strict.Unpublish, strict.Unstage, strict.Detach, strict.Delete, strict.Expand, strict.NodeExpand, strict.Modify,
+			strict.CreateSnapshot, strict.DeleteSnapshot, strict.CreateGroupSnapshot, strict.DeleteGroupSnapshot}
 	}
 	calls, err := p.Calls(only...)
 	require.NoError(p.agent.T, err)

@@ -1,6 +1,7 @@
 package strict
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -108,6 +109,10 @@ func (op *operation) list(req *csi.ListVolumesRequest) (*csi.ListVolumesResponse
 		entry := &csi.ListVolumesResponse_Entry{Volume: &csi.Volume{VolumeId: v.ID, CapacityBytes: v.Size, VolumeContext: v.Context}}
 		if withNodes {
 			entry.Status = &csi.ListVolumesResponse_VolumeStatus{PublishedNodeIds: slices.Sorted(maps.Keys(v.Attached))}
+		}
+		if s.ControllerCondition {
+			entry.Status = cmp.Or(entry.GetStatus(), &csi.ListVolumesResponse_VolumeStatus{})
+			err = cmp.Or(err, op.addCondition(entry.GetStatus(), v.ID, Controller))
 		}
 		reply.Entries, after = append(reply.Entries, entry), key(v.ID)
 	}

@@ -23,6 +23,8 @@ const pollInterval = 2 * time.Millisecond
 //	faults/ID.json
 //	processes/ID.json   locked for as long as the process lives
 //	volumes/KEY.json    with its data in data/KEY, and its lock in busy/KEY
+//	snapshots/KEY.json  with its data in data/KEY
+//	health/KEY.json     a volume's ailments
 //	grants/KEY          for each attachment; see gate
 type Backend struct{ dir string }
 

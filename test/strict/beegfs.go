@@ -42,7 +42,7 @@ func beeGFSTraits() traits {
 		volumeID: func(name string, parameters map[string]string) string {
 			return beeGFSScheme + parameters["sysMgmtdHost"] + path.Join("/", parameters["volDirBasePath"], name)
 		},
-		overlooks: []Duty{"C37"}, stageChild: "mount", makesParents: true,
+		overlooks: []Duty{"C37"}, stageChild: "mount", makesParents: true, expandsOnline: true,
 		start: startAsBeeGFS, perform: performAsBeeGFS, failure: codes.Internal,
 	}
 }

@@ -41,7 +41,7 @@ func cinderTraits() traits {
 		},
 		node:     []nodeCapability{csi.NodeServiceCapability_RPC_EXPAND_VOLUME, csi.NodeServiceCapability_RPC_GET_VOLUME_STATS},
 		volumeID: idIsUUID, nodeID: func(flag string) string { return uuidOf("instance " + flag) },
-		overlooks: []Duty{"C35", "C37"}, makesParents: true, removesStaging: true,
+		overlooks: []Duty{"C35", "C37"}, makesParents: true, removesStaging: true, expandsOnline: true, sizeUnit: 1 << 30,
 		start: startAsCinder, perform: performAsCinder, failure: codes.Internal,
 	}
 }

@@ -16,8 +16,8 @@ func (op *operation) volume() (Volume, error) { return op.Volume(op.call.VolumeI
 func (op *operation) pretends() bool { return op.fault.Lie == Pretend }
 
 func (op *operation) create(req *csi.CreateVolumeRequest, volumeContext map[string]string) (*csi.CreateVolumeResponse, error) {
-	if req.GetVolumeContentSource().GetType() != nil {
-		return nil, status.Error(codes.Unimplemented, "volumes cannot be restored or cloned")
+	if err := checkMutable(req.GetMutableParameters()); err != nil {
+		return nil, err
 	}
 	least, limit := req.GetCapacityRange().GetRequiredBytes(), req.GetCapacityRange().GetLimitBytes()
 	v, err := op.volume()
@@ -25,11 +25,12 @@ func (op *operation) create(req *csi.CreateVolumeRequest, volumeContext map[stri
 		v, err = Volume{
 			ID: op.call.VolumeID, Name: req.GetName(), Size: cmp.Or(least, limit, defaultSize),
 			Context: volumeContext, Filesystem: op.call.Settings.Filesystems,
+			Topology: firstWanted(req.GetAccessibilityRequirements()), Mutable: req.GetMutableParameters(),
 		}, nil
 		for _, c := range req.GetVolumeCapabilities() {
 			v.Capabilities = append(v.Capabilities, Capability{c})
 		}
-		if !op.pretends() {
+		if err = op.fill(&v, req); err == nil && !op.pretends() {
 			err = op.provision(v)
 		}
 	}
@@ -39,9 +40,16 @@ func (op *operation) create(req *csi.CreateVolumeRequest, volumeContext map[stri
 	if v.Size < least || limit > 0 && v.Size > limit {
 		return nil, status.Errorf(codes.AlreadyExists, "volume %q exists with %d bytes", v.Name, v.Size)
 	}
+	if v.Source != sourceID(req) {
+		return nil, status.Errorf(codes.AlreadyExists, "volume %q exists with another source", v.Name)
+	}
 	wanted := slices.Concat(req.GetAccessibilityRequirements().GetPreferred(), req.GetAccessibilityRequirements().GetRequisite())
+	if v.Source != "" && v.Topology != nil {
+		wanted = []*csi.Topology{{Segments: v.Topology}}
+	}
 	return &csi.CreateVolumeResponse{Volume: &csi.Volume{
-		VolumeId: v.ID, CapacityBytes: v.Size, VolumeContext: v.Context, AccessibleTopology: wanted[:min(1, len(wanted))],
+		ContentSource: req.GetVolumeContentSource(),
+		VolumeId:      v.ID, CapacityBytes: v.Size, VolumeContext: v.Context, AccessibleTopology: wanted[:min(1, len(wanted))],
 	}}, nil
 }
 
@@ -83,6 +91,7 @@ func (op *operation) validate(req *csi.ValidateVolumeCapabilitiesRequest) (*csi.
 func confirmation(req *csi.ValidateVolumeCapabilitiesRequest) *csi.ValidateVolumeCapabilitiesResponse {
 	return &csi.ValidateVolumeCapabilitiesResponse{Confirmed: &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
 		VolumeContext: req.GetVolumeContext(), VolumeCapabilities: req.GetVolumeCapabilities(), Parameters: req.GetParameters(),
+		MutableParameters: req.GetMutableParameters(),
 	}}
 }
 

@@ -45,6 +45,27 @@
 // A node that has been detached goes on writing through its mounts, unless
 // [Settings.Fences] is set.
 //
+// # Snapshots, growth and health
+//
+// Each is off until its field of [Settings] is set.
+//
+// A snapshot, a restore and a clone copy the files or the image, with owners, modes and
+// symbolic links, and freeze nothing. IDs are [SnapshotID] and [GroupSnapshotID] of the name.
+// A snapshot outlives its source, and its calls lock only itself. A copy that is asked to be
+// smaller than its source is OUT_OF_RANGE. [Backend.Snapshots], [Backend.SeedSnapshot] and
+// [Backend.RemoveSnapshot] reach them behind the orchestrator's back.
+//
+// Expansion changes [Volume.Size], and leaves [Volume.Unclaimed] until a required node
+// expansion. Only that grows a loop device or a real file system, for which ext4 needs
+// CAP_SYS_RESOURCE. Modify merges into [Volume.Mutable], and refuses [InvalidParameter].
+// A mount group gets the top directory, with g+rwxs.
+//
+// The stats of a directory are its volume's claimed size and the sizes of its files.
+// [Backend.SetHealth] and [Backend.SetStorageHealth] say what the health calls report, and
+// the withdrawn VolumeCondition, which is abnormal with the first ailment's message.
+// Calls that only look (stats, health, gets and listings) take no lock, and meet only a
+// [Fault] that names their RPC.
+//
 // # Judgement
 //
 // [Backend.Breaches] replays the record against the orchestrator's duties, which are
@@ -55,7 +76,8 @@
 //
 // A detach whose reason is NODE_CLEANUP_TIMEOUT or NODE_OUT_OF_SERVICE gives up on the
 // node's stage and publications, which the node may undo later. Calls by different nodes
-// may overlap: the later one is ABORTED, and is no breach.
+// may overlap: the later one is ABORTED, and is no breach. So may a node's call and the
+// controller's expand or modify.
 //
 // [Backend.Leaks] lists what has not been undone, by the record and by the kernel.
 //
@@ -67,6 +89,6 @@
 // judgement work under all of them; a malformed request that the real plugin lets pass is
 // performed, and is a breach all the same.
 //
-// They advertise what the real plugins do. Snapshots, clones, expansion and
-// statistics are then no breach, but are answered with UNIMPLEMENTED.
+// They advertise what the real plugins do, and serve it, except that a snapshot crashes
+// [JuiceFS], as it does the real one outside Kubernetes.
 package strict

@@ -32,7 +32,7 @@ func emberTraits() traits {
 		},
 		node:     []nodeCapability{csi.NodeServiceCapability_RPC_GET_VOLUME_STATS, csi.NodeServiceCapability_RPC_EXPAND_VOLUME},
 		volumeID: idIsUUID, nodeID: func(flag string) string { return emberName + "." + flag },
-		overlooks: []Duty{"C37"}, defaultFSType: "ext4", stageChild: "stage", stagesDevices: true,
+		overlooks: []Duty{"C37"}, defaultFSType: "ext4", stageChild: "stage", stagesDevices: true, expandsOnline: true,
 		perform: performAsEmber,
 	}
 }

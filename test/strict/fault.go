@@ -17,7 +17,7 @@ import (
 // A call meets only the oldest fault that matches it. One that is refused as
 // malformed, unadvertised or overlapping meets none.
 type Fault struct {
-	RPC      RPC    // empty for every call about a volume
+	RPC      RPC    // empty for every call about a volume or snapshot, except those that only look
 	VolumeID string // empty for every volume
 	Times    int    // how many calls meet it; zero for all, until it is cleared
 
@@ -46,7 +46,7 @@ type Lie string
 const (
 	// Pretend leaves out the work. Stage and publish mount nothing, though publish makes
 	// the target; an honest publish then binds the empty staging directory. Unstage and
-	// unpublish leave the mount. Create, delete, attach and detach change nothing.
+	// unpublish leave the mount. All other calls change nothing.
 	// A block volume has no mount at stage, so only its publish can pretend or hide.
 	Pretend Lie = "pretend"
 	// Hide makes stage or publish mount in a private mount namespace, which lasts
@@ -99,10 +99,10 @@ func (i *Injection) Clear() error {
 }
 
 // drawFault returns the fault that a call meets, or the zero value. The caller holds the lock.
-func (b *Backend) drawFault(rpc RPC, volumeID string) (armedFault, error) {
+func (b *Backend) drawFault(c *Call) (armedFault, error) {
 	faults, err := loadAll[armedFault](b.path("faults"))
 	for _, f := range faults {
-		matches := (f.RPC == rpc || f.RPC == "" && volumeID != "") && (f.VolumeID == "" || f.VolumeID == volumeID)
+		matches := (f.RPC == c.RPC || f.RPC == "" && c.exclusive()) && (f.VolumeID == "" || f.VolumeID == c.VolumeID)
 		if matches && (f.Times == 0 || f.Hits < f.Times) {
 			f.Hits++
 			return f, save(b.faultPath(f.ID), f)

@@ -51,10 +51,12 @@ func (s Settings) probe() (proto.Message, error) {
 
 // pluginCapabilities describes the whole deployment, so a node lists the controller service too.
 func (s Settings) pluginCapabilities() *csi.GetPluginCapabilitiesResponse {
-	reply := &csi.GetPluginCapabilitiesResponse{}
+	reply := &csi.GetPluginCapabilitiesResponse{Capabilities: s.expansionCapabilities()}
 	for _, service := range advertised(s,
 		only(true, csi.PluginCapability_Service_CONTROLLER_SERVICE),
 		only(s.Topology, csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS),
+		only(s.GroupSnapshots, csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE),
+		only(s.SnapshotTopology, csi.PluginCapability_Service_SNAPSHOT_ACCESSIBILITY_CONSTRAINTS),
 		s.traits().services,
 	) {
 		reply.Capabilities = append(reply.Capabilities, &csi.PluginCapability{
@@ -72,7 +74,7 @@ func (s Settings) controllerCapabilities() *csi.ControllerGetCapabilitiesRespons
 		only(s.PublishReadOnly, csi.ControllerServiceCapability_RPC_PUBLISH_READONLY),
 		only(s.List, csi.ControllerServiceCapability_RPC_LIST_VOLUMES),
 		only(s.List, csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES),
-		s.traits().controller,
+		s.ofController(),
 	) {
 		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{
 			Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
@@ -83,7 +85,7 @@ func (s Settings) controllerCapabilities() *csi.ControllerGetCapabilitiesRespons
 
 func (s Settings) nodeCapabilities() *csi.NodeGetCapabilitiesResponse {
 	reply := &csi.NodeGetCapabilitiesResponse{}
-	for _, rpc := range advertised(s, only(!s.NoStage, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME), s.traits().node) {
+	for _, rpc := range advertised(s, only(!s.NoStage, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME), s.ofNode()) {
 		reply.Capabilities = append(reply.Capabilities, &csi.NodeServiceCapability{
 			Type: &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{Type: rpc}},
 		})

@@ -25,6 +25,9 @@ func (b *Backend) mountVolume(v *Volume, options *csi.VolumeCapability_MountVolu
 		}
 	}
 	flags := strings.Join(append([]string{"loop"}, options.GetMountFlags()...), ",")
+	if v.FSType == "xfs" && v.Source != "" {
+		flags += ",nouuid"
+	}
 	if err := runTool("mount", "-n", "-t", v.FSType, "-o", flags, b.Image(v.ID), path); err != nil || !readOnly {
 		return err
 	}

@@ -2,6 +2,7 @@ package strict
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,9 +25,11 @@ type Call struct {
 	ID       CallID
 	RPC      RPC
 	VolumeID string // also for Create; empty if the call is about no volume
-	Process  Process
-	Request  proto.Message // such as *csi.NodeStageVolumeRequest, secrets included
-	Fault    FaultID       // the fault that it met, if any
+	// SnapshotID is that of a snapshot or group, also for its create. CreateSnapshot has its source in VolumeID.
+	SnapshotID string
+	Process    Process
+	Request    proto.Message // such as *csi.NodeStageVolumeRequest, secrets included
+	Fault      FaultID       // the fault that it met, if any
 
 	Began     time.Time
 	Held      time.Time // when its fault began to hold it
@@ -61,7 +64,7 @@ func (c Call) String() string {
 	if !c.Answered() {
 		outcome = "unanswered"
 	}
-	return fmt.Sprintf("%s %s(%s) %s", c.Began.Format("15:04:05.000"), c.RPC, c.VolumeID, outcome)
+	return fmt.Sprintf("%s %s(%s) %s", c.Began.Format("15:04:05.000"), c.RPC, cmp.Or(c.VolumeID, c.SnapshotID), outcome)
 }
 
 // entry is a line of the journal, whose order is the order of events.
@@ -154,6 +157,7 @@ func (b *Backend) history() (history, error) {
 			h.calls[e.Call] = &Call{
 				ID: e.Call, RPC: e.Began.RPC, VolumeID: e.Began.Settings.subject(e.Began.Request.Message), Process: processes[e.Began.Process],
 				Request: e.Began.Request.Message, Fault: e.Began.Fault, Began: e.Time, circumstances: e.Began.circumstances,
+				SnapshotID: snapshotOf(e.Began.Request.Message),
 			}
 		case e.Held:
 			c.Held = e.Time

@@ -31,6 +31,7 @@ func judgeForm(c *Call) []Breach {
 	v.capabilities()
 	v.secrets()
 	v.paths()
+	v.features()
 	if req, ok := c.Request.(interface{ GetVolumeId() string }); ok {
 		v.flagIf(req.GetVolumeId() == "", "C13", Binding, "volume_id is empty")
 	}
@@ -43,7 +44,7 @@ func judgeForm(c *Call) []Breach {
 		hasReason := req.GetReason() != csi.ControllerUnpublishVolumeRequest_UNKNOWN
 		v.flagIf(hasReason && req.GetNodeId() == "", "C14", Binding, "there is a reason but no node_id")
 		v.flagIf(!hasReason && req.GetNodeId() != "", "C14", Recommended, "there is no reason")
-	case *csi.ListVolumesRequest:
+	case pageRequest:
 		v.flagIf(req.GetMaxEntries() < 0, "C43", Binding, "max_entries is negative")
 	case *csi.NodePublishVolumeRequest:
 		v.flagIf(readerOnly(req.GetVolumeCapability()) && !req.GetReadonly(), "C27", Binding, "a reader-only mode is published writable")
@@ -62,7 +63,7 @@ func (v *verdict) create(req *csi.CreateVolumeRequest) {
 			"C35", Binding, "capacity_range is %d to %d", least, limit)
 	}
 	if source := req.GetVolumeContentSource(); source != nil {
-		offered := v.call.Settings.traits().controller
+		offered := v.call.Settings.ofController()
 		restores := source.GetSnapshot() != nil && slices.Contains(offered, csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT)
 		clones := source.GetVolume() != nil && slices.Contains(offered, csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
 		v.flagIf(!restores && !clones, "C36", Binding, "volume_content_source is present, and is no snapshot or clone that is advertised")
@@ -81,7 +82,7 @@ func (v *verdict) capabilities() {
 		v.flagIf(modeOf(c) == csi.VolumeCapability_AccessMode_UNKNOWN || c.GetAccessType() == nil,
 			"C22", Binding, "a capability lacks its access mode, or is neither block nor mount")
 		v.flagIf(modeOf(c) > csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER, "C29", Binding, "%s is not advertised", modeOf(c))
-		v.flagIf(c.GetMount().GetVolumeMountGroup() != "", "C30", Practice, "volume_mount_group is set without VOLUME_MOUNT_GROUP")
+		v.flagIf(c.GetMount().GetVolumeMountGroup() != "" && !v.call.Settings.MountGroup, "C30", Practice, "volume_mount_group is set without VOLUME_MOUNT_GROUP")
 		v.flagIf(len(strings.Join(c.GetMount().GetMountFlags(), "")) > maxMap, "C33", Binding, "the mount flags exceed %d bytes", maxMap)
 	}
 }
@@ -159,5 +160,5 @@ func (v *verdict) stringMap(name string, m protoreflect.Map) {
 		return true
 	})
 	v.flagIf(size > maxMap, "C33", Binding, "%s exceeds %d bytes", name, maxMap)
-	v.flagIf(name == "mutable_parameters", "C5", Binding, "mutable_parameters is set without MODIFY_VOLUME")
+	v.flagIf(name == "mutable_parameters" && !v.call.Settings.Modify, "C5", Binding, "mutable_parameters is set without MODIFY_VOLUME")
 }

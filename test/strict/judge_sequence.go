@@ -22,17 +22,18 @@ type hearing struct {
 
 func (l *ledger) judgeSequence(c *Call) []Breach {
 	p, undo := placeOf(c)
-	h := hearing{verdict{call: c}, l, l.account(c.VolumeID), p}
+	h := hearing{verdict{call: c}, l, l.account(c.subject()), p}
 	h.repetition()
-	if req, ok := c.Request.(*csi.ListVolumesRequest); ok {
+	if req, ok := c.Request.(pageRequest); ok {
 		token := req.GetStartingToken()
 		h.flagIf(token != "" && !l.tokens[token], "C43", Binding, "the starting_token %q was never a next_token", token)
 	}
-	if c.VolumeID == "" || !c.Settings.offers(c.Process.Role, c.RPC) {
+	if c.subject() == "" || !c.Settings.offers(c.Process.Role, c.RPC) {
 		return h.verdict.breaches
 	}
 	h.overlap()
 	h.identifiers()
+	h.features()
 	switch {
 	case c.RPC == Delete:
 		h.undone(Recommended, func(place) bool { return true })
@@ -59,8 +60,7 @@ func (h *hearing) overlap() {
 // apart reports whether nobody could have ordered two calls: one is made by a node, and
 // the other concerns another node, or gives up on that one.
 func apart(a, b *Call) bool {
-	p, _ := placeOf(a)
-	q, _ := placeOf(b)
+	p, q := scopeOf(a), scopeOf(b)
 	if p.level == 0 || q.level == 0 || max(p.level, q.level) == attachment {
 		return false
 	}
@@ -83,7 +83,7 @@ func (h *hearing) repetition() {
 func (h *hearing) identifiers() {
 	c := h.call
 	if named := h.accounts[c.Settings.VolumeID(c.VolumeID, nil)]; named != nil {
-		h.flagIf(named.exists && !h.volume.exists, "C13", Binding, "volume_id is the volume's name, and not its ID")
+		h.flagIf(named.exists && !h.account(c.VolumeID).exists, "C13", Binding, "volume_id is the volume's name, and not its ID")
 	}
 	if h.place.level == attachment {
 		h.flagIf(!h.nodes[h.place.node], "C13", Binding, "no node has reported the node_id %q", h.place.node)
@@ -118,7 +118,11 @@ func (h *hearing) goingUp() {
 			inOrder = false
 			continue
 		}
-		h.flagIf(!proto.Equal(capabilityOf(s.success.Request), capabilityOf(c.Request)), "C24", Recommended, "the capability differs from the %s's", p.level)
+		before, now := capabilityOf(s.success.Request), capabilityOf(c.Request)
+		if p.level == attachment {
+			before, now = withoutGroup(before), withoutGroup(now)
+		}
+		h.flagIf(!proto.Equal(before, now), "C24", Recommended, "the capability differs from the %s's", p.level)
 		if reply, ok := s.success.Response.(*csi.ControllerPublishVolumeResponse); ok {
 			want = reply.GetPublishContext()
 		}

@@ -20,7 +20,7 @@ const lingerTime = time.Second
 // Leak is something still held. A volume that merely exists is not one.
 type Leak struct {
 	// What is "attachment", "stage" or "publication" for a step that was tried and has
-	// not been undone, "mount", "loop device", or "volume" if its create was never answered.
+	// not been undone, "mount", "loop device", or "volume" or "snapshot" if its create was never answered.
 	What     string
 	VolumeID string
 	Where    string // a node ID, a path or a volume's name
@@ -44,6 +44,11 @@ func (b *Backend) Leaks() ([]Leak, error) {
 		return nil, err
 	}
 	l := replay(h)
+	snapshots, err := b.leakedSnapshots(l)
+	if err != nil {
+		return nil, err
+	}
+	leaks = append(leaks, snapshots...)
 	for id, a := range l.accounts {
 		for p := range a.steps {
 			leaks = append(leaks, Leak{p.level.String(), id, cmp.Or(p.target, p.node)})

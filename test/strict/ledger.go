@@ -58,6 +58,7 @@ type account struct {
 	running *Call   // the last to hold the volume's lock
 	create  *Call   // the last create, if its outcome is unknown
 	refused []*Call // not to be repeated until something has been undone
+	growth
 }
 
 // ledger follows the journal, and knows at each entry what the orchestrator could know.
@@ -67,10 +68,14 @@ type ledger struct {
 	targets  map[string]bool // those that the plugin may have made
 	tokens   map[string]bool // every next_token
 	breaches []Breach
+
+	snapshots map[string]*csi.Snapshot // as replies have shown them
+	mounted   map[[2]string]bool       // each volume ID and path that has been up
 }
 
 func replay(h history) *ledger {
 	l := &ledger{accounts: map[string]*account{}, nodes: map[string]bool{}, targets: map[string]bool{}, tokens: map[string]bool{}}
+	l.snapshots, l.mounted = map[string]*csi.Snapshot{}, map[[2]string]bool{}
 	for _, e := range h.entries {
 		switch c := h.calls[e.Call]; {
 		case e.Started != nil:
@@ -80,7 +85,7 @@ func replay(h history) *ledger {
 			}
 		case e.Seeded != nil:
 			a := l.account(e.Seeded.ID)
-			a.exists, a.context, a.refused = true, e.Seeded.Context, nil
+			a.exists, a.context, a.refused, a.size = true, e.Seeded.Context, nil, e.Seeded.Size
 		case e.Began != nil:
 			l.breaches = slices.Concat(l.breaches, judgeForm(c), l.judgeSequence(c))
 			l.begin(c)
@@ -99,8 +104,9 @@ func (l *ledger) account(id string) *account {
 }
 
 func (l *ledger) begin(c *Call) {
-	a := l.account(c.VolumeID)
-	if !c.Overlaps {
+	l.beginFeature(c)
+	a := l.account(c.subject())
+	if !c.Overlaps && !c.RPC.observes() {
 		a.running = c
 	}
 	p, undo := placeOf(c)
@@ -122,16 +128,17 @@ func (l *ledger) begin(c *Call) {
 }
 
 func (l *ledger) answer(c *Call) {
-	a := l.account(c.VolumeID)
+	a := l.account(c.subject())
 	if c.Code != codes.OK {
-		if dutyToFix(c) != "" && (c.VolumeID != "" || c.Code == codes.Unimplemented && c.RPC != Probe) {
+		if dutyToFix(c) != "" && (c.subject() != "" || c.Code == codes.Unimplemented && c.RPC != Probe) {
 			a.refused = append(a.refused, c)
 		}
-		if c.RPC == Create && final(c) {
+		if cuts := c.RPC == CreateSnapshot || c.RPC == CreateGroupSnapshot; c.RPC == Create && final(c) || cuts && (final(c) || c.Code == codes.ResourceExhausted) {
 			a.create = nil
 		}
 		return
 	}
+	l.answerFeature(c)
 	capabilities, _ := capabilitiesOf(c.Request)
 	switch p, undo := placeOf(c); {
 	case c.RPC == Create:
@@ -139,8 +146,6 @@ func (l *ledger) answer(c *Call) {
 		a.context = c.Response.(*csi.CreateVolumeResponse).GetVolume().GetVolumeContext()
 	case c.RPC == Validate && len(a.listed) > 0:
 		a.listed = append(a.listed, capabilities...)
-	case c.RPC == List:
-		l.tokens[c.Response.(*csi.ListVolumesResponse).GetNextToken()] = true
 	case c.RPC == Delete:
 		delete(l.accounts, c.VolumeID)
 	case undo:
@@ -168,7 +173,7 @@ func dutyToFix(c *Call) Duty {
 	switch {
 	case c.Code == codes.InvalidArgument, c.Code == codes.Unimplemented:
 		return "C51"
-	case c.Code == codes.AlreadyExists && (c.RPC == Create || p.level != 0 && !undo), c.Code == codes.OutOfRange && c.RPC == Create:
+	case c.Code == codes.AlreadyExists && (c.RPC == Create || p.level != 0 && !undo), c.Code == codes.OutOfRange && c.RPC == Create, mustChange(c):
 		return "C52"
 	default:
 		return ""

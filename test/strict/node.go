@@ -125,7 +125,10 @@ func (op *operation) mountOnce(path string, mount func() error) error {
 	case op.fault.Lie == Hide:
 		return op.hideouts.open(op.life, path, mount)
 	default:
-		return mount()
+		if err := mount(); err != nil {
+			return err
+		}
+		return op.giveToGroup(path)
 	}
 }
 

@@ -72,7 +72,7 @@ func TestCinder(t *testing.T) {
 	require.Empty(t, r.leaks())
 
 	r.expect(codes.OK, &csi.ListVolumesRequest{})
-	r.expect(codes.Unimplemented, &csi.ListSnapshotsRequest{})
+	r.expect(codes.OK, &csi.ListSnapshotsRequest{})
 	require.NotContains(t, r.breaches(), "C5 binding")
 	require.NoError(t, r.Configure(strict.Settings{Personality: r.settings.Personality, Health: strict.Unhealthy}))
 	require.NoError(t, r.command("unix://"+r.path("late.sock"), strict.Node).Run())

@@ -60,21 +60,21 @@ func (op *operation) begin() (err error) {
 	if c.Settings, err = op.settings(); err != nil {
 		return err
 	}
-	c.VolumeID = c.Settings.subject(c.Request)
-	if staging := stagingOf(c.Request); staging != "" {
+	c.VolumeID, c.SnapshotID = c.Settings.subject(c.Request), snapshotOf(c.Request)
+	if staging := stagingOf(c.Request); staging != "" && !c.RPC.observes() {
 		c.NoStagingDir = !isDir(staging)
 	}
 	if target := targetOf(c.Request); c.RPC == Publish {
 		c.NoParentDir, c.TargetExists = !isDir(filepath.Dir(target)), exists(target)
 	}
-	if c.VolumeID != "" {
-		if op.busy, err = tryLock(op.busyPath(c.VolumeID)); err != nil {
+	if c.exclusive() {
+		if op.busy, err = tryLock(op.busyPath(c.subject())); err != nil {
 			return err
 		}
 		c.Overlaps = op.busy == nil
 	}
 	if op.refusal = refusalOf(c); op.refusal == nil {
-		if op.fault, err = op.drawFault(c.RPC, c.VolumeID); err != nil {
+		if op.fault, err = op.drawFault(c); err != nil {
 			return err
 		}
 	}
@@ -113,7 +113,7 @@ func refusalOf(c *Call) error {
 		}
 	}
 	if c.Overlaps {
-		return status.Errorf(codes.Aborted, "another operation on volume %s is under way", c.VolumeID)
+		return status.Errorf(codes.Aborted, "another operation on volume %s is under way", cmp.Or(c.SnapshotID, c.VolumeID))
 	}
 	return nil
 }
@@ -171,6 +171,6 @@ func (op *operation) perform() (proto.Message, error) {
 	case *csi.NodeUnpublishVolumeRequest:
 		return &csi.NodeUnpublishVolumeResponse{}, op.unpublish(req)
 	default:
-		return op.describe()
+		return op.performFeature()
 	}
 }

@@ -50,6 +50,8 @@ type traits struct {
 	makesParents   bool   // of a target
 	leavesTarget   bool
 	removesStaging bool
+	expandsOnline  bool
+	sizeUnit       int64 // to which an expansion is rounded up
 
 	// start runs before the socket opens.
 	start func(*plugin, Settings) error
@@ -111,27 +113,6 @@ func (t traits) act(op *operation) (proto.Message, error) {
 		err = status.Error(cmp.Or(t.failure, codes.Unknown), err.Error())
 	}
 	return reply, err
-}
-
-// boasts reports whether the personality advertises an RPC that the plain plugin lacks.
-func (t traits) boasts(role Role, rpc RPC) bool {
-	ofController, ok := map[RPC]controllerCapability{
-		List:                     csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
-		"ControllerGetVolume":    csi.ControllerServiceCapability_RPC_GET_VOLUME,
-		"GetCapacity":            csi.ControllerServiceCapability_RPC_GET_CAPACITY,
-		"CreateSnapshot":         csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
-		"DeleteSnapshot":         csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
-		"ListSnapshots":          csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS,
-		"ControllerExpandVolume": csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
-	}[rpc]
-	if ok {
-		return role != Node && slices.Contains(t.controller, ofController)
-	}
-	ofNode, ok := map[RPC]nodeCapability{
-		"NodeGetVolumeStats": csi.NodeServiceCapability_RPC_GET_VOLUME_STATS,
-		"NodeExpandVolume":   csi.NodeServiceCapability_RPC_EXPAND_VOLUME,
-	}[rpc]
-	return ok && role != Controller && slices.Contains(t.node, ofNode)
 }
 
 func idIsName(name string, _ map[string]string) string { return name }

@@ -68,7 +68,7 @@ func demandSameCapability(op *operation, next handler) (proto.Message, error) {
 
 // alike compares two capabilities as [Settings.SameCapability] does.
 func (s Settings) alike(a, b *csi.VolumeCapability) bool {
-	a, b = proto.CloneOf(a), proto.CloneOf(b)
+	a, b = withoutGroup(a), withoutGroup(b)
 	for _, mount := range []*csi.VolumeCapability_MountVolume{a.GetMount(), b.GetMount()} {
 		if mount != nil && mount.GetFsType() == "" {
 			mount.FsType = s.traits().defaultFSType

@@ -11,6 +11,8 @@ func (s Settings) subject(req proto.Message) string {
 	switch req := req.(type) {
 	case *csi.CreateVolumeRequest:
 		return s.VolumeID(req.GetName(), req.GetParameters())
+	case *csi.CreateSnapshotRequest:
+		return req.GetSourceVolumeId()
 	case interface{ GetVolumeId() string }:
 		return req.GetVolumeId()
 	default:
@@ -18,8 +20,44 @@ func (s Settings) subject(req proto.Message) string {
 	}
 }
 
+func snapshotOf(req proto.Message) string {
+	switch req := req.(type) {
+	case *csi.CreateSnapshotRequest:
+		return SnapshotID(req.GetName())
+	case *csi.CreateVolumeGroupSnapshotRequest:
+		return GroupSnapshotID(req.GetName())
+	case *csi.DeleteSnapshotRequest:
+		return req.GetSnapshotId()
+	case groupRequest:
+		return req.GetGroupSnapshotId()
+	default:
+		return ""
+	}
+}
+
+// snapshotSubject keeps the locks and accounts of snapshots apart from those of volumes.
+const snapshotSubject = "snapshot\x00"
+
+// subject names the volume or snapshot that a call is about, if any.
+func (c Call) subject() string {
+	if c.SnapshotID != "" {
+		return snapshotSubject + c.SnapshotID
+	}
+	return c.VolumeID
+}
+
+// exclusive reports whether the call needs its subject to itself.
+func (c Call) exclusive() bool { return c.subject() != "" && !c.RPC.observes() }
+
 func capabilitiesOf(req proto.Message) (capabilities []*csi.VolumeCapability, takesThem bool) {
 	switch req := req.(type) {
+	case *csi.ControllerExpandVolumeRequest, *csi.NodeExpandVolumeRequest:
+		if c := capabilityOf(req); c != nil {
+			return []*csi.VolumeCapability{c}, true
+		}
+		return nil, false
+	case *csi.GetCapacityRequest:
+		return req.GetVolumeCapabilities(), false
 	case interface{ GetVolumeCapability() *csi.VolumeCapability }:
 		return []*csi.VolumeCapability{req.GetVolumeCapability()}, true
 	case interface {
@@ -39,10 +77,14 @@ func capabilityOf(req proto.Message) *csi.VolumeCapability {
 }
 
 func secretsOf(req proto.Message) (secrets map[string]string, takesThem bool) {
-	if req, ok := req.(interface{ GetSecrets() map[string]string }); ok {
+	switch req := req.(type) {
+	case *csi.NodeGetStorageHealthRequest, *csi.ControllerListVolumeHealthRequest:
+		return nil, false // there is no volume whose secrets they could carry
+	case interface{ GetSecrets() map[string]string }:
 		return req.GetSecrets(), true
+	default:
+		return nil, false
 	}
-	return nil, false
 }
 
 func stagingOf(req proto.Message) string {

@@ -207,6 +207,9 @@ func (r *rig) send(ctx context.Context, req proto.Message) error {
 	if rpc[:4] == "Node" {
 		return r.conn.Invoke(ctx, "/csi.v1.Node/"+rpc, req, &emptypb.Empty{})
 	}
+	if strings.Contains(rpc, "Group") {
+		return r.controller.Invoke(ctx, "/csi.v1.GroupController/"+rpc, req, &emptypb.Empty{})
+	}
 	switch client := csi.NewControllerClient(r.controller); req := req.(type) {
 	case *csi.CreateVolumeRequest:
 		reply, err := client.CreateVolume(ctx, req)

@@ -41,6 +41,38 @@ type Settings struct {
 	// formats them with its fs_type, or ext4.
 	Filesystems bool `json:",omitzero"`
 
+	// Snapshots advertises CREATE_DELETE_SNAPSHOT, and LIST_SNAPSHOTS unless NoListSnapshots is set.
+	Snapshots       bool `json:",omitzero"`
+	NoListSnapshots bool `json:",omitzero"`
+	// GroupSnapshots advertises GROUP_CONTROLLER_SERVICE and its one capability.
+	GroupSnapshots bool `json:",omitzero"`
+	// UnreadyCalls is how many creates of a snapshot or group say that it is not ready.
+	// Only a further create makes it ready, and no listing does.
+	UnreadyCalls int `json:",omitzero"`
+	// SnapshotTopology advertises SNAPSHOT_ACCESSIBILITY_CONSTRAINTS, and belongs with Topology.
+	// A snapshot lands in the first topology asked for, or else in its source's.
+	SnapshotTopology bool `json:",omitzero"`
+	Clones           bool `json:",omitzero"` // with CLONE_VOLUME
+
+	Expand     Expansion     `json:",omitzero"`
+	NodeExpand NodeExpansion `json:",omitzero"`
+	// Capacity advertises GET_CAPACITY. Growing a volume past it is OUT_OF_RANGE.
+	Capacity   int64 `json:",omitzero"`
+	Modify     bool  `json:",omitzero"` // with MODIFY_VOLUME
+	MountGroup bool  `json:",omitzero"` // with VOLUME_MOUNT_GROUP
+	Stats      bool  `json:",omitzero"` // with GET_VOLUME_STATS
+	Get        bool  `json:",omitzero"` // with GET_VOLUME
+
+	// Each of these advertises the RPC of its name.
+	NodeHealth       bool `json:",omitzero"`
+	StorageHealth    bool `json:",omitzero"`
+	ControllerHealth bool `json:",omitzero"`
+	ListHealth       bool `json:",omitzero"`
+	// NodeCondition advertises the withdrawn VOLUME_CONDITION, with the stats that carry it.
+	NodeCondition bool `json:",omitzero"`
+	// ControllerCondition does so for the controller, where List or Get must carry it.
+	ControllerCondition bool `json:",omitzero"`
+
 	Health   Health     `json:",omitzero"`
 	Validate Validation `json:",omitzero"`
 	// Secrets must come with every call that takes secrets, or it is UNAUTHENTICATED.
@@ -125,12 +157,12 @@ func (s Settings) offers(role Role, rpc RPC) bool {
 	case Attach, Detach:
 		return controller && !s.NoAttach
 	case List:
-		return controller && s.List || s.traits().boasts(role, rpc)
+		return controller && s.List || s.boasts(role, rpc)
 	case NodeCapabilities, NodeInfo, Publish, Unpublish:
 		return node
 	case Stage, Unstage:
 		return node && !s.NoStage
 	default:
-		return s.traits().boasts(role, rpc)
+		return s.boasts(role, rpc)
 	}
 }

@@ -29,6 +29,11 @@ type Volume struct {
 	// FSType is what the image is formatted with. [Backend.Seed] formats it so.
 	FSType string
 
+	Source    string            // the ID of the snapshot or volume that it was made from
+	Topology  map[string]string // the segments where it landed
+	Mutable   map[string]string // the mutable parameters in force
+	Unclaimed int64             // the part of Size that awaits a node expansion
+
 	Capabilities []Capability   // as given at create
 	Attached     map[string]Use // by node ID
 	Staged       map[string]Use // by node ID
