@@ -29,6 +29,8 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 		return c.expand(ctx, call.Volume)
 	case model.StepModify:
 		return model.Reply{}, c.modify(ctx, call.Volume)
+	case model.StepHealth:
+		return c.examine(ctx, call.Patients, plugin.Health)
 	case model.StepList:
 		return c.list(ctx)
 	default:
@@ -131,22 +133,36 @@ func detachReason(at *model.Attachment) csi.ControllerUnpublishVolumeRequest_Rea
 	}
 }
 
-// list reads every page. A volume may be on several, and a plugin may go round in circles
-// (CSI, ListVolumes).
-func (c *Client) list(ctx context.Context) (model.Reply, *problem.Problem) {
-	const pageSize = 500
-	published, seen := map[model.ExternalID][]string{}, map[string]bool{}
-	for token := ""; !seen[token]; {
+const pageSize = 500
+
+// eachPage reads a listing to its end. A plugin may go round in circles (CSI, ListVolumes).
+func eachPage(read func(token string) (next string, err error)) (err error) {
+	seen := map[string]bool{}
+	for token := ""; !seen[token] && err == nil; {
 		seen[token] = true
+		token, err = read(token)
+	}
+	return err
+}
+
+// eachVolume may meet a volume twice.
+func (c *Client) eachVolume(ctx context.Context, meet func(*csi.ListVolumesResponse_Entry)) error {
+	return eachPage(func(token string) (string, error) {
 		page, err := c.controller.ListVolumes(ctx, &csi.ListVolumesRequest{MaxEntries: pageSize, StartingToken: token})
-		if err != nil {
-			return model.Reply{}, failure(model.StepList, err, nil, nil)
-		}
 		for _, entry := range page.GetEntries() {
-			id := model.ExternalID(entry.GetVolume().GetVolumeId())
-			published[id] = append(published[id], entry.GetStatus().GetPublishedNodeIds()...)
+			meet(entry)
 		}
-		token = page.GetNextToken()
+		return page.GetNextToken(), err
+	})
+}
+
+func (c *Client) list(ctx context.Context) (model.Reply, *problem.Problem) {
+	published := map[model.ExternalID][]string{}
+	if err := c.eachVolume(ctx, func(entry *csi.ListVolumesResponse_Entry) {
+		id := model.ExternalID(entry.GetVolume().GetVolumeId())
+		published[id] = append(published[id], entry.GetStatus().GetPublishedNodeIds()...)
+	}); err != nil {
+		return model.Reply{}, failure(model.StepList, err, nil, nil)
 	}
 	return model.Reply{Published: published}, nil
 }

@@ -83,6 +83,7 @@ func (c *Client) describeController(ctx context.Context, info *model.PluginInfo)
 	info.ListsSnapshots = has(csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS)
 	info.Clones = has(csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
 	info.Expands = has(csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
+	info.Health = healthCall(has)
 	info.Modifies = has(csi.ControllerServiceCapability_RPC_MODIFY_VOLUME)
 	return nil
 }

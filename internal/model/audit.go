@@ -47,3 +47,36 @@ func (s State) Strangers(h Handle) *Strangers {
 
 // AllStrangers lists the storage that has strangers.
 func (s State) AllStrangers() iter.Seq[*Strangers] { return list[*Strangers](s, "strangers") }
+
+// HealthCall is how a controller tells of its volumes' health.
+type HealthCall string
+
+// The calls. Those for a condition are from before CSI 1.13.
+const (
+	GetHealth     HealthCall = "get-health"
+	ListHealth    HealthCall = "list-health"
+	GetCondition  HealthCall = "get-condition"
+	ListCondition HealthCall = "list-condition"
+)
+
+// Ailment is what a controller last said was wrong with attached storage.
+type Ailment struct {
+	Revision
+	Handle     Handle
+	PluginSaid string
+}
+
+// Path implements [Record].
+func (a *Ailment) Path() string { return "ailment/" + a.Handle.path() }
+
+// Ailment returns the storage's ailment. It is never nil.
+func (s State) Ailment(h Handle) *Ailment {
+	none := &Ailment{Handle: h}
+	if found := get(s, none); found != nil {
+		return found
+	}
+	return none
+}
+
+// Ailments lists the storage that has one.
+func (s State) Ailments() iter.Seq[*Ailment] { return list[*Ailment](s, "ailment") }

@@ -13,6 +13,8 @@ type Call struct {
 	Volume     *Volume     `json:",omitempty"`
 	Attachment *Attachment `json:",omitempty"`
 	Plugin     PluginID    `json:",omitempty"`
+	// Patients are what health asks about.
+	Patients []*Attachment `json:",omitempty"`
 	// Node runs the controller.
 	Node NodeID
 	// Request identifies the call for its [Attempt].
@@ -28,6 +30,8 @@ type Reply struct {
 	// Bytes and NodeMustGrow answer expand.
 	Bytes        int64 `json:",omitempty"`
 	NodeMustGrow bool  `json:",omitempty"`
+	// Ailments answers health, with "" for storage that is well.
+	Ailments map[ExternalID]string `json:",omitempty"`
 	// Published answers list, with the plugin's IDs of the nodes that each storage is attached to.
 	Published map[ExternalID][]string `json:",omitempty"`
 }
@@ -38,7 +42,7 @@ func (c Call) Handle() Handle {
 	switch {
 	case c.Attachment != nil:
 		return c.Attachment.Handle
-	case c.Step == StepList:
+	case c.Plugin != "":
 		return Handle{Plugin: c.Plugin}
 	case c.Step == StepCreate:
 		return Handle{Plugin: c.Volume.Spec.Plugin, External: ExternalID("\x00" + c.Volume.Work.Spec.Name)}

@@ -130,15 +130,16 @@ type PluginInfo struct {
 	HasTopology   bool `json:",omitempty"`
 	ExpandsOnline bool `json:",omitempty"`
 
-	Creates          bool `json:",omitempty"`
-	Attaches         bool `json:",omitempty"`
-	AttachesReadOnly bool `json:",omitempty"`
-	ListsAttachments bool `json:",omitempty"`
-	Snapshots        bool `json:",omitempty"`
-	ListsSnapshots   bool `json:",omitempty"`
-	Clones           bool `json:",omitempty"`
-	Expands          bool `json:",omitempty"`
-	Modifies         bool `json:",omitempty"`
+	Creates          bool       `json:",omitempty"`
+	Attaches         bool       `json:",omitempty"`
+	AttachesReadOnly bool       `json:",omitempty"`
+	ListsAttachments bool       `json:",omitempty"`
+	Snapshots        bool       `json:",omitempty"`
+	ListsSnapshots   bool       `json:",omitempty"`
+	Clones           bool       `json:",omitempty"`
+	Expands          bool       `json:",omitempty"`
+	Health           HealthCall `json:",omitempty"`
+	Modifies         bool       `json:",omitempty"`
 
 	Stages      bool `json:",omitempty"`
 	NodeExpands bool `json:",omitempty"`

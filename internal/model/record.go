@@ -52,6 +52,8 @@ func NewRecord(path string) (Record, error) {
 		return new(Absence), nil
 	case "recovery":
 		return new(Recovery), nil
+	case "ailment":
+		return new(Ailment), nil
 	case "doubt":
 		return new(Doubt), nil
 	case "strangers":

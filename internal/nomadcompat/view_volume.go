@@ -185,6 +185,11 @@ func (v *VolumeView) addUsers(s model.State, volume *model.Volume) {
 	if last := s.Guard(handle).Handover; last.From != "" {
 		v.Handover = &HandoverView{NodeID: string(last.From), NodeName: s.NodeName(last.From), Evidence: last.Evidence}
 	}
+	if said := s.Ailment(handle).PluginSaid; said != "" {
+		why := problem.New(problem.VolumeUnhealthy, "its controller says that it is not healthy").At(v.ID, "", "")
+		why.PluginSaid = said
+		v.addWait(*why)
+	}
 	if strangers := s.Strangers(handle).CSINodes; len(strangers) > 0 {
 		v.addWait(*problem.New(problem.Stranger, "the plugin says that it is attached to %q, which Berth did not ask for", strangers).At(v.ID, "", ""))
 	}

@@ -31,6 +31,10 @@ type crash struct {
 
 // eachCrash runs the test with each victim killed before and after the effect of each call.
 func eachCrash(t *testing.T, rpcs []strict.RPC, test func(*testing.T, crash)) {
+	eachCrashWith(t, strict.Settings{}, rpcs, test)
+}
+
+func eachCrashWith(t *testing.T, settings strict.Settings, rpcs []strict.RPC, test func(*testing.T, crash)) {
 	sandbox.Parallel(t)
 	for _, victim := range []string{"agent", "plugin"} {
 		for _, rpc := range rpcs {
@@ -40,7 +44,7 @@ func eachCrash(t *testing.T, rpcs []strict.RPC, test func(*testing.T, crash)) {
 						return
 					}
 					a := rig.Start(t)
-					test(t, crash{a, a.Plugin(strict.Settings{}), victim, strict.Fault{RPC: rpc, When: when, Times: 1, Hold: true}})
+					test(t, crash{a, a.Plugin(settings), victim, strict.Fault{RPC: rpc, When: when, Times: 1, Hold: true}})
 				})
 			}
 		}

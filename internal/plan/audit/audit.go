@@ -107,7 +107,7 @@ func named(s model.State, h model.Handle) bool {
 	return false
 }
 
-// Sweep dates new doubts, and forgets old ones and the strangers of volumes that are gone.
+// Sweep dates new doubts, and forgets old ones and what is said of storage that nobody asks about any more.
 func Sweep(draft *model.Draft, now time.Time) {
 	for doubt := range draft.Doubts() {
 		switch {
@@ -117,6 +117,11 @@ func Sweep(draft *model.Draft, now time.Time) {
 			draft.Put(&model.Doubt{Attachment: doubt.Attachment, Since: now})
 		case now.Sub(doubt.Since) > doubtLife:
 			draft.Delete(doubt)
+		}
+	}
+	for ailment := range draft.Ailments() {
+		if !draft.Full() && len(draft.AttachedTo(ailment.Handle)) == 0 {
+			draft.Delete(ailment)
 		}
 	}
 	for strangers := range draft.AllStrangers() {
