@@ -235,7 +235,7 @@ func (e *embedded) close() {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		if errors.Is(e.Err(), errClosed) {
+		if errors.Is(e.Err(), errClosed) && e.server.IsMemberExist(e.server.MemberID()) {
 			e.handOver(context.Background(), e.server.MemberID())
 		}
 		_ = e.etcd.Close() // It reports only its own cancellation.

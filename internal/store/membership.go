@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -81,8 +82,8 @@ func (e *embedded) add(ctx context.Context, newcomer Self) (Seat, error) {
 func (e *embedded) drop(ctx context.Context, id types.ID) error {
 	gone := func() bool {
 		select {
-		case <-e.Removed():
-			return id == e.server.MemberID()
+		case <-e.server.StoppingNotify():
+			return id == e.server.MemberID() && !errors.Is(e.Err(), errClosed)
 		default:
 			return !e.server.IsMemberExist(id)
 		}

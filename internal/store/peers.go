@@ -60,6 +60,13 @@ func (e *embedded) report() report {
 
 // ServeHTTP answers the other members.
 func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	defer func() {
+		// etcd drops a connection by panicking, as when it has stopped. This way no trace is logged.
+		if cause := recover(); cause != nil {
+			e.log.Debug("dropped a connection of another server", "cause", cause)
+			panic(http.ErrAbortHandler)
+		}
+	}()
 	switch peers := e.peers.Load(); {
 	case peers == nil:
 		// Unlike an unknown status, this one makes etcd try again quietly.
@@ -83,6 +90,8 @@ func (e *embedded) isRemoved(member string) bool {
 // unforbidding keeps a member from being told that it was removed, which is how etcd
 // takes any 403. It also sends one for a message to an earlier member at this address.
 type unforbidding struct{ http.ResponseWriter }
+
+func (w unforbidding) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
 
 func (w unforbidding) WriteHeader(status int) {
 	if status == http.StatusForbidden {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -87,6 +88,8 @@ func (s *Store) Err() error { return context.Cause(s.life) }
 func (s *Store) Removed() <-chan struct{} { return s.removed }
 
 func (s *Store) endAsRemoved(why *problem.Problem) {
+	// The request that removed this server may be one of its own, and needs its reply.
+	sleep(s.life, time.Second)
 	s.end(why)
 	if errors.Is(s.Err(), why) {
 		close(s.removed)
