@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,8 +45,8 @@ type host struct {
 	keeper *trust.Keeper
 	web    *http.Server
 	cut    atomic.Bool
-	// posts counts the raft messages that have come outside a stream.
-	posts atomic.Int32
+	// misdirected counts the raft messages that were meant for another member.
+	misdirected atomic.Int32
 }
 
 func newHosts(t *testing.T, count int) (hosts []*host) {
@@ -101,9 +103,15 @@ func (h *host) start(ctx context.Context) (err error) {
 				<-r.Context().Done()
 				return
 			}
-			if peers.ServeHTTP(w, r); r.URL.Path == "/raft" {
-				h.posts.Add(1)
+			if r.URL.Path != "/raft" {
+				peers.ServeHTTP(w, r)
+				return
 			}
+			reply := httptest.NewRecorder()
+			if peers.ServeHTTP(reply, r); strings.Contains(reply.Body.String(), "mismatch member") {
+				h.misdirected.Add(1)
+			}
+			w.WriteHeader(reply.Code)
 		})}
 		h.web = web
 		secure := &tls.Config{Certificates: []tls.Certificate{*h.keeper.Certificate()}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"}}

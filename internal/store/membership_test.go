@@ -127,9 +127,9 @@ func TestAMemberThatMissedAReplacementIsNotTakenForRemoved(t *testing.T) {
 	// With no leader to correct it, it asks the old s3 for a vote, and reaches the new one.
 	keeper.crash()
 	hosts[1].crash()
-	asked, started := replaced.posts.Load(), make(chan error, 1)
+	asked, started := replaced.misdirected.Load(), make(chan error, 1)
 	go func() { started <- absent.start(patient(t)) }()
-	eventually(t, "it asks twice", func() bool { return len(started) > 0 || replaced.posts.Load() > asked+1 })
+	eventually(t, "it asks twice", func() bool { return len(started) > 0 || replaced.misdirected.Load() > asked+1 })
 	startAll(keeper, hosts[1])
 	require.NoError(t, receive(t, started))
 	hasRoster(t, absent.Store, "s0", "s1", "s2", "s3")
