@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,7 +44,7 @@ type host struct {
 	keeper *trust.Keeper
 	web    *http.Server
 	cut    atomic.Bool
-	// misdirected counts the raft messages that were meant for another member.
+	// misdirected counts the raft messages that the member did not take.
 	misdirected atomic.Int32
 }
 
@@ -108,9 +107,12 @@ func (h *host) start(ctx context.Context) (err error) {
 				return
 			}
 			reply := httptest.NewRecorder()
-			if peers.ServeHTTP(reply, r); strings.Contains(reply.Body.String(), "mismatch member") {
-				h.misdirected.Add(1)
-			}
+			defer func() {
+				if reply.Code != http.StatusNoContent {
+					h.misdirected.Add(1)
+				}
+			}()
+			peers.ServeHTTP(reply, r)
 			w.WriteHeader(reply.Code)
 		})}
 		h.web = web

@@ -61,7 +61,8 @@ func (e *embedded) report() report {
 // ServeHTTP answers the other members.
 func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() {
-		// etcd drops a connection by panicking, as when it has stopped. This way no trace is logged.
+		// etcd drops a connection by panicking, as for a message to an earlier member at
+		// this address. This way no trace is logged.
 		if cause := recover(); cause != nil {
 			e.log.Debug("dropped a connection of another server", "cause", cause)
 			panic(http.ErrAbortHandler)
@@ -71,8 +72,6 @@ func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case peers == nil:
 		// Unlike an unknown status, this one makes etcd try again quietly.
 		http.Error(w, "this server is starting", http.StatusNotFound)
-	case r.Method == http.MethodPost && !e.isRemoved(r.Header.Get("X-Server-From")):
-		(*peers).ServeHTTP(unforbidding{w}, r)
 	case r.URL.Path != probePath:
 		(*peers).ServeHTTP(w, r)
 	case e.Err() != nil:
@@ -80,24 +79,6 @@ func (e *embedded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		_ = json.NewEncoder(w).Encode(e.report()) // The caller has gone.
 	}
-}
-
-func (e *embedded) isRemoved(member string) bool {
-	id, err := types.IDFromString(member)
-	return err == nil && e.server.IsIDRemoved(uint64(id))
-}
-
-// unforbidding keeps a member from being told that it was removed, which is how etcd
-// takes any 403. It also sends one for a message to an earlier member at this address.
-type unforbidding struct{ http.ResponseWriter }
-
-func (w unforbidding) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
-
-func (w unforbidding) WriteHeader(status int) {
-	if status == http.StatusForbidden {
-		status = http.StatusMisdirectedRequest
-	}
-	w.ResponseWriter.WriteHeader(status)
 }
 
 func newProber(files TLSFiles) *http.Client {
