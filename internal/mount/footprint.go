@@ -37,7 +37,6 @@ const (
 	// and the best there is for one that cannot be shut down.
 	unmounting
 	shuttingDown
-	shuttingDownNFS
 )
 
 var (
@@ -63,18 +62,15 @@ func (t table) remedyFor(m *mountinfo.Info, f Footprint) (remedy, error) {
 			elsewhere = other.Mountpoint
 		}
 	}
-	nfs := m.FSType == "nfs" || m.FSType == "nfs4"
 	switch {
 	case strings.HasPrefix(m.FSType, "fuse"):
 		return noRemedy, fmt.Errorf("it is mounted through FUSE (%s), whose daemon may hold data and write it later", m.FSType)
-	case nfs && !slices.Contains(strings.Split(m.VFSOptions, ","), "nosharecache"):
-		return noRemedy, fmt.Errorf("it is NFS without the mount flag nosharecache, so cutting it off could cut off other mounts of %s", m.Source)
-	case !nfs && m.Major == 0 && !slices.Contains(localTypes, m.FSType):
-		return noRemedy, fmt.Errorf("its filesystem, %s, cannot be made to drop what it has not written yet", m.FSType)
-	case elsewhere != "" && (nfs || showsRoot && m.Major != 0):
+	case m.Major == 0 && !slices.Contains(localTypes, m.FSType):
+		// That goes for NFS too. Its shutdown switch fails the requests, but leaves them in
+		// the buffer of a connection that delivers them when the network is back.
+		return noRemedy, fmt.Errorf("its filesystem, %s, may deliver writes to its server even after it is unmounted", m.FSType)
+	case elsewhere != "" && showsRoot && m.Major != 0:
 		return noRemedy, fmt.Errorf("its filesystem is also mounted at %s, and would go on writing", elsewhere)
-	case nfs:
-		return shuttingDownNFS, nil
 	case elsewhere == "" && showsRoot && slices.Contains(shutDownTypes, m.FSType):
 		return shuttingDown, nil
 	default:
@@ -97,5 +93,5 @@ func (t table) of(f Footprint) (own table) {
 
 func (t table) shutsDown(m *mountinfo.Info, f Footprint) bool {
 	how, _ := t.remedyFor(m, f)
-	return how == shuttingDown || how == shuttingDownNFS
+	return how == shuttingDown
 }

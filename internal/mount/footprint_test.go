@@ -32,10 +32,8 @@ func TestOnlyAFilesystemThatIsWhollyTheVolumesIsShutDown(t *testing.T) {
 		"serving another volume":    {mounts: []string{"7:0 /v " + stage + "b ext4 rw", "7:0 / " + target + " ext4 rw"}, refusal: "also mounted at " + stage + "b"},
 		"FUSE":                      {mounts: []string{"0:50 / " + target + " fuse.juicefs rw"}, refusal: "FUSE"},
 		"FUSE on a disk":            {mounts: []string{"7:0 / " + target + " fuseblk rw"}, refusal: "FUSE"},
-		"Ceph":                      {mounts: []string{"0:50 / " + target + " ceph rw"}, refusal: "ceph, cannot be made to drop"},
-		"NFS of its own":            {mounts: []string{"0:50 / " + target + " nfs4 rw,nosharecache"}, want: shuttingDownNFS},
-		"NFS that may be shared":    {mounts: []string{"0:50 / " + target + " nfs4 rw"}, refusal: "nosharecache"},
-		"the host's NFS":            {mounts: []string{"0:50 / /home nfs rw,nosharecache", "0:50 /v " + target + " nfs rw,nosharecache"}, refusal: "also mounted at /home"},
+		"Ceph":                      {mounts: []string{"0:50 / " + target + " ceph rw"}, refusal: "ceph, may deliver writes"},
+		"NFS":                       {mounts: []string{"0:50 / " + target + " nfs4 rw,nosharecache"}, refusal: "nfs4, may deliver writes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var text strings.Builder

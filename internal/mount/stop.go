@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -19,11 +18,6 @@ const (
 	withoutFlush = 2
 )
 
-// nfsSwitch is the file that makes every request of an NFS mount fail, from Linux 6.5 on.
-func nfsSwitch(m *mountinfo.Info) string {
-	return fmt.Sprintf("/sys/fs/nfs/%d:%d/shutdown", m.Major, m.Minor)
-}
-
 // Unstoppable says why the volume might write even after ShutDown and Unmount, or returns nil.
 func (f Footprint) Unstoppable() error {
 	mounts, err := read("self")
@@ -31,12 +25,8 @@ func (f Footprint) Unstoppable() error {
 		return err
 	}
 	for _, m := range mounts.of(f) {
-		how, err := mounts.remedyFor(m, f)
-		if err != nil {
+		if _, err := mounts.remedyFor(m, f); err != nil {
 			return err
-		}
-		if how == shuttingDownNFS && unix.Access(nfsSwitch(m), unix.W_OK) != nil {
-			return fmt.Errorf("it is NFS, and cutting that off takes %s, which Linux has from 6.5 on for mounts made in the host's network", nfsSwitch(m))
 		}
 	}
 	return nil
@@ -54,12 +44,8 @@ func (f Footprint) ShutDown() error {
 	mounts, err := read("self")
 	errs := []error{err}
 	for _, m := range mounts.of(f) {
-		switch how, _ := mounts.remedyFor(m, f); how {
-		case shuttingDown:
+		if mounts.shutsDown(m, f) {
 			errs = append(errs, shutDown(m))
-		case shuttingDownNFS:
-			errs = append(errs, os.WriteFile(nfsSwitch(m), []byte("1"), 0))
-		default:
 		}
 	}
 	return errors.Join(errs...)
