@@ -62,6 +62,7 @@ func ask[Request, Reply any](m method[Request, Reply], request Request) func(con
 }
 
 func TestWhoMayCallWhat(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	c := newCluster(t, time.Hour)
 	n1, n2 := c.member("n1"), c.member("n2")

@@ -52,7 +52,7 @@ func listen(t *testing.T) net.Listener {
 
 func slow(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it waits for a timeout")
+		t.Skip("it takes seconds")
 	}
 }
 
