@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,8 +44,8 @@ type host struct {
 	keeper *trust.Keeper
 	web    *http.Server
 	cut    atomic.Bool
-	// posts counts the raft messages that have come outside a stream.
-	posts atomic.Int32
+	// misdirected counts the raft messages that the member did not take.
+	misdirected atomic.Int32
 }
 
 func newHosts(t *testing.T, count int) (hosts []*host) {
@@ -101,9 +102,18 @@ func (h *host) start(ctx context.Context) (err error) {
 				<-r.Context().Done()
 				return
 			}
-			if peers.ServeHTTP(w, r); r.URL.Path == "/raft" {
-				h.posts.Add(1)
+			if r.URL.Path != "/raft" {
+				peers.ServeHTTP(w, r)
+				return
 			}
+			reply := httptest.NewRecorder()
+			defer func() {
+				if reply.Code != http.StatusNoContent {
+					h.misdirected.Add(1)
+				}
+			}()
+			peers.ServeHTTP(reply, r)
+			w.WriteHeader(reply.Code)
 		})}
 		h.web = web
 		secure := &tls.Config{Certificates: []tls.Certificate{*h.keeper.Certificate()}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"}}
