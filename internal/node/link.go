@@ -37,7 +37,7 @@ func (n *Node) stayLinked(ctx context.Context, server wire.Server) error {
 		linked, err := n.link(ctx, server)
 		ever = ever || linked
 		switch {
-		case ctx.Err() != nil:
+		case closed(ctx.Done()):
 			return nil
 		case !ever && (problem.Is(err, problem.Untrusted) || problem.Is(err, problem.NodeCloned)):
 			return err

@@ -12,8 +12,12 @@ import (
 	"github.com/berth-project/berth/internal/store"
 )
 
+// relinkPatience covers the time in which a node gives up on the last leader.
+const relinkPatience = 3 * time.Second
+
 // schedule places allocations whenever the state or the set of nodes changes.
 func (o *office) schedule(ctx context.Context) {
+	o.awaitNodes(ctx)
 	for {
 		state, changed := o.store.Watch()
 		linked, relinked := o.linked()
@@ -26,6 +30,27 @@ func (o *office) schedule(ctx context.Context) {
 		case <-changed:
 		case <-relinked:
 		case <-alarm(wake):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// awaitNodes gives the nodes a moment to find a new leader, or the first to do so would get all the work.
+func (o *office) awaitNodes(ctx context.Context) {
+	for overdue := time.After(relinkPatience); ; {
+		linked, relinked := o.linked()
+		state, missing := o.State(), false
+		for n := range state.Nodes() {
+			missing = missing || !linked[n.ID] && state.Absence(n.ID) == nil
+		}
+		if !missing {
+			return
+		}
+		select {
+		case <-relinked:
+		case <-overdue:
+			return
 		case <-ctx.Done():
 			return
 		}
