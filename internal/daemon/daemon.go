@@ -160,7 +160,7 @@ func (a *agent) openNode(ctx context.Context) error {
 		Node: n.ID(), Credentials: credentials, Home: a.port, Log: a.log,
 		TokenFile: a.config.Client.Join.TokenFile, Servers: a.config.Client.Join.Servers, LearntFile: a.dir.learntServers(),
 	})
-	a.about.NodeID = n.ID()
+	a.about.NodeID, a.about.Linked = n.ID(), n.Linked
 	switch {
 	case a.server == nil:
 		a.gate.open(nodeAPI(a.about, n.Linked, dialer.Servers))

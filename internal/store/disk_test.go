@@ -47,7 +47,7 @@ func TestWritesGoOnByThemselvesAfterTheQuota(t *testing.T) {
 	require.Equal(t, fmt.Sprint(stored), synced(t, s).Node("n").Name)
 	for _, h := range hosts {
 		eventually(t, "there is room", func() bool { _, err := h.Update(t.Context(), bump); return err == nil })
-		require.Less(t, h.member().server.Backend().Size(), int64(4<<20))
+		eventually(t, "the file shrinks", func() bool { return h.member().server.Backend().Size() < 4<<20 })
 		require.Equal(t, fmt.Sprint(stored), h.State().Node("n").Name)
 	}
 }

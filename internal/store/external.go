@@ -126,7 +126,7 @@ func (e *external) announce(ctx context.Context, also ...clientv3.Op) (clientv3.
 func (e *external) stayAlive(ctx context.Context, lease clientv3.LeaseID) {
 	for ctx.Err() == nil {
 		if renewals, err := e.etcd.KeepAlive(ctx, lease); err == nil {
-			for range renewals { //nolint:revive // The channel closes when the lease is lost.
+			for range renewals { // The channel closes when the lease is lost.
 			}
 		}
 		for sleep(ctx, retryPause) {

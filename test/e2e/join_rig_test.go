@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/test/rig"
@@ -24,10 +23,7 @@ type neighbour struct {
 
 func newNeighbour(t *testing.T, number int, config string) *neighbour {
 	n := &neighbour{number: number, config: rig.File(t, "agent.hcl", "")}
-	n.Agent = rig.New(t, "-config", n.config)
-	var err error
-	n.API, err = api.NewClient(&api.Config{Address: fmt.Sprint("http://127.0.0.1:", 4646+10*number)})
-	require.NoError(t, err)
+	n.Agent = rig.New(t, "-config", n.config).At(fmt.Sprint("http://127.0.0.1:", 4646+10*number))
 	return n.configure(config)
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,20 +113,20 @@ func File(t *testing.T, name, text string) string {
 }
 
 // Start starts the agent, again if need be, and returns once it takes requests.
-func (a *Agent) Start() *Agent {
+func (a *Agent) Start(flags ...string) *Agent {
 	a.T.Helper()
-	a.Launch()
+	a.Launch(flags...)
 	a.Ready()
 	return a
 }
 
 // Launch is the first half of Start, for an agent that cannot be ready until others are started.
-func (a *Agent) Launch() {
+func (a *Agent) Launch(flags ...string) {
 	a.T.Helper()
 	log, err := os.OpenFile(a.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	require.NoError(a.T, err)
 	defer log.Close()
-	a.cmd = exec.Command(Binary("berth"), append([]string{"agent", "-data-dir", a.DataDir}, a.args...)...)
+	a.cmd = exec.Command(Binary("berth"), slices.Concat([]string{"agent", "-data-dir", a.DataDir}, a.args, flags)...)
 	a.cmd.Stderr = log
 	out, err := a.cmd.StdoutPipe()
 	require.NoError(a.T, err)
@@ -156,6 +157,24 @@ func (a *Agent) Stop() {
 	a.T.Helper()
 	require.NoError(a.T, a.cmd.Process.Signal(syscall.SIGTERM))
 	require.NoError(a.T, a.cmd.Wait())
+}
+
+// Failed waits for the agent to exit with an error, and returns the last line of its log.
+func (a *Agent) Failed() string {
+	a.T.Helper()
+	process := a.cmd.Process
+	defer time.AfterFunc(Patience, func() { _ = process.Kill() }).Stop()
+	require.EqualError(a.T, a.cmd.Wait(), "exit status 1")
+	log := strings.TrimSpace(a.Log())
+	return log[strings.LastIndex(log, "\n")+1:]
+}
+
+// At says where the agent listens, if not at [Address].
+func (a *Agent) At(address string) *Agent {
+	client, err := api.NewClient(&api.Config{Address: address})
+	require.NoError(a.T, err)
+	a.API, a.address = client, func() string { return address }
+	return a
 }
 
 // Log is all that the agent has logged, over all its starts.
