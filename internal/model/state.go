@@ -2,6 +2,7 @@ package model
 
 import (
 	"iter"
+	"slices"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -26,10 +27,15 @@ func NewState(records ...Record) State {
 
 // With returns a state in which the record replaces any at its path.
 func (s State) With(r Record) State {
-	path := r.Path()
-	txn := s.Without(path).tree.Txn()
-	txn.Insert([]byte(path), r)
-	for _, index := range r.indexes() {
+	path, indexes, txn := r.Path(), r.indexes(), s.tree.Txn()
+	if old, replaced := txn.Insert([]byte(path), r); replaced {
+		for _, index := range old.indexes() {
+			if !slices.Contains(indexes, index) {
+				txn.Delete([]byte(index + "/" + path))
+			}
+		}
+	}
+	for _, index := range indexes {
 		txn.Insert([]byte(index+"/"+path), r)
 	}
 	return State{Index: s.Index, tree: txn.Commit()}
