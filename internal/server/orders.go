@@ -45,9 +45,10 @@ func (s *Server) order(ctx context.Context, id model.NodeID, change func(*model.
 // FenceNode records an operator's word that the node's machine is off, which frees its
 // volumes. A node that still answers is plainly not.
 func (s *Server) FenceNode(ctx context.Context, id model.NodeID) error {
-	answers := s.answers(ctx, id)
+	meant, answers := s.State().Node(id), s.answers(ctx, id)
 	return s.onNode(ctx, id, func(draft *model.Draft, n *model.Node) *problem.Problem {
-		if answers {
+		// An agent that has arrived since the operator spoke has answered too.
+		if answers || meant == nil || meant.Home != n.Home {
 			return problem.New(problem.Conflict, "node %s still answers, so its machine is not off", n.Name).
 				Fix("`berth node drain -enable %s` moves its work safely.", n.Name)
 		}
