@@ -8,7 +8,7 @@ import (
 )
 
 // Alloc is one instance of a group on one node. The scheduler is its only writer,
-// except during a [Recovery]; what the node has to say goes into [AllocStatus].
+// except that a node's admission may stop it; what the node says goes into [AllocStatus].
 type Alloc struct {
 	Revision
 	ID         AllocID

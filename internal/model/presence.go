@@ -30,7 +30,7 @@ type Home struct {
 	Start uint64
 }
 
-// Mounted is an attachment for which a node's journal holds a stage or a publication.
+// Mounted is an attachment that a node has mounted, or may yet by its last assignment.
 type Mounted struct {
 	Attachment  AttachmentID
 	Handle      Handle
@@ -95,6 +95,9 @@ func (s State) CleaningUp(id NodeID) bool {
 type Recovery struct {
 	Revision
 	Reported []NodeID `json:",omitempty"`
+	// Fenced are the nodes that an operator has called off since the restore. An earlier
+	// word does not count, since its node may have returned after the snapshot.
+	Fenced []NodeID `json:",omitempty"`
 }
 
 // Path implements [Record].
@@ -123,8 +126,7 @@ func (s State) Unreported() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		recovery := s.Recovery()
 		for n := range s.Nodes() {
-			absence := s.Absence(n.ID)
-			if recovery != nil && !slices.Contains(recovery.Reported, n.ID) && (absence == nil || !absence.Fenced) && !yield(n) {
+			if recovery != nil && !slices.Contains(recovery.Reported, n.ID) && !slices.Contains(recovery.Fenced, n.ID) && !yield(n) {
 				return
 			}
 		}

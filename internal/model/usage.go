@@ -55,6 +55,16 @@ func (s State) Settled(a *Alloc) bool {
 	return s.Over(a) && !slices.ContainsFunc(a.Claims, func(c Claim) bool { return s.Holds(a, c.Handle) })
 }
 
+// Occupied reports whether the storage may be attached or mounted somewhere.
+func (s State) Occupied(h Handle) bool {
+	for at := range s.HandleAttachments(h) {
+		if at.Phase != Stale {
+			return true
+		}
+	}
+	return false
+}
+
 // Deleting returns the volume through which the storage is being deleted, or nil.
 func (s State) Deleting(h Handle) *Volume {
 	for v := range s.HandleVolumes(h) {

@@ -31,16 +31,24 @@ func (m *Manager) Reports() []model.AttachmentReport {
 	return reports
 }
 
-// Mounted lists the attachments of which something may be mounted.
+// Mounted lists the attachments of which something may be mounted, now or before the next
+// assignment: the last one stays in force, although a restore may have undone it.
 func (m *Manager) Mounted() []model.Mounted {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var all []model.Mounted
 	for _, v := range m.volumes {
-		if r := v.record; !v.have.Nothing() {
+		r, allocs := v.record, slices.Collect(maps.Keys(v.have.Published))
+		at := m.assigned[v.handle].Attachment
+		wanted := at != nil && at.ID == r.Attachment && at.Phase == model.Attached
+		if wanted {
+			allocs = append(allocs, at.Users...)
+		}
+		if wanted || !v.have.Nothing() {
+			slices.Sort(allocs)
 			all = append(all, model.Mounted{
 				Attachment: r.Attachment, Handle: r.Handle, Volume: r.Volume, CSINode: r.CSINode, NeedsAttach: r.NeedsAttach,
-				Allocs: slices.Sorted(maps.Keys(v.have.Published)),
+				Allocs: slices.Compact(allocs),
 			})
 		}
 	}

@@ -78,6 +78,8 @@ func undoLate(draft *model.Draft, h model.Handle, csiNode string, newID func() s
 		switch at := draft.Attachment(h, again.Node); {
 		case at == nil:
 			again.ID, again.Forced, again.Evidence = model.AttachmentID(newID()), false, ""
+		case at.CSINode != csiNode:
+			return false // The node has moved to another machine, which its one record is taken for.
 		case at.Phase == model.Stale:
 			again = *at
 		default:

@@ -185,6 +185,9 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 		return j.rescue(group, s, current)
 	case current.JobVersion == j.spec.Version && status.Phase == model.Failed:
 		return j.reschedule(group, s, current)
+	case status.Phase == model.Complete && j.spec.Type != model.Batch:
+		// Only a stop completes a service, so this stop is one that a restore has forgotten.
+		return j.place(group, s, current, nil)
 	case current.JobVersion == j.spec.Version && (current.Held == nil || status.Phase.Final()):
 		return nil
 	case !status.Phase.Final() && j.unchanged(group, current):

@@ -28,6 +28,9 @@ func Admit(draft *model.Draft, a Arrival) (more bool, _ *problem.Problem) {
 			return true, nil
 		}
 	}
+	if more := leaveMachine(draft, a.Node); more {
+		return true, nil
+	}
 	for _, mounted := range a.Mounted {
 		if draft.Full() {
 			return true, nil
@@ -70,6 +73,20 @@ func impostor(s model.State, a Arrival) *problem.Problem {
 		return problem.New(problem.NodeCloned, "the data directory is a copy: node %s (%s) was last seen %s", known.Name, known.ID, how)
 	}
 	return nil
+}
+
+// leaveMachine has what is attached to the node's old machine detached, if it now has another.
+func leaveMachine(draft *model.Draft, n *model.Node) (more bool) {
+	if known := draft.Node(n.ID); known == nil || known.Home.Machine == n.Home.Machine {
+		return false
+	}
+	for at := range draft.NodeAttachments(n.ID) {
+		if at.NeedsAttach && (at.Phase == model.Attaching || at.Phase == model.Attached) &&
+			(draft.Full() || withdraw(draft, at, at.ID, n.Home.Boot, "its node moved to another machine")) {
+			return true
+		}
+	}
+	return false
 }
 
 func holds(s model.State, id model.NodeID) bool {

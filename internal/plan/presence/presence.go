@@ -4,6 +4,7 @@
 package presence
 
 import (
+	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
@@ -75,12 +76,12 @@ func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
 		next.LeaseOver = was.LeaseOver || passed(lease+model.LeaseMargin-silence)
 		if next != *was {
 			draft.Put(&next)
-		} else if was.Purge {
+		} else if was.Purge && draft.Recovery() == nil {
 			forget(draft, n)
 		}
 	}
 	if listened {
-		endRecovery(draft)
+		endRecovery(draft, now)
 	}
 	return wake
 }
@@ -137,6 +138,9 @@ func Fence(draft *model.Draft, n *model.Node, now time.Time) {
 	draft.Put(&next)
 	// The word is about the agent that was last seen, and not one that arrives meanwhile.
 	draft.DependOn(n)
+	if was := draft.Recovery(); was != nil && !slices.Contains(was.Fenced, n.ID) {
+		draft.Put(&model.Recovery{Reported: was.Reported, Fenced: append(slices.Clone(was.Fenced), n.ID)})
+	}
 }
 
 // Purge has a down node forgotten, as soon as its volumes are free.

@@ -2,8 +2,10 @@ package presence
 
 import (
 	"slices"
+	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
 )
 
 const outdated = "the restored state is older than what its node holds"
@@ -19,8 +21,8 @@ func reconcile(draft *model.Draft, a Arrival) (more bool) {
 		if draft.Full() {
 			return true
 		}
-		if !slices.Contains(a.Allocs, alloc.ID) {
-			stop(draft, alloc)
+		if !slices.Contains(a.Allocs, alloc.ID) || usesUnknown(draft.State, a, alloc.ID) {
+			stop(draft, alloc, outdated)
 		}
 	}
 	for at := range draft.NodeAttachments(id) {
@@ -30,12 +32,21 @@ func reconcile(draft *model.Draft, a Arrival) (more bool) {
 		i := slices.IndexFunc(a.Mounted, func(m model.Mounted) bool { return m.Handle == at.Handle })
 		switch {
 		case i < 0 && (at.Phase == model.Attaching || at.Phase == model.Attached):
-			more = withdraw(draft, at, at.ID, a.Node.Home.Boot) || more
+			more = withdraw(draft, at, at.ID, a.Node.Home.Boot, outdated) || more
 		case i >= 0 && !confirms(a.Mounted[i], at):
-			more = withdraw(draft, at, a.Mounted[i].Attachment, a.Node.Home.Boot) || more
+			more = withdraw(draft, at, a.Mounted[i].Attachment, a.Node.Home.Boot, outdated) || more
 		}
 	}
 	return more
+}
+
+// usesUnknown reports whether the allocation has a mount that the state does not account
+// for. That mount cannot be undone beneath it.
+func usesUnknown(s model.State, a Arrival, id model.AllocID) bool {
+	return slices.ContainsFunc(a.Mounted, func(m model.Mounted) bool {
+		at := s.Attachment(m.Handle, a.Node.ID)
+		return slices.Contains(m.Allocs, id) && (at == nil || !confirms(m, at))
+	})
 }
 
 // confirms reports whether the record accounts for all that is mounted.
@@ -49,12 +60,12 @@ func confirms(mounted model.Mounted, at *model.Attachment) bool {
 
 // withdraw stops the attachment's users, and has the node undo it under the ID that the
 // node knows it by.
-func withdraw(draft *model.Draft, at *model.Attachment, id model.AttachmentID, boot string) (more bool) {
+func withdraw(draft *model.Draft, at *model.Attachment, id model.AttachmentID, boot, reason string) (more bool) {
 	for _, user := range at.Users {
 		if draft.Full() {
 			return true
 		}
-		stop(draft, draft.Alloc(user))
+		stop(draft, draft.Alloc(user), reason)
 	}
 	next := *at
 	next.ID, next.Phase, next.Boot, next.Stray = id, model.Releasing, boot, true
@@ -63,23 +74,24 @@ func withdraw(draft *model.Draft, at *model.Attachment, id model.AttachmentID, b
 	return false
 }
 
-func stop(draft *model.Draft, a *model.Alloc) {
+func stop(draft *model.Draft, a *model.Alloc, reason string) {
 	if draft.Live(a) {
 		stopped := *a
-		stopped.Stop, stopped.StopReason, stopped.Held = true, outdated, nil
+		stopped.Stop, stopped.StopReason, stopped.Held = true, reason, nil
 		draft.Put(&stopped)
 	}
 }
 
 func noteReported(draft *model.Draft, id model.NodeID) {
 	if was := draft.Recovery(); was != nil && !slices.Contains(was.Reported, id) {
-		draft.Put(&model.Recovery{Reported: append(slices.Clone(was.Reported), id)})
+		draft.Put(&model.Recovery{Reported: append(slices.Clone(was.Reported), id), Fenced: was.Fenced})
 	}
 }
 
 // endRecovery lets work go on once every node has reported. Storage that turned up on one
 // node may have been taken from another that does not know it yet, so both start afresh.
-func endRecovery(draft *model.Draft) {
+// That goes for shared uses too, since nothing is known of how the first one has it.
+func endRecovery(draft *model.Draft, now time.Time) {
 	recovery := draft.Recovery()
 	if recovery == nil {
 		return
@@ -92,15 +104,35 @@ func endRecovery(draft *model.Draft) {
 			continue
 		}
 		for at := range draft.HandleAttachments(stray.Handle) {
-			if at.Phase != model.Attached || at.Capability.Access == model.MultiNodeMultiWriter || at.Capability.Access == model.MultiNodeReader {
+			if at.Phase != model.Attached {
 				continue
 			}
 			n := draft.Node(at.Node)
 			draft.DependOn(n)
-			if draft.Full() || withdraw(draft, at, at.ID, n.Home.Boot) {
+			if draft.Full() || withdraw(draft, at, at.ID, n.Home.Boot, outdated) {
 				return
 			}
 		}
 	}
-	draft.Delete(recovery)
+	if more := dropDeletes(draft, now); !more {
+		draft.Delete(recovery)
+	}
+}
+
+// dropDeletes gives up the deletes that the snapshot had under way. Each may have failed
+// or been called off since, and its storage been put to use again (G7).
+func dropDeletes(draft *model.Draft, now time.Time) (more bool) {
+	for v := range draft.BusyVolumes() {
+		if draft.Full() {
+			return true
+		}
+		if v.Deleting() {
+			why := problem.New(problem.Recovering, "its delete dates from before the state was restored").
+				Fix("Delete it again if it should go.").At(v.Key.ID, "", string(model.StepDelete))
+			kept := *v
+			kept.Work, kept.Failure = nil, &model.VolumeFailure{Work: v.Work.ID, At: now, Problem: *why}
+			draft.Put(&kept)
+		}
+	}
+	return false
 }

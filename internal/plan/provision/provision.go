@@ -22,7 +22,7 @@ const (
 // a retry falls due.
 func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Call, wake time.Time) {
 	for v := range s.BusyVolumes() {
-		if v.Work == nil || s.Recovery() != nil {
+		if v.Work == nil || s.Recovery() != nil || v.Deleting() && s.Occupied(v.Handle()) {
 			continue
 		}
 		errand := Errand(v, v.Work.Spec)

@@ -1,0 +1,92 @@
+package presence_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/presence"
+)
+
+func using(id model.AllocID) presence.Arrival {
+	allocs := []model.AllocID{id}
+	return presence.Arrival{Allocs: allocs, Mounted: []model.Mounted{{Attachment: model.AttachmentID(id), Handle: handle, Allocs: allocs}}}
+}
+
+// recoverWith restores the state as it is, and has the three nodes report.
+func (w *world) recoverWith(t *testing.T, onA, onB presence.Arrival) {
+	t.Helper()
+	w.Put(&model.Recovery{})
+	require.Nil(t, w.admit("a", onA))
+	require.Nil(t, w.admit("b", onB))
+	require.Nil(t, w.admit("c", presence.Arrival{}))
+	w.pass(period, "a", "b", "c")
+	require.Nil(t, w.Recovery())
+}
+
+func TestAFenceFromBeforeARestoreDoesNotCount(t *testing.T) {
+	w := newWorld()
+	presence.Fence(w.Draft, w.Node("c"), w.now)
+	require.Nil(t, presence.Purge(w.Draft, w.Node("c")))
+	w.Put(&model.Recovery{})
+	require.Nil(t, w.admit("a", presence.Arrival{}))
+	w.pass(time.Hour, "a", "b")
+	require.Contains(t, w.Recovering().Message, "reported: b, c", "c may have returned since, and be writing")
+
+	presence.Fence(w.Draft, w.Node("c"), w.now)
+	require.Nil(t, w.admit("b", presence.Arrival{}))
+	w.pass(2*time.Second, "a", "b")
+	require.Nil(t, w.Recovery())
+	require.Nil(t, w.Node("c"))
+}
+
+func TestARecoveryStopsTheUserOfAMountThatItUndoes(t *testing.T) {
+	w := newWorld()
+	w.Put(&model.Alloc{ID: "db", Node: "a"})
+	w.Put(&model.Alloc{ID: "web", Node: "a"})
+	onA := using("db")
+	onA.Allocs = append(onA.Allocs, "web")
+	w.recoverWith(t, onA, presence.Arrival{})
+	require.True(t, w.Attachment(handle, "a").Unwanted())
+	require.False(t, w.Live(w.Alloc("db")))
+	require.True(t, w.Live(w.Alloc("web")))
+}
+
+func TestASharedUseDoesNotOutlastAnUnknownOneElsewhere(t *testing.T) {
+	w := newWorld()
+	w.use("a", "web")
+	shared := *w.Attachment(handle, "a")
+	shared.Capability.Access = model.MultiNodeMultiWriter
+	w.Put(&shared)
+	w.recoverWith(t, using("web"), using("db"))
+	require.True(t, w.Attachment(handle, "a").Unwanted(), "b may have it for itself alone")
+}
+
+func TestARestoreDoesNotReviveADelete(t *testing.T) {
+	w := newWorld()
+	doomed, wanted := model.VolumeKey{ID: "doomed"}, model.VolumeKey{ID: "wanted"}
+	w.Put(&model.Volume{Key: doomed, Storage: &model.Storage{External: "disk"}, Work: &model.VolumeWork{Step: model.StepDelete}})
+	w.Put(&model.Volume{Key: wanted, Work: &model.VolumeWork{Step: model.StepCreate}})
+	w.recoverWith(t, presence.Arrival{}, presence.Arrival{})
+	require.Nil(t, w.Volume(doomed).Work)
+	require.Contains(t, w.Volume(doomed).Failure.Problem.Message, "restored")
+	require.NotNil(t, w.Volume(wanted).Work)
+}
+
+func TestANodeThatMovesLeavesItsAttachmentsBehind(t *testing.T) {
+	for machine, kept := range map[string]bool{home.Machine: true, "other": false} {
+		w := newWorld()
+		w.use("a", "db")
+		at := *w.Attachment(handle, "a")
+		at.NeedsAttach = true
+		w.Put(&at)
+		presence.Fence(w.Draft, w.Node("a"), w.now)
+		arrival := using("db")
+		arrival.Node = &model.Node{ID: "a", Home: model.Home{Machine: machine, Boot: "second", Start: home.Start + 1}}
+		require.Nil(t, w.admit("a", arrival))
+		require.Equal(t, kept, w.Live(w.Alloc("db")), machine)
+		require.Equal(t, !kept, w.Attachment(handle, "a").Unwanted(), machine)
+	}
+}
