@@ -23,7 +23,7 @@ const (
 // a retry falls due.
 func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Call, wake time.Time) {
 	for v := range s.BusyVolumes() {
-		if v.Work == nil && v.Storage == nil || s.Recovery() != nil {
+		if v.Work == nil && v.Storage == nil || s.Recovery() != nil || v.Deleting() && s.Occupied(v.Handle()) {
 			continue
 		}
 		work := cmp.Or(v.Work, &model.VolumeWork{ID: fmt.Sprint(v.Generation), Spec: v.Spec})
