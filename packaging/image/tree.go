@@ -17,8 +17,11 @@ import (
 
 const berthPath = "/usr/bin/berth"
 
-// formatters are the programs that the local plugin runs, with the packages that have them.
-var formatters = map[string]string{"mkfs.ext4": "e2fsprogs", "mkfs.xfs": "xfsprogs", "mkfs.btrfs": "btrfs-progs"}
+// tools are the programs that the local plugin runs, with the packages that have them.
+var tools = map[string]string{
+	"mkfs.ext4": "e2fsprogs", "e2fsck": "e2fsprogs", "resize2fs": "e2fsprogs",
+	"mkfs.xfs": "xfsprogs", "mkfs.btrfs": "btrfs-progs", "btrfstune": "btrfs-progs",
+}
 
 type file struct {
 	content []byte
@@ -37,7 +40,7 @@ func gather(berth string) (tree, error) {
 	if err := t.addProgram(berthPath, berth); err != nil {
 		return nil, err
 	}
-	for program, pkg := range formatters {
+	for program, pkg := range tools {
 		source, found := find(program)
 		if !found {
 			return nil, fmt.Errorf("%s is not installed: install the package %s", program, pkg)

@@ -24,52 +24,74 @@ const lingerTime = time.Second
 
 type controller struct {
 	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
 	nodeID string
 	store  store
 }
 
 func (*controller) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
-	return &csi.ControllerGetCapabilitiesResponse{Capabilities: []*csi.ControllerServiceCapability{{
-		Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{
-			Type: csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
-		}},
-	}}}, nil
+	reply := &csi.ControllerGetCapabilitiesResponse{}
+	for _, rpc := range []csi.ControllerServiceCapability_RPC_Type{
+		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
+		csi.ControllerServiceCapability_RPC_GET_CAPACITY,
+		csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
+		csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS,
+		csi.ControllerServiceCapability_RPC_CLONE_VOLUME,
+		csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
+	} {
+		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{
+			Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
+		})
+	}
+	return reply, nil
 }
 
-// CreateVolume makes a blank image. The first stage formats it, since only that call
-// is sure to carry the file system type.
+// CreateVolume makes a blank image, or a copy. The first stage formats a blank one, since
+// only that call is sure to carry the file system type.
 func (c *controller) CreateVolume(_ context.Context, req *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
 	n, err := needsOf(req.GetVolumeCapabilities())
-	err = cmp.Or(service.Required("name", req.GetName()), err, noParameters(req.GetParameters()), noParameters(req.GetMutableParameters()))
+	from, unnamed := originOf(req.GetVolumeContentSource())
+	err = cmp.Or(service.Required("name", req.GetName()), err, unnamed, noParameters(req.GetParameters()), noParameters(req.GetMutableParameters()),
+		c.checkHere(req.GetAccessibilityRequirements()))
 	if err != nil {
 		return nil, err
 	}
-	if req.GetVolumeContentSource() != nil {
-		return nil, status.Error(codes.InvalidArgument, "the local plugin makes only empty volumes")
-	}
-	here, requisite := topology(c.nodeID), req.GetAccessibilityRequirements().GetRequisite()
-	isHere := func(t *csi.Topology) bool { return maps.Equal(t.GetSegments(), here.GetSegments()) }
-	if len(requisite) > 0 && !slices.ContainsFunc(requisite, isHere) {
-		return nil, status.Errorf(codes.ResourceExhausted, "this instance makes volumes only at %s = %q", topologyKey, here.GetSegments()[topologyKey])
-	}
-	size, err := n.size(req.GetCapacityRange())
+	sized := n
+	sized.mount = n.mount && from == origin{} // a copy brings its file system
+	size, err := sized.size(req.GetCapacityRange())
 	if err != nil {
 		return nil, err
 	}
 
+	r := record{Format: recordFormat, Name: req.GetName(), FSType: n.fsType, Origin: from}
 	v, err := c.store.get(service.IDFor(req.GetName()))
-	if status.Code(err) == codes.NotFound {
-		v, err = c.store.create(req.GetName(), n.fsType, size)
-	} else if err == nil {
+	switch {
+	case err == nil:
 		// The first call may have died before its rename was durable.
-		err = cmp.Or(checkSame(v, n, req.GetCapacityRange()), syncPath(c.store.volumesDir()))
+		err = cmp.Or(checkSame(v, r, req.GetCapacityRange()), syncPath(c.store.volumesDir()))
+	case status.Code(err) != codes.NotFound:
+	case from == origin{}:
+		v, err = c.store.create(r, func(image string) error { return writeFile(image, nil, size) })
+	default:
+		v, err = c.store.createCopy(r, n, req.GetCapacityRange())
 	}
 	if err != nil {
 		return nil, err
 	}
 	return &csi.CreateVolumeResponse{Volume: &csi.Volume{
-		VolumeId: string(v.id), CapacityBytes: v.size, AccessibleTopology: []*csi.Topology{here},
+		VolumeId: string(v.id), CapacityBytes: v.size, AccessibleTopology: []*csi.Topology{topology(c.nodeID)},
+		ContentSource: req.GetVolumeContentSource(),
 	}}, nil
+}
+
+// checkHere refuses a requirement that only another node can meet.
+func (c *controller) checkHere(r *csi.TopologyRequirement) error {
+	here := topology(c.nodeID).GetSegments()
+	isHere := func(t *csi.Topology) bool { return maps.Equal(t.GetSegments(), here) }
+	if len(r.GetRequisite()) > 0 && !slices.ContainsFunc(r.GetRequisite(), isHere) {
+		return status.Errorf(codes.ResourceExhausted, "this instance makes volumes only at %s = %q", topologyKey, here[topologyKey])
+	}
+	return nil
 }
 
 // size picks the size of a new volume, and makes sure that it could be formatted.
@@ -87,11 +109,14 @@ func (n needs) size(r *csi.CapacityRange) (int64, error) {
 }
 
 // checkSame tells a repeated create from another request under the same name.
-func checkSame(v volume, n needs, r *csi.CapacityRange) error {
+func checkSame(v volume, want record, r *csi.CapacityRange) error {
+	if v.Origin != want.Origin {
+		return status.Errorf(codes.AlreadyExists, "volume %q exists, and has another source", v.Name)
+	}
 	if v.size < r.GetRequiredBytes() || r.GetLimitBytes() > 0 && v.size > r.GetLimitBytes() {
 		return status.Errorf(codes.AlreadyExists, "volume %q exists with another size, %d bytes", v.Name, v.size)
 	}
-	if have := cmp.Or(v.FSType, defaultFSType); n.fsType != "" && n.fsType != have {
+	if have := cmp.Or(v.FSType, defaultFSType); want.FSType != "" && want.FSType != have {
 		return status.Errorf(codes.AlreadyExists, "volume %q exists, and was made for %s", v.Name, have)
 	}
 	return nil
@@ -108,7 +133,7 @@ func (c *controller) DeleteVolume(_ context.Context, req *csi.DeleteVolumeReques
 	if err := checkUnused(id, filepath.Join(c.store.path(id), imageFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if err := c.store.remove(id); err != nil {
+	if err := c.store.remove(id, c.store.path(id)); err != nil {
 		return nil, fmt.Errorf("delete volume %s: %w", id, err)
 	}
 	return &csi.DeleteVolumeResponse{}, nil

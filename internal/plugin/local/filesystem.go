@@ -46,15 +46,36 @@ func filesystemNamed(name string) (filesystem, error) {
 	return filesystems[i], nil
 }
 
-// mkfs finds the program that makes the file system. A task's PATH often lacks sbin.
-func (f filesystem) mkfs() (string, error) {
-	program := "mkfs." + f.name
+func (f filesystem) mkfs() (string, error) { return findProgram("mkfs."+f.name, f.pkg) }
+
+// findProgram also looks in sbin, which a task's PATH often lacks.
+func findProgram(program, pkg string) (string, error) {
 	for _, dir := range []string{"", "/usr/sbin", "/sbin"} {
 		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
 			return path, nil
 		}
 	}
-	return "", status.Errorf(codes.FailedPrecondition, "%s is not installed on this node: install the package %s", program, f.pkg)
+	return "", status.Errorf(codes.FailedPrecondition, "%s is not installed on this node: install the package %s", program, pkg)
+}
+
+// runOn runs a program on a file in scratch. It gets the open file, since an orphan that
+// is slow to start would find the next attempt's file by name.
+func runOn(image, program, pkg string, args ...string) error {
+	path, err := findProgram(program, pkg)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(image, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	cmd := exec.Command(path, slices.Concat(args, []string{"/proc/self/fd/3"})...)
+	cmd.ExtraFiles = []*os.File{file}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", path, err, bytes.TrimSpace(out))
+	}
+	return nil
 }
 
 // filesystemFor returns the file system that a volume can be mounted as, and whether
@@ -124,29 +145,17 @@ func isBlank(image *os.File) (bool, error) {
 // sees only a new file, so a crash leaves the volume either blank or finished, and
 // an orphaned mkfs can reach nothing that matters.
 func (s store) format(v volume, f filesystem) error {
-	mkfs, err := f.mkfs()
-	if err != nil {
+	if _, err := f.mkfs(); err != nil {
 		return err
 	}
-	err = s.install(v.id, v.image, func(image string) error {
+	err := s.install(v.id, v.image, func(image string) error {
 		if err := writeFile(image, nil, v.size); err != nil {
 			return err
 		}
-		// An orphan that is slow to start would find the next attempt's file by name.
-		file, err := os.OpenFile(image, os.O_RDWR, 0)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		cmd := exec.Command(mkfs, slices.Concat(f.mkfsArgs, []string{"/proc/self/fd/3"})...)
-		cmd.ExtraFiles = []*os.File{file}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", mkfs, err, bytes.TrimSpace(out))
-		}
-		return nil
+		return runOn(image, "mkfs."+f.name, f.pkg, f.mkfsArgs...)
 	})
 	if err != nil {
 		return fmt.Errorf("format volume %s: %w", v.id, err)
 	}
-	return nil
+	return v.settleGrowth()
 }

@@ -3,6 +3,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"log/slog"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -16,6 +17,7 @@ type node struct {
 	csi.UnimplementedNodeServer
 	id    string
 	store store
+	log   *slog.Logger
 }
 
 func (n *node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
@@ -23,11 +25,9 @@ func (n *node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeG
 }
 
 func (*node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
-	return &csi.NodeGetCapabilitiesResponse{Capabilities: []*csi.NodeServiceCapability{{
-		Type: &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{
-			Type: csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME,
-		}},
-	}}}, nil
+	return service.NodeCapabilities(
+		csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME, csi.NodeServiceCapability_RPC_GET_VOLUME_STATS, csi.NodeServiceCapability_RPC_EXPAND_VOLUME,
+	), nil
 }
 
 func (n *node) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
@@ -42,7 +42,7 @@ func (n *node) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeReques
 	if c.GetBlock() != nil {
 		return &csi.NodeStageVolumeResponse{}, stageBlock(v)
 	}
-	return &csi.NodeStageVolumeResponse{}, stageFilesystem(n.store, v, staging, c.GetMount())
+	return &csi.NodeStageVolumeResponse{}, n.stageFilesystem(v, staging, c.GetMount())
 }
 
 // NodeUnstageVolume succeeds for a volume that is gone, so that an undo never sticks.

@@ -23,7 +23,10 @@ func stageBlock(v volume) error {
 	if !l.pinned() && l.mounted() {
 		return status.Errorf(codes.FailedPrecondition, "volume %s is in use as a file system", v.id)
 	}
-	return l.pin()
+	if err := l.pin(); err != nil {
+		return err
+	}
+	return growOnline(v)
 }
 
 // unstageBlock releases the read-only view and then the device beneath it.

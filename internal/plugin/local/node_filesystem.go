@@ -2,6 +2,7 @@ package local
 
 import (
 	"path/filepath"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/moby/sys/mountinfo"
@@ -13,21 +14,24 @@ import (
 )
 
 // stageFilesystem mounts the volume at staging. Only the mount holds the loop device,
-// so neither a crash nor the end of a namespace can leak it.
-func stageFilesystem(s store, v volume, staging string, options *csi.VolumeCapability_MountVolume) error {
+// so neither a crash nor the end of a namespace can leak it. A file system that cannot
+// grow is mounted as it is, and goes on owing its growth.
+func (n *node) stageFilesystem(v volume, staging string, options *csi.VolumeCapability_MountVolume) error {
 	if staged, ours, err := mountOf(v, staging); err != nil {
 		return err
 	} else if staged != nil {
 		if !ours || options.GetFsType() != "" && options.GetFsType() != staged.FSType {
 			return mountpoint.Occupied(staging)
 		}
+		n.tolerate(v, growOnline(v))
 		return nil
 	}
 
-	f, err := ensureFormatted(s, v, options.GetFsType())
+	f, err := ensureFormatted(n.store, v, options.GetFsType())
 	if err != nil {
 		return err
 	}
+	n.tolerate(v, n.store.growBeforeMount(v, f))
 	l, err := ensureLoop(v.image, unix.LO_FLAGS_AUTOCLEAR)
 	if err != nil {
 		return err
@@ -36,7 +40,21 @@ func stageFilesystem(s store, v volume, staging string, options *csi.VolumeCapab
 	if l.pinned() {
 		return status.Errorf(codes.FailedPrecondition, "volume %s is in use as the block device %s", v.id, l.Name())
 	}
-	return mountDevice(l.Name(), staging, f.name, options.GetMountFlags())
+	flags := options.GetMountFlags()
+	if f.name == "xfs" && v.Origin != (origin{}) {
+		flags = slices.Concat(flags, []string{"nouuid"}) // it has its source's
+	}
+	if err := mountDevice(l.Name(), staging, f.name, flags); err != nil {
+		return err
+	}
+	n.tolerate(v, growOnline(v))
+	return nil
+}
+
+func (n *node) tolerate(v volume, growth error) {
+	if growth != nil {
+		n.log.Warn("the file system has not grown", "volume", v.id, "error", growth)
+	}
 }
 
 func ensureFormatted(s store, v volume, fsType string) (filesystem, error) {

@@ -47,14 +47,19 @@ func TestMain(m *testing.M) {
 type rig struct {
 	csi.ControllerClient
 	csi.NodeClient
+	csi.GroupControllerClient
 	t   *testing.T
 	dir string
+	// namespaces are those that the process gets beside its mount namespace.
+	namespaces uintptr
 	// kill ends the process with SIGKILL, and returns what it logged.
 	kill func() string
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{t: t, dir: sandbox.Dir(t)}
+func newRig(t *testing.T) *rig { return newRigIn(t, sandbox.Dir(t)) }
+
+func newRigIn(t *testing.T, dir string) *rig {
+	r := &rig{t: t, dir: dir}
 	require.NoError(t, unix.Mount(r.dir, r.dir, "", unix.MS_BIND, ""))
 	require.NoError(t, unix.Mount("", r.dir, "", unix.MS_SHARED, ""))
 	t.Cleanup(func() {
@@ -70,7 +75,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) start() {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), serveVar+"="+r.dir)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | r.namespaces}
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(r.t, err)
 	require.NoError(r.t, cmd.Start())
@@ -86,6 +91,7 @@ func (r *rig) start() {
 	conn, err := grpc.NewClient("unix://"+r.path("csi.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(r.t, err)
 	r.ControllerClient, r.NodeClient = csi.NewControllerClient(conn), csi.NewNodeClient(conn)
+	r.GroupControllerClient = csi.NewGroupControllerClient(conn)
 	r.kill = func() string {
 		require.NoError(r.t, cmd.Process.Kill())
 		log := <-logged
@@ -139,6 +145,7 @@ type volume struct {
 	*rig
 	id         string
 	capability *csi.VolumeCapability
+	staging    string
 }
 
 func createRequest(c *csi.VolumeCapability, least, limit int64) *csi.CreateVolumeRequest {
@@ -153,23 +160,23 @@ func (r *rig) create(c *csi.VolumeCapability, size int64) volume {
 	reply, err := r.CreateVolume(r.t.Context(), createRequest(c, size, 0))
 	require.NoError(r.t, err)
 	require.NoError(r.t, os.MkdirAll(r.path("staging"), 0o755))
-	return volume{r, reply.GetVolume().GetVolumeId(), c}
+	return volume{r, reply.GetVolume().GetVolumeId(), c, "staging"}
 }
 
-func (v volume) as(c *csi.VolumeCapability) volume { return volume{v.rig, v.id, c} }
+func (v volume) as(c *csi.VolumeCapability) volume { return volume{v.rig, v.id, c, v.staging} }
 
 func (v volume) image() string { return v.path("data/volumes", v.id, "image") }
 
 func (v volume) stage() error {
 	_, err := v.NodeStageVolume(v.t.Context(), &csi.NodeStageVolumeRequest{
-		VolumeId: v.id, StagingTargetPath: v.path("staging"), VolumeCapability: v.capability,
+		VolumeId: v.id, StagingTargetPath: v.path(v.staging), VolumeCapability: v.capability,
 	})
 	return err
 }
 
 func (v volume) publish(target string, readOnly bool) error {
 	_, err := v.NodePublishVolume(v.t.Context(), &csi.NodePublishVolumeRequest{
-		VolumeId: v.id, StagingTargetPath: v.path("staging"), TargetPath: v.path(target), VolumeCapability: v.capability, Readonly: readOnly,
+		VolumeId: v.id, StagingTargetPath: v.path(v.staging), TargetPath: v.path(target), VolumeCapability: v.capability, Readonly: readOnly,
 	})
 	return err
 }
@@ -180,7 +187,7 @@ func (v volume) unpublish(target string) error {
 }
 
 func (v volume) unstage() error {
-	_, err := v.NodeUnstageVolume(v.t.Context(), &csi.NodeUnstageVolumeRequest{VolumeId: v.id, StagingTargetPath: v.path("staging")})
+	_, err := v.NodeUnstageVolume(v.t.Context(), &csi.NodeUnstageVolumeRequest{VolumeId: v.id, StagingTargetPath: v.path(v.staging)})
 	return err
 }
 

@@ -1,7 +1,6 @@
 package local_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/kubernetes-csi/csi-test/v5/pkg/sanity"
@@ -22,12 +21,13 @@ func TestSanity(t *testing.T) {
 			config.TargetPath, config.StagingPath = r.path("targets"), r.path("staging")
 			config.TestVolumeAccessType = accessType
 			config.TestVolumeSize = 16 * mib
+			config.TestVolumeExpandSize = 32 * mib
 			sanity.Test(t, config)
 
 			require.Contains(t, r.kill(), `msg="call succeeded" rpc=NodePublishVolume`)
-			left, err := os.ReadDir(r.path("data/volumes"))
-			require.NoError(t, err)
-			require.Empty(t, left)
+			for _, dir := range []string{"volumes", "snapshots", "scratch", "frozen"} {
+				r.requireEmpty(dir)
+			}
 		})
 	}
 }

@@ -4,6 +4,9 @@
 //
 //	DIR/volumes/ID/volume.json   its name, and the file system asked for
 //	DIR/volumes/ID/image         its data; the file's length is the volume's size
+//	DIR/volumes/ID/grow          present while its file system may be smaller than the image
+//	DIR/snapshots/ID/            snapshot.json and image.N: one snapshot, or a whole group
+//	DIR/frozen/ID                present while the volume may be frozen
 //	DIR/scratch/ID               work in progress, never the only copy of anything
 //	DIR/lock                     one byte range per volume
 //
@@ -42,16 +45,21 @@ func Serve(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	if err := volumes.thawMarked(); err != nil {
+		c.Log.Error("a volume may be frozen: thaw its mount with fsfreeze -u", "error", err)
+	}
 	listener, err := service.Listen(c.Endpoint)
 	if err != nil {
 		return err
 	}
 
 	c.Log.Info("serving local volumes", "endpoint", c.Endpoint, "dir", c.Dir, "node", c.NodeID)
+	control := &controller{nodeID: c.NodeID, store: volumes}
 	return service.Plugin{
 		Identity:   &identity{version: c.Version, store: volumes},
-		Controller: &controller{nodeID: c.NodeID, store: volumes},
-		Node:       &node{id: c.NodeID, store: volumes},
+		Controller: control,
+		Group:      control,
+		Node:       &node{id: c.NodeID, store: volumes, log: c.Log},
 		Log:        c.Log,
 	}.Serve(ctx, listener, exclude(volumes))
 }

@@ -27,6 +27,7 @@ type record struct {
 	Format int    `json:"format"`
 	Name   string `json:"name"`
 	FSType string `json:"fs_type,omitempty"`
+	Origin origin `json:"origin,omitzero"`
 }
 
 type volume struct {
@@ -42,7 +43,7 @@ type store struct{ dir string }
 
 func openStore(dir string) (store, error) {
 	s := store{dir}
-	for _, sub := range []string{s.volumesDir(), s.scratchDir()} {
+	for _, sub := range []string{s.volumesDir(), s.snapshotsDir(), s.scratchDir(), s.frozenDir()} {
 		if err := os.MkdirAll(sub, 0o700); err != nil {
 			return store{}, fmt.Errorf("prepare the directory for volumes: %w", err)
 		}
@@ -54,6 +55,8 @@ func openStore(dir string) (store, error) {
 }
 
 func (s store) volumesDir() string              { return filepath.Join(s.dir, "volumes") }
+func (s store) snapshotsDir() string            { return filepath.Join(s.dir, "snapshots") }
+func (s store) frozenDir() string               { return filepath.Join(s.dir, "frozen") }
 func (s store) scratchDir() string              { return filepath.Join(s.dir, "scratch") }
 func (s store) path(id service.VolumeID) string { return filepath.Join(s.volumesDir(), string(id)) }
 
@@ -95,7 +98,7 @@ func (s store) lock(id service.VolumeID) (unlock func(), err error) {
 	if err := set(unix.F_WRLCK); err != nil {
 		file.Close()
 		if errors.Is(err, unix.EAGAIN) {
-			return nil, status.Errorf(codes.Aborted, "another operation on volume %s is under way", id)
+			return nil, status.Errorf(codes.Aborted, "another operation on %s is under way", id)
 		}
 		return nil, fmt.Errorf("lock volume %s: %w", id, err)
 	}
@@ -134,29 +137,31 @@ func (s store) get(id service.VolumeID) (volume, error) {
 	return v, nil
 }
 
-// create makes a blank volume. A crash leaves either all of it or only scratch.
-func (s store) create(name, fsType string, size int64) (volume, error) {
-	id := service.IDFor(name)
-	data, err := json.Marshal(record{Format: recordFormat, Name: name, FSType: fsType})
-	if err != nil {
-		return volume{}, fmt.Errorf("encode the record of volume %s: %w", id, err)
-	}
-	err = s.install(id, s.path(id), func(dir string) error {
-		if err := os.Mkdir(dir, 0o700); err != nil {
+// create makes a volume, whose image fill makes durably. A crash leaves either all of it or only scratch.
+func (s store) create(r record, fill func(image string) error) (volume, error) {
+	id := service.IDFor(r.Name)
+	err := s.install(id, s.path(id), func(dir string) error {
+		if err := makeRecord(dir, recordFile, r); err != nil {
 			return err
 		}
-		if err := writeFile(filepath.Join(dir, recordFile), data, int64(len(data))); err != nil {
-			return err
-		}
-		return writeFile(filepath.Join(dir, imageFile), nil, size)
+		return fill(filepath.Join(dir, imageFile))
 	})
-	if errors.Is(err, unix.EFBIG) {
-		return volume{}, status.Errorf(codes.OutOfRange, "%s cannot hold a file of %d bytes", s.dir, size)
-	}
 	if err != nil {
-		return volume{}, fmt.Errorf("create volume %s: %w", id, err)
+		return volume{}, s.explain("create volume "+string(id), err)
 	}
 	return s.get(id)
+}
+
+// makeRecord makes a directory with one file in it.
+func makeRecord[R record | set](dir, name string, r R) error {
+	data, err := json.Marshal(r)
+	if err == nil {
+		err = os.Mkdir(dir, 0o700)
+	}
+	if err != nil {
+		return err
+	}
+	return writeFile(filepath.Join(dir, name), data, int64(len(data)))
 }
 
 // install has build make a file or directory in scratch, and renames it durably to path.
@@ -178,16 +183,16 @@ func (s store) install(id service.VolumeID, path string, build func(scratch stri
 	return syncPath(filepath.Dir(path))
 }
 
-// remove destroys a volume, if it exists. A crash leaves either all of it or only scratch.
-func (s store) remove(id service.VolumeID) error {
+// remove destroys the volume or set at path, if it exists. A crash leaves either all of it or only scratch.
+func (s store) remove(id service.VolumeID, path string) error {
 	scratch, err := s.scratch(id)
 	if err != nil {
 		return err
 	}
-	if err := os.Rename(s.path(id), scratch); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(path, scratch); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := syncPath(s.volumesDir()); err != nil {
+	if err := syncPath(filepath.Dir(path)); err != nil {
 		return err
 	}
 	return os.RemoveAll(scratch)

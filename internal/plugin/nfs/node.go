@@ -23,6 +23,7 @@ type node struct {
 	export  *export
 	log     *slog.Logger
 	targets claims[string]
+	samples claims[string] // the targets whose statfs is under way
 }
 
 func (n *node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
@@ -30,7 +31,7 @@ func (n *node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeG
 }
 
 func (*node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
-	return &csi.NodeGetCapabilitiesResponse{}, nil
+	return service.NodeCapabilities(csi.NodeServiceCapability_RPC_GET_VOLUME_STATS), nil
 }
 
 func (n *node) NodePublishVolume(ctx context.Context, req *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {

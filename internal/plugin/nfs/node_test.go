@@ -22,6 +22,11 @@ func keepsData(t *testing.T, server *vm.NFS, vers string) {
 	write(t, r.path("a/file"), "kept")
 	requireContent(t, r.onServer(v.id, "file"), "kept")
 	requireOnly(t, r.path("b"))
+	stats, err := v.stats("a")
+	require.NoError(t, err)
+	require.Positive(t, stats.GetUsage()[0].GetUsed())
+	_, err = v.stats("b")
+	requireRefusal(t, err, codes.NotFound, "not published at")
 	requireRefusal(t, other.publish("a", false), codes.AlreadyExists, "another volume")
 	requireRefusal(t, v.publish("a", true), codes.AlreadyExists, "other options")
 

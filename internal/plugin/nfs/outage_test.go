@@ -44,6 +44,7 @@ func survivesAnOutage(t *testing.T, server *vm.NFS, vers string, begin, end func
 	fails(codes.Unavailable, func() error { _, err := r.tryCreate("new", nil); return err })
 	fails(codes.Unavailable, func() error { return v.publish("second", false) })
 	fails(codes.Unavailable, v.validate)
+	fails(codes.Unavailable, func() error { _, err := v.stats("target"); return err })
 	fails(codes.Unavailable, spare.delete)
 	calls.Wait()
 	require.Less(t, time.Since(began), bound)

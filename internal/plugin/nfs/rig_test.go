@@ -228,3 +228,7 @@ func requireOnly(t *testing.T, dir string, want ...string) {
 	}
 	require.ElementsMatch(t, want, have)
 }
+
+func (v volume) stats(target string) (*csi.NodeGetVolumeStatsResponse, error) {
+	return v.NodeGetVolumeStats(v.t.Context(), &csi.NodeGetVolumeStatsRequest{VolumeId: v.id, VolumePath: v.path(target)})
+}

@@ -20,11 +20,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Plugin is the three services of a CSI plugin.
+// Plugin is the services of a CSI plugin.
 type Plugin struct {
 	Identity   csi.IdentityServer
 	Controller csi.ControllerServer
 	Node       csi.NodeServer
+	Group      csi.GroupControllerServer // optional
 	Log        *slog.Logger
 }
 
@@ -35,6 +36,9 @@ func (p Plugin) Serve(ctx context.Context, listener net.Listener, interceptors .
 	csi.RegisterIdentityServer(server, p.Identity)
 	csi.RegisterControllerServer(server, p.Controller)
 	csi.RegisterNodeServer(server, p.Node)
+	if p.Group != nil {
+		csi.RegisterGroupControllerServer(server, p.Group)
+	}
 	defer context.AfterFunc(ctx, server.GracefulStop)()
 	if err := server.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 		return fmt.Errorf("serve %s: %w", listener.Addr(), err)
@@ -84,11 +88,13 @@ func report(log *slog.Logger) grpc.UnaryServerInterceptor {
 	}
 }
 
-// Subject returns the volume that a request is about, if any.
+// Subject returns the volume that a request needs to itself, if any.
 func Subject(req any) VolumeID {
 	switch req := req.(type) {
 	case *csi.CreateVolumeRequest:
 		return IDFor(req.GetName())
+	case *csi.NodeGetVolumeStatsRequest:
+		return ""
 	case interface{ GetVolumeId() string }:
 		return VolumeID(req.GetVolumeId())
 	default:
