@@ -1,9 +1,12 @@
 package csiclient
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -17,9 +20,11 @@ type NodeCall struct {
 	Staging  model.HostPath
 	Target   model.HostPath
 	ReadOnly bool
+	// Grow is what an expand asks for. It works on Target, or on Staging if there is none.
+	Grow model.Extension
 }
 
-// Node stages, publishes, unpublishes or unstages.
+// Node stages, publishes, expands, unpublishes or unstages.
 func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -46,6 +51,20 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 			Secrets:           at.Secrets,
 			VolumeContext:     at.VolumeContext,
 		})
+	case model.StepExpand:
+		_, err = c.node.NodeExpandVolume(ctx, &csi.NodeExpandVolumeRequest{
+			VolumeId:          id,
+			VolumePath:        string(cmp.Or(call.Target, call.Staging)),
+			CapacityRange:     &csi.CapacityRange{RequiredBytes: call.Grow.Bytes, LimitBytes: call.Grow.Limit},
+			StagingTargetPath: string(call.Staging),
+			VolumeCapability:  capability(at.Capability),
+			Secrets:           at.Secrets,
+		})
+		if status.Code(err) == codes.FailedPrecondition { // CSI, NodeExpandVolume Errors: "MUST NOT retry".
+			why := problem.New(problem.PluginRefused, "the plugin refused to grow the volume while it is in use")
+			why.PluginSaid = words(err, at.Secrets, at.Capability.Flags)
+			return why
+		}
 	case model.StepUnpublish:
 		_, err = c.node.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: string(call.Target)})
 	case model.StepUnstage:

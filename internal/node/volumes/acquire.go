@@ -53,7 +53,7 @@ func (m *Manager) Acquire(ctx context.Context, a *model.Alloc, writers map[strin
 func (m *Manager) ready(id model.AllocID, claim model.Claim) bool {
 	v, assigned := m.volumes[claim.Handle], m.assigned[claim.Handle]
 	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.Attachment &&
-		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && m.guarded(v) &&
+		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && m.guarded(v) && !m.growing(v) &&
 		(v.filesystem == nil || *v.filesystem == assigned.Guard.Filesystem)
 }
 

@@ -134,6 +134,7 @@ func (m *Manager) Reconsider() {
 	for v := range maps.Values(m.volumes) {
 		v.nudge()
 	}
+	m.announce()
 }
 
 // Add says that the allocation has tasks to run. Its volumes are published once the servers allow.

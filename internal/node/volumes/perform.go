@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/mount"
 	"github.com/berth-project/berth/internal/node/layout"
+	"github.com/berth-project/berth/internal/plan/mounts"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -18,6 +19,9 @@ import (
 // and loses it only after the kernel shows it gone, so a crash anywhere in here
 // leaves a record of all that may exist (G6).
 func (m *Manager) perform(ctx context.Context, s *step) *problem.Problem {
+	if s.action == mounts.Expand {
+		return m.ask(ctx, s)
+	}
 	// The path is what the plugin mounts on, and dir is what it expects to exist.
 	path, dir := s.call.Staging, s.call.Staging
 	if s.action.Alloc != "" {
@@ -68,6 +72,10 @@ func (m *Manager) call(ctx context.Context, s *step, dir model.HostPath) *proble
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return problem.New(problem.NodeFault, "%v", err)
 	}
+	return m.ask(ctx, s)
+}
+
+func (m *Manager) ask(ctx context.Context, s *step) *problem.Problem {
 	done, err := m.Plugins.Turn(ctx, s.call.Attachment.Handle)
 	if err != nil {
 		return problem.New(problem.PluginUnanswered, "%v", err)

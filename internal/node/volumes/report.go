@@ -25,6 +25,7 @@ func (m *Manager) Reports() []model.AttachmentReport {
 			report.Released, report.Problem = v.have.Nothing(), m.holdUp(v, "")
 		} else {
 			report.Filesystem, report.Written = v.filesystem, v.written
+			report.Grown, report.Problem = v.have.Grown, m.growthProblem(v)
 		}
 		reports = append(reports, report)
 	}
@@ -84,6 +85,9 @@ func (m *Manager) holdUp(v *volume, id model.AllocID) *problem.Problem {
 	s := m.situation(v)
 	for _, action := range mounts.Owed(&v.have, s.want) {
 		if id != "" && action.Alloc != "" && action.Alloc != id {
+			continue
+		}
+		if action == mounts.Expand && (!m.growing(v) || m.users[id] != nil && m.users[id].processes > 0) {
 			continue
 		}
 		why := cmp.Or(s.cannotCall(action), v.have.Attempts[action].Problem)

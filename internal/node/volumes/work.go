@@ -52,6 +52,7 @@ func (m *Manager) situation(v *volume) situation {
 			s.want.Users = append(s.want.Users, id)
 		}
 	}
+	m.wantGrowth(v, &s)
 	return s
 }
 
@@ -114,6 +115,7 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 	}
 	m.heedLease(v)
 	s := m.situation(v)
+	m.waiveGrowth(v, s)
 	action, ok, wake := mounts.Next(&v.have, s.want, time.Now())
 	if !ok || s.cannotCall(action) != nil && !s.abandons(action) {
 		return nil, wake, false
@@ -142,6 +144,9 @@ func (m *Manager) describe(v *volume, s situation, action mounts.Action) *step {
 		next.call.ReadOnly = claimOn(m.users[action.Alloc].alloc, v.handle).ReadOnly
 		next.after.Targets[action.Alloc] = next.call.Target
 		v.record = next.after
+	case model.StepExpand:
+		writer, _ := mounts.GrowsAt(&v.have, s.want)
+		next.call.Target, next.call.Grow = v.record.Targets[writer], s.want.Grow
 	case model.StepUnpublish:
 		delete(next.after.Targets, action.Alloc)
 	case model.StepUnstage:
@@ -182,13 +187,14 @@ func (m *Manager) run(ctx context.Context, v *volume, next *step) {
 	if why == nil {
 		v.record = next.after
 		v.have.Succeed(next.action)
+		v.have.Grown = max(v.have.Grown, next.call.Grow.Bytes)
 		if v.have.Nothing() {
 			v.unstoppable = nil
 		}
 		return
 	}
 	why = why.At(v.record.Volume.ID, m.NodeName, string(next.action.Step))
-	v.have.Fail(next.action, next.want.Request, why, time.Now())
+	v.have.Fail(next.action, next.want.RequestFor(next.action), why, time.Now())
 	if ctx.Err() == nil {
 		m.Log.Warn("node call failed", "error", why.Summary())
 	}

@@ -1,5 +1,5 @@
-// Package mounts decides a node's next call for one attachment: stage, publish or
-// their reverses. It does no I/O.
+// Package mounts decides a node's next call for one attachment: stage, publish, their
+// reverses, or expand. It does no I/O.
 package mounts
 
 import (
@@ -27,7 +27,7 @@ const (
 	Spoiled
 )
 
-// Action is one step, for one allocation unless it is a stage or an unstage.
+// Action is one step, for one allocation unless it is a stage, an unstage or an expand.
 type Action struct {
 	Step  model.Step
 	Alloc model.AllocID
@@ -39,6 +39,8 @@ type Have struct {
 	// Published has no entry for what is absent.
 	Published map[model.AllocID]Level
 	Attempts  map[Action]model.Attempt
+	// Grown is the size of the last extension that is done.
+	Grown int64
 }
 
 // NewHave returns the knowledge that nothing is mounted.
@@ -62,13 +64,19 @@ type Want struct {
 	Stages bool
 	// Request changes with whatever could turn a refusal into success.
 	Request string
+	// Grow is the extension that the node owes, or zero.
+	Grow model.Extension
+	// Writers are the users whose targets can be written to, and WritableStage is whether
+	// the staging directory is a filesystem that can.
+	Writers       []model.AllocID
+	WritableStage bool
 }
 
 // Next returns the first action that is due. Otherwise wake is when a retry falls
 // due, or zero.
 func Next(have *Have, want Want, now time.Time) (action Action, ok bool, wake time.Time) {
 	for _, action := range Owed(have, want) {
-		due, retry := have.Attempts[action].Due(want.Request, now)
+		due, retry := have.Attempts[action].Due(want.RequestFor(action), now)
 		if due && action.Step == model.StepPublish {
 			due, retry = have.Attempts[Action{model.StepVerify, action.Alloc}].Due(want.Request, now)
 		}
@@ -104,6 +112,9 @@ func Owed(have *Have, want Want) []Action {
 		default:
 			owed = append(owed, Action{model.StepPublish, id})
 		}
+	}
+	if _, ok := GrowsAt(have, want); ok {
+		owed = append(owed, Expand)
 	}
 	return owed
 }
