@@ -22,11 +22,11 @@ func (op *operation) create(req *csi.CreateVolumeRequest, volumeContext map[stri
 	least, limit := req.GetCapacityRange().GetRequiredBytes(), req.GetCapacityRange().GetLimitBytes()
 	v, err := op.volume()
 	if status.Code(err) == codes.NotFound {
-		v, err = Volume{
+		v = Volume{
 			ID: op.call.VolumeID, Name: req.GetName(), Size: cmp.Or(least, limit, defaultSize),
 			Context: volumeContext, Filesystem: op.call.Settings.Filesystems,
 			Topology: firstWanted(req.GetAccessibilityRequirements()), Mutable: req.GetMutableParameters(),
-		}, nil
+		}
 		for _, c := range req.GetVolumeCapabilities() {
 			v.Capabilities = append(v.Capabilities, Capability{c})
 		}

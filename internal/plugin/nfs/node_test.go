@@ -24,7 +24,10 @@ func keepsData(t *testing.T, server *vm.NFS, vers string) {
 	requireOnly(t, r.path("b"))
 	stats, err := v.stats("a")
 	require.NoError(t, err)
-	require.Positive(t, stats.GetUsage()[0].GetUsed())
+	var export unix.Statfs_t
+	require.NoError(t, unix.Statfs(r.onServer(), &export))
+	// The client counts in blocks of up to 1 MiB.
+	require.InDelta(t, int64(export.Blocks)*export.Bsize, stats.GetUsage()[0].GetTotal(), 1<<20)
 	_, err = v.stats("b")
 	requireRefusal(t, err, codes.NotFound, "not published at")
 	requireRefusal(t, other.publish("a", false), codes.AlreadyExists, "another volume")
