@@ -92,6 +92,7 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 		users = append(users, row{c.id(a.ID), a.Name, a.NodeName, access, a.DesiredStatus, flagged(a.ClientStatus, a.Waits)})
 	}
 	c.section("Users", row{"Allocation", "Name", "Node", "Access", "Desired", "Status"}, users)
+	c.printVolumeSnapshots(v)
 	c.waits(v.Waits)
 }
 

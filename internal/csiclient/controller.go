@@ -31,6 +31,14 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 		return model.Reply{}, c.modify(ctx, call.Volume)
 	case model.StepHealth:
 		return c.examine(ctx, call.Patients, plugin.Health)
+	case model.StepSnapshot:
+		return c.snapshot(ctx, call.Snapshot)
+	case model.StepDeleteSnapshot:
+		return model.Reply{}, c.deleteSnapshot(ctx, call.Snapshot)
+	case model.StepListSnapshots:
+		return c.listSnapshots(ctx, call.Inquiry)
+	case model.StepListVolumes:
+		return c.listVolumes(ctx)
 	case model.StepList:
 		return c.list(ctx)
 	default:
@@ -39,7 +47,7 @@ func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.P
 }
 
 func (c *Client) create(ctx context.Context, work *model.VolumeWork, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
-	spec := &work.Spec
+	spec := work.Fit.Onto(work.Spec)
 	reply, err := c.controller.CreateVolume(ctx, &csi.CreateVolumeRequest{
 		Name:                      spec.Name,
 		CapacityRange:             capacityRange(spec),
@@ -59,7 +67,7 @@ func (c *Client) create(ctx context.Context, work *model.VolumeWork, plugin mode
 	}
 	storage := &model.Storage{
 		External: model.ExternalID(made.GetVolumeId()), Context: made.GetVolumeContext(), Bytes: made.GetCapacityBytes(),
-		Granted: spec.MinBytes, Mutable: spec.Mutable, Made: true, NeedsAttach: plugin.Attaches,
+		Granted: work.Spec.MinBytes, Mutable: spec.Mutable, Made: true, NeedsAttach: plugin.Attaches,
 	}
 	for _, place := range made.GetAccessibleTopology() {
 		storage.Topologies = append(storage.Topologies, place.GetSegments())

@@ -37,6 +37,9 @@ func (c *Client) Describe(ctx context.Context, role model.PluginType) (model.Plu
 	if why == nil && role.Serves(model.ControllerPlugin) && info.HasController {
 		why = c.describeController(ctx, &info)
 	}
+	if why == nil && role.Serves(model.ControllerPlugin) && info.HasGroups {
+		why = c.describeGroups(ctx, &info)
+	}
 	if why == nil && role.Serves(model.NodePlugin) {
 		why = c.describeNode(ctx, &info)
 	}
@@ -60,6 +63,8 @@ func (c *Client) describePlugin(ctx context.Context, info *model.PluginInfo) *pr
 			info.HasController = true
 		case csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS:
 			info.HasTopology = true
+		case csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE:
+			info.HasGroups = true
 		default:
 		}
 	}
@@ -81,6 +86,7 @@ func (c *Client) describeController(ctx context.Context, info *model.PluginInfo)
 		has(csi.ControllerServiceCapability_RPC_LIST_VOLUMES) && has(csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES)
 	info.Snapshots = has(csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT)
 	info.ListsSnapshots = has(csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS)
+	info.ListsVolumes = has(csi.ControllerServiceCapability_RPC_LIST_VOLUMES)
 	info.Clones = has(csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
 	info.Expands = has(csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
 	info.Health = healthCall(has)

@@ -102,6 +102,9 @@ func (h *handler) routes() map[string]methods {
 		"/v1/volume/csi/{id}/detach": {del: write(h, h.detachVolume)},
 		"/v1/volume/csi/{id}/delete": {del: write(h, h.deleteVolume)},
 
+		volumeSnapshotRoute: {get: read(h, h.listVolumeSnapshots), put: write(h, h.createVolumeSnapshot), del: write(h, h.deleteVolumeSnapshot)},
+		externalRoute:       {get: read(h, h.listExternalVolumes)},
+
 		"/v1/status/leader": {get: read(h, h.getLeader)},
 		"/v1/agent/self":    {get: read(h, h.getSelf)},
 		"/v1/agent/health":  {get: h.getHealth},

@@ -28,7 +28,11 @@ func checkParameters(r *http.Request) error {
 	if err != nil {
 		return problem.New(problem.Invalid, "the query string is malformed")
 	}
-	for _, name := range []string{"filter", "per_page", "next_token", "reverse"} {
+	unbuilt := []string{"filter", "reverse"}
+	if r.Pattern != volumeSnapshotRoute && r.Pattern != externalRoute {
+		unbuilt = append(unbuilt, "per_page", "next_token")
+	}
+	for _, name := range unbuilt {
 		if value := query.Get(name); value != "" && value != "0" && value != "false" {
 			return problem.New(problem.Invalid, "the parameter %q is not built yet", name)
 		}

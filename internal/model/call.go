@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -15,6 +16,9 @@ type Call struct {
 	Plugin     PluginID    `json:",omitempty"`
 	// Patients are what health asks about.
 	Patients []*Attachment `json:",omitempty"`
+	// Snapshot is set for a snapshot's steps, and Inquiry for a listing of snapshots.
+	Snapshot *Snapshot `json:",omitempty"`
+	Inquiry  Inquiry   `json:",omitzero"`
 	// Node runs the controller.
 	Node NodeID
 	// Request identifies the call for its [Attempt].
@@ -32,16 +36,21 @@ type Reply struct {
 	NodeMustGrow bool  `json:",omitempty"`
 	// Ailments answers health, with "" for storage that is well.
 	Ailments map[ExternalID]string `json:",omitempty"`
+	// Snapshots and Volumes answer a user's listings. The first also answers snapshot, member by member.
+	Snapshots []FoundSnapshot `json:",omitempty"`
+	Volumes   []FoundVolume   `json:",omitempty"`
 	// Published answers list, with the plugin's IDs of the nodes that each storage is attached to.
 	Published map[ExternalID][]string `json:",omitempty"`
 }
 
 // Handle is the storage that the call is about. Storage that is yet to be created
-// goes by its name, which no plugin ID can be mistaken for.
+// goes by its name, which no plugin ID can be mistaken for. So does a snapshot.
 func (c Call) Handle() Handle {
 	switch {
 	case c.Attachment != nil:
 		return c.Attachment.Handle
+	case c.Snapshot != nil:
+		return Handle{Plugin: c.Snapshot.Key.Plugin, External: ExternalID("\x01" + c.Snapshot.Key.Name)}
 	case c.Plugin != "":
 		return Handle{Plugin: c.Plugin}
 	case c.Step == StepCreate:
@@ -53,10 +62,25 @@ func (c Call) Handle() Handle {
 	}
 }
 
+// Handles is all that the call needs to itself, in an order that is the same for every call.
+// A snapshot needs its volumes only until it is cut.
+func (c Call) Handles() []Handle {
+	all := []Handle{c.Handle()}
+	if c.Snapshot != nil && !c.Snapshot.IsCut() {
+		for _, m := range c.Snapshot.Members {
+			all = append(all, Handle{Plugin: c.Snapshot.Key.Plugin, External: m.Source})
+		}
+	}
+	return all
+}
+
 // Subject is the path of the record that the call works for.
 func (c Call) Subject() string {
 	if c.Attachment != nil {
 		return c.Attachment.Path()
+	}
+	if c.Snapshot != nil {
+		return c.Snapshot.Path()
 	}
 	return c.Volume.Path()
 }
@@ -77,19 +101,23 @@ func NewCalls() Calls { return Calls{Running: map[Handle]bool{}, Attempts: map[s
 // Start marks the call as running if its storage is free and its retry is due.
 // If not, retry is when to ask again, or zero when only an event can help.
 func (c Calls) Start(call Call, now time.Time) (started bool, retry time.Time) {
-	if c.Running[call.Handle()] {
+	if slices.ContainsFunc(call.Handles(), func(h Handle) bool { return c.Running[h] }) {
 		return false, time.Time{}
 	}
 	started, retry = c.Attempts[call.Subject()].Due(call.Request, now)
 	if started {
-		c.Running[call.Handle()] = true
+		for _, h := range call.Handles() {
+			c.Running[h] = true
+		}
 	}
 	return started, retry
 }
 
 // End frees the call's storage and remembers its failure, if any.
 func (c Calls) End(call Call, failure *problem.Problem, now time.Time) {
-	delete(c.Running, call.Handle())
+	for _, h := range call.Handles() {
+		delete(c.Running, h)
+	}
 	if failure == nil {
 		delete(c.Attempts, call.Subject())
 		return

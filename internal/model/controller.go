@@ -53,6 +53,11 @@ func (s State) ControllerFor(e Errand) (node *Node, controller *PluginInstance, 
 // Bound reports whether the instance's controller belongs to its node's topology.
 func (p *PluginInstance) Bound() bool { return p.Type == MonolithPlugin && len(p.Info.Topology) > 0 }
 
+// Lacks refuses a deed for which the plugin does not have the capability.
+func (p *PluginInstance) Lacks(deed, capability string) *problem.Problem {
+	return problem.New(problem.PluginUnsupported, "plugin %q cannot %s: it does not advertise %s", p.ID, deed, capability)
+}
+
 func (n *Node) topology(id PluginID) Topology {
 	for i := range n.Plugins {
 		if instance := &n.Plugins[i]; instance.ID == id && instance.Type.Serves(NodePlugin) {

@@ -127,6 +127,7 @@ type PluginInfo struct {
 	Version string `json:",omitempty"`
 	// HasController describes the whole deployment, and not this instance alone.
 	HasController bool `json:",omitempty"`
+	HasGroups     bool `json:",omitempty"`
 	HasTopology   bool `json:",omitempty"`
 	ExpandsOnline bool `json:",omitempty"`
 
@@ -136,6 +137,8 @@ type PluginInfo struct {
 	ListsAttachments bool       `json:",omitempty"`
 	Snapshots        bool       `json:",omitempty"`
 	ListsSnapshots   bool       `json:",omitempty"`
+	GroupSnapshots   bool       `json:",omitempty"`
+	ListsVolumes     bool       `json:",omitempty"`
 	Clones           bool       `json:",omitempty"`
 	Expands          bool       `json:",omitempty"`
 	Health           HealthCall `json:",omitempty"`

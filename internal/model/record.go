@@ -44,6 +44,10 @@ func NewRecord(path string) (Record, error) {
 		return new(NodeOrder), nil
 	case "volume":
 		return new(Volume), nil
+	case "snapshot":
+		return new(Snapshot), nil
+	case "runs":
+		return new(Runs), nil
 	case "guard":
 		return new(Guard), nil
 	case "attachment":
@@ -133,6 +137,9 @@ func (v *Volume) indexes() []string {
 	}
 	if v.Work != nil || v.Failure != nil || v.Growing() || v.Modifying() {
 		keys = append(keys, "busy-volumes")
+	}
+	if v.Storage != nil && v.Spec.Schedule.Cron != "" {
+		keys = append(keys, "scheduled-volumes")
 	}
 	if v.Origin != nil && v.Origin.Ephemeral {
 		keys = append(keys, "ephemeral-volumes/"+v.Origin.Job.path())

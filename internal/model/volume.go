@@ -140,6 +140,7 @@ type VolumeWork struct {
 	Spec VolumeSpec
 	// Source is the spec's, by the plugin's own IDs.
 	Source Source `json:",omitzero"`
+	Fit    Fit    `json:",omitzero"`
 	// Site keeps a create with the controllers of one place. Repeated elsewhere, it could make a second volume.
 	Site Topology `json:",omitempty"`
 	// Problem is the last failure, and Stalled is set once retries have not helped.

@@ -163,7 +163,7 @@ func viewAddInstance(infos map[string]*api.CSIInfo, key string, instance *model.
 		info.ControllerInfo = &api.CSIControllerInfo{
 			SupportsCreateDelete: about.Creates, SupportsAttachDetach: about.Attaches, SupportsReadOnlyAttach: about.AttachesReadOnly,
 			SupportsCreateDeleteSnapshot: about.Snapshots, SupportsListSnapshots: about.ListsSnapshots, SupportsClone: about.Clones, SupportsExpand: about.Expands,
-			SupportsListVolumes: about.ListsAttachments, SupportsListVolumesAttachedNodes: about.ListsAttachments,
+			SupportsListVolumes: about.ListsVolumes, SupportsListVolumesAttachedNodes: about.ListsAttachments,
 		}
 	} else {
 		info.NodeInfo = &api.CSINodeInfo{ID: about.CSINode, MaxVolumes: about.MaxVolumes, RequiresNodeStageVolume: about.Stages}

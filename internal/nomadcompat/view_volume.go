@@ -26,6 +26,9 @@ type VolumeView struct {
 	Attachments     []AttachmentView
 	// AppliedMutableParameters are those that the plugin has taken. The wanted ones are among the Parameters.
 	AppliedMutableParameters map[string]string
+	// Snapshots are those that Berth has made of the storage. Schedule is nil unless the spec has one.
+	Snapshots []*SnapshotView
+	Schedule  *ScheduleView
 	// Origin is nil unless a job made the volume.
 	Origin *model.Origin
 	// Handover is nil until a node has given the volume up.
@@ -82,6 +85,7 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 			v.addWait(*why)
 		}
 		v.addUsers(s, volume)
+		v.addSnapshots(s, volume)
 	}
 	if volume.Deleting() {
 		v.State = "deleting"

@@ -49,6 +49,8 @@ const (
 	Unapplied         Code = "unapplied"
 	Protected         Code = "protected"
 	VolumeUnhealthy   Code = "volume-unhealthy"
+	SnapshotNotReady  Code = "snapshot-not-ready"
+	SnapshotFailed    Code = "snapshot-failed"
 	Stranger          Code = "stranger"
 )
 
@@ -125,6 +127,8 @@ var catalogue = map[Code]entry{
 	Unapplied:         {status: conflict},
 	Protected:         {conflict, "Apply its spec without `protect` first."},
 	VolumeUnhealthy:   {badGateway, "Check the volume at the back end."},
+	SnapshotNotReady:  {conflict, "`berth volume snapshot list` shows when it is ready."},
+	SnapshotFailed:    {badRequest, "Correct that, and take the snapshot again."},
 	Stranger:          {conflict, "Berth leaves that alone, and cannot keep it from writing; detach it at the back end if it is a mistake."},
 
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/plan/snapshot"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/store"
 )
@@ -30,7 +32,7 @@ func (o *office) control(ctx context.Context) {
 	defer cancel()
 	for more := true; more; {
 		if _, err := o.term.Update(ctx, func(draft *model.Draft) error {
-			more = provision.Resume(draft) || attach.Resume(draft)
+			more = provision.Resume(draft) || attach.Resume(draft) || snapshot.Resume(draft)
 			return nil
 		}); err != nil {
 			o.trouble(ctx, "cannot take up the last leader's work", err)
@@ -47,7 +49,8 @@ func (o *office) control(ctx context.Context) {
 		maps.DeleteFunc(calls.Attempts, func(subject string, _ model.Attempt) bool { return state.At(subject) == nil })
 		attachCalls, attachRetry := attach.Calls(state, calls, now)
 		volumeCalls, volumeRetry := provision.Calls(state, calls, now)
-		for _, call := range append(attachCalls, volumeCalls...) {
+		snapshotCalls, snapshotRetry := snapshot.Calls(state, calls, now)
+		for _, call := range slices.Concat(attachCalls, volumeCalls, snapshotCalls) {
 			before := calls.Attempts[call.Subject()]
 			running.Go(func() {
 				select {
@@ -60,6 +63,7 @@ func (o *office) control(ctx context.Context) {
 		draft := model.NewDraft(state)
 		attach.Plan(draft, uuid.NewString)
 		wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
+		wake = model.Earliest(wake, model.Earliest(snapshot.Plan(draft, now, uuid.NewString), snapshotRetry))
 		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return
@@ -95,6 +99,8 @@ func (o *office) perform(ctx context.Context, call model.Call, before model.Atte
 		switch {
 		case call.Attachment != nil:
 			attach.Finish(draft, call, reply, failure)
+		case call.Snapshot != nil:
+			snapshot.Finish(draft, call, reply, failure)
 		case failure == nil:
 			provision.Succeed(draft, call, reply, now)
 		default:
@@ -102,6 +108,9 @@ func (o *office) perform(ctx context.Context, call model.Call, before model.Atte
 		}
 		return nil
 	})
+	if err == nil && failure == nil {
+		return snapshot.Unready(call, reply)
+	}
 	if err == nil {
 		return failure
 	}

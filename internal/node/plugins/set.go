@@ -91,11 +91,13 @@ func (s *Set) Turn(ctx context.Context, h model.Handle) (done func(), err error)
 
 // Controller makes one call to a controller on this node.
 func (s *Set) Controller(ctx context.Context, call model.Call) (model.Reply, error) {
-	done, err := s.Turn(ctx, call.Handle())
-	if err != nil {
-		return model.Reply{}, err
+	for _, h := range call.Handles() {
+		done, err := s.Turn(ctx, h)
+		if err != nil {
+			return model.Reply{}, err
+		}
+		defer done()
 	}
-	defer done()
 	endpoint, why := s.Find(call.Handle().Plugin, model.ControllerPlugin)
 	if why != nil {
 		return model.Reply{}, why

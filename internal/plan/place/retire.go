@@ -44,6 +44,9 @@ func (j *jobPlan) stillNeeded(a *model.Alloc) *problem.Problem {
 		return nil
 	}
 	for _, plugin := range j.draft.AllocGroup(a).Plugins() {
+		if why := j.neededForSnapshot(a, plugin); why != nil {
+			return why
+		}
 		for _, role := range []model.PluginType{model.NodePlugin, model.ControllerPlugin} {
 			if !plugin.Type.Serves(role) || j.covered(a, plugin.ID, role) {
 				continue

@@ -37,7 +37,7 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 		}
 	}
 	v.Failure, v.Origin = nil, cmp.Or(r.Origin, v.Origin)
-	why := checkMutable(draft.State, v, r.Spec)
+	why := cmp.Or(checkMutable(draft.State, v, r.Spec), checkSchedule(draft.State, v, r.Spec))
 	switch {
 	case why != nil:
 	case v.Deleting():
@@ -78,7 +78,8 @@ func merged(v *model.Volume, spec model.VolumeSpec) model.VolumeSpec {
 }
 
 func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
-	controller, why := Creator(draft.State, r.Spec)
+	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec}
+	controller, why := filler(draft.State, r.Key.Namespace, work)
 	switch {
 	case why != nil:
 		return why
@@ -97,7 +98,8 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 				Fix("Choose another name, or the two would be the same storage.")
 		}
 	}
-	work := &model.VolumeWork{ID: r.Work, Step: model.StepCreate, Spec: r.Spec, Source: r.Spec.Source, Site: site(controller, v.Work, r.Spec)}
+	holdSource(draft, r.Key.Namespace, r.Spec)
+	work.Site = site(controller, v.Work, *work.Fit.Onto(r.Spec))
 	if v.Work != nil {
 		work.Uncertain = v.Work.Uncertain
 	}

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/berth-project/berth/internal/model"
@@ -17,7 +18,7 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 		draft.Delete(v)
 		return nil
 	}
-	if why := protected(draft, v); why != nil {
+	if why := cmp.Or(protected(draft, v), beingCopied(draft.State, v)); why != nil {
 		return why
 	}
 	if why := inUse(draft, v); why != nil {
@@ -41,6 +42,7 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 	// A call of the work that this replaces may be in flight.
 	if v.Work != nil {
 		doomed.Work.Uncertain, doomed.Work.Site, doomed.Work.Source = v.Work.Step != model.StepValidate, v.Work.Site, v.Work.Source
+		doomed.Work.Fit = v.Work.Fit
 	}
 	draft.Put(&doomed)
 	return nil
