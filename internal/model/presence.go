@@ -38,6 +38,8 @@ type Mounted struct {
 	CSINode     string    `json:",omitempty"`
 	NeedsAttach bool      `json:",omitempty"`
 	Allocs      []AllocID `json:",omitempty"`
+	// Unwanted is set if the node was told to undo it. It will say only once that it has.
+	Unwanted bool `json:",omitempty"`
 }
 
 // Absence exists from when a node leaves, is called down or is fenced until it has a

@@ -40,7 +40,8 @@ func (m *Manager) Mounted() []model.Mounted {
 	for _, v := range m.volumes {
 		r, allocs := v.record, slices.Collect(maps.Keys(v.have.Published))
 		at := m.assigned[v.handle].Attachment
-		wanted := at != nil && at.ID == r.Attachment && at.Phase == model.Attached
+		known := at != nil && at.ID == r.Attachment
+		wanted := known && at.Phase == model.Attached
 		if wanted {
 			allocs = append(allocs, at.Users...)
 		}
@@ -48,7 +49,7 @@ func (m *Manager) Mounted() []model.Mounted {
 			slices.Sort(allocs)
 			all = append(all, model.Mounted{
 				Attachment: r.Attachment, Handle: r.Handle, Volume: r.Volume, CSINode: r.CSINode, NeedsAttach: r.NeedsAttach,
-				Allocs: slices.Compact(allocs),
+				Allocs: slices.Compact(allocs), Unwanted: known && at.Unwanted(),
 			})
 		}
 	}

@@ -56,12 +56,23 @@ func TestARecoveryStopsTheUserOfAMountThatItUndoes(t *testing.T) {
 
 func TestASharedUseDoesNotOutlastAnUnknownOneElsewhere(t *testing.T) {
 	w := newWorld()
-	w.use("a", "web")
-	shared := *w.Attachment(handle, "a")
+	w.use("b", "web")
+	shared := *w.Attachment(handle, "b")
 	shared.Capability.Access = model.MultiNodeMultiWriter
 	w.Put(&shared)
-	w.recoverWith(t, using("web"), using("db"))
-	require.True(t, w.Attachment(handle, "a").Unwanted(), "b may have it for itself alone")
+	w.recoverWith(t, using("db"), using("web"))
+	require.True(t, w.Attachment(handle, "b").Unwanted(), "a may have it for itself alone")
+}
+
+func TestARecoveryKeepsNothingThatItsNodeIsUndoing(t *testing.T) {
+	for _, undoing := range []bool{false, true} {
+		w := newWorld()
+		w.use("a", "db")
+		onA := using("db")
+		onA.Mounted[0].Unwanted = undoing
+		w.recoverWith(t, onA, presence.Arrival{})
+		require.Equal(t, undoing, w.Attachment(handle, "a").Unwanted())
+	}
 }
 
 func TestARestoreDoesNotReviveADelete(t *testing.T) {

@@ -51,7 +51,7 @@ func usesUnknown(s model.State, a Arrival, id model.AllocID) bool {
 
 // confirms reports whether the record accounts for all that is mounted.
 func confirms(mounted model.Mounted, at *model.Attachment) bool {
-	if mounted.Attachment != at.ID {
+	if mounted.Attachment != at.ID || mounted.Unwanted && !at.Unwanted() {
 		return false
 	}
 	return at.Stray && at.Unwanted() || (at.Phase == model.Attached || at.Unwanted()) &&
@@ -127,7 +127,7 @@ func dropDeletes(draft *model.Draft, now time.Time) (more bool) {
 			return true
 		}
 		if v.Deleting() {
-			why := problem.New(problem.Recovering, "its delete dates from before the state was restored").
+			why := problem.New(problem.Recovering, "its delete dates from before the state was restored, and may or may not have happened").
 				Fix("Delete it again if it should go.").At(v.Key.ID, "", string(model.StepDelete))
 			kept := *v
 			kept.Work, kept.Failure = nil, &model.VolumeFailure{Work: v.Work.ID, At: now, Problem: *why}
