@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,7 +14,13 @@ import (
 type agent struct {
 	*machine
 	loop loop
+	home model.Home
 	link *link
+	// redial is when it may next say hello.
+	redial time.Duration
+	// leaving is set once it does nothing but say goodbye.
+	leaving  bool
+	revivals int
 	// assignment is nil until the first arrives. Until then nothing is started or undone.
 	assignment *wire.Assignment
 	runners    []*runner
@@ -33,11 +40,13 @@ type runner struct {
 }
 
 func (m *machine) startAgent() {
-	if m.agent != nil {
+	if m.agent != nil || m.off {
 		return
 	}
 	m.note("agent starts")
-	a := &agent{machine: m}
+	m.journal.starts++
+	m.resumeLease()
+	a := &agent{machine: m, home: model.Home{Machine: string(m.host), Boot: fmt.Sprint(m.host, "/", m.boots), Start: m.journal.starts}}
 	a.loop = loop{clock: m.clock, body: a.round}
 	for _, t := range m.journal.tasks {
 		a.runners = append(a.runners, &runner{task: t, leased: true, since: m.clock.read()})
@@ -49,7 +58,7 @@ func (m *machine) startAgent() {
 	a.loop.poke()
 }
 
-func (a *agent) alive() bool { return a.agent == a }
+func (a *agent) alive() bool { return a.agent == a && !a.leaving }
 
 func (a *agent) round() {
 	if !a.alive() {
@@ -65,8 +74,8 @@ func (a *agent) round() {
 		}
 	}
 	a.dispatch()
-	if a.link == nil && !a.partitioned {
-		a.link = &link{world: a.world, agent: a, server: a.leader}
+	if a.link == nil && !a.partitioned && !a.leader.over && a.now >= a.redial {
+		a.dial()
 	}
 	if a.link != nil {
 		a.link.report()
@@ -79,7 +88,7 @@ func (a *agent) reconcile(assignment wire.Assignment) {
 	for _, assigned := range assignment.Allocs {
 		r := a.runner(assigned.Alloc.ID)
 		if r == nil {
-			r = &runner{task: &task{alloc: assigned.Alloc, plugin: len(assigned.Group.Plugins()) > 0, phase: model.Pending}}
+			r = &runner{task: &task{alloc: assigned.Alloc, plugin: assigned.Alloc.Job.ID == pluginJob, phase: model.Pending}}
 			a.runners, a.journal.tasks = append(a.runners, r), append(a.journal.tasks, r.task)
 		}
 		r.stop = r.stop || assigned.Alloc.Stop
@@ -91,7 +100,7 @@ func (a *agent) reconcile(assignment wire.Assignment) {
 	}
 	for _, assigned := range assignment.Attachments {
 		if at := assigned.Attachment; a.volume(at.Handle) == nil {
-			a.volumes = append(a.volumes, recoverVolume(mountRecord{handle: at.Handle, attachment: at.ID}))
+			a.volumes = append(a.volumes, recoverVolume(mountRecord{attachment: at}))
 		}
 	}
 	a.loop.poke()
@@ -123,7 +132,7 @@ func (a *agent) advance(r *runner) (wake time.Time) {
 	case a.clock.read().Before(r.notBefore):
 		return r.notBefore
 	case a.acquire(r.alloc):
-		r.leased = true
+		r.leased, r.swept = true, false
 		a.spawn(r.task)
 		a.enter(r, model.Running)
 	}
@@ -137,7 +146,7 @@ func (a *agent) settle(r *runner) {
 		a.loop.poke()
 	case r.stop:
 		a.enter(r, model.Complete)
-	case r.plugin || a.chance(0.5):
+	case r.plugin || r.swept || a.chance(0.5):
 		r.notBefore = a.clock.read().Add(a.pause())
 		a.enter(r, model.Pending)
 	default:
@@ -168,7 +177,7 @@ func (r *runner) status() *model.AllocStatus {
 
 func (a *agent) describe() *model.Node {
 	return &model.Node{
-		ID: a.id, Name: string(a.id), Datacenter: "dc1", Capacity: model.Resources{CPUMHz: 1000, MemoryMiB: 1000},
+		ID: a.id, Name: string(a.id), Home: a.home, Datacenter: "dc1", Capacity: model.Resources{CPUMHz: 1000, MemoryMiB: 1000},
 		Drivers: map[model.DriverName]model.DriverInfo{driverName: {Healthy: true}}, Plugins: a.plugins(),
 	}
 }
@@ -179,7 +188,7 @@ func (a *agent) plugins() (all []model.PluginInstance) {
 			continue
 		}
 		instance := model.PluginInstance{ID: pluginID, Type: model.MonolithPlugin, Alloc: r.alloc.ID, Since: r.since, Info: a.backend.info}
-		instance.Info.CSINode = string(a.id)
+		instance.Info.CSINode, instance.Fencing = string(a.host), a.backend.fencing
 		if r.phase != model.Running {
 			instance.Problem = problem.New(problem.PluginMissing, "the plugin is not running")
 		}

@@ -15,8 +15,15 @@ const pluginID model.PluginID = "csi"
 // against. It protects nothing, except that it answers ABORTED to an overlap.
 type backend struct {
 	*world
-	info  model.PluginInfo
-	disks []*disk
+	info model.PluginInfo
+	// cuts is whether a detach takes a machine's access, and fencing is what the job declares.
+	cuts    bool
+	fencing model.Fencing
+	disks   []*disk
+	// latest is when the newest call to a controller was issued, by the name of its disk.
+	latest map[string]time.Duration
+	// limbo counts the attaches that have yet to land.
+	limbo int
 	// working are the requests that were received and have not had their effect yet.
 	working []*request
 	// refused is set once a call was refused for good, which only a restart undoes.
@@ -24,9 +31,14 @@ type backend struct {
 }
 
 func newBackend(w *world) *backend {
-	return &backend{world: w, info: model.PluginInfo{
-		HasController: true, Creates: true, Attaches: w.chance(0.75), Stages: w.chance(0.75), MaxVolumes: pick(w.rand, []int64{0, 0, 1, 2}),
+	b := &backend{world: w, latest: map[string]time.Duration{}, info: model.PluginInfo{
+		HasController: true, Creates: true, Attaches: w.chance(0.8), Stages: w.chance(0.75), MaxVolumes: pick(w.rand, []int64{0, 0, 1, 2}),
 	}}
+	b.info.ListsAttachments, b.cuts = b.info.Attaches && w.chance(0.5), b.info.Attaches && w.chance(0.6)
+	if b.cuts && w.chance(0.85) {
+		b.fencing = model.FencingDetach
+	}
+	return b
 }
 
 // disk returns the storage, even if it was deleted. An ID is never used twice.
@@ -53,6 +65,15 @@ func (b *backend) receive(r *request) {
 		return
 	}
 	b.logf("plugin", "receives %s", r)
+	if r.step == model.StepList {
+		b.list(r)
+		return
+	}
+	if r.link != nil {
+		if b.ambush(); b.outOfOrder(r) {
+			return
+		}
+	}
 	b.checkOverlap(r)
 	if slices.ContainsFunc(b.working, func(other *request) bool { return b.name(other) == b.name(r) }) {
 		b.reply(r, model.Reply{}, problem.New(problem.PluginUnanswered, "ABORTED"))
@@ -86,7 +107,7 @@ func (b *backend) serve(r *request) {
 	case r.link == nil && b.chance(b.mix.lies):
 		b.logf("plugin", "only pretends to %s", r)
 		if r.step == model.StepStage {
-			b.disk(r.handle).promised[r.node] = true
+			b.disk(r.handle).promised[r.host] = true
 		}
 		b.reply(r, model.Reply{}, nil)
 	default:
@@ -124,8 +145,18 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 	case model.StepDelete:
 		b.checkDelete(r, d)
 		d.deleted = true
+	case model.StepAttach:
+		b.attach(r, d)
+	case model.StepDetach:
+		b.detach(r, d)
 	default:
+		if !r.step.Undoes() && d.cut[r.host] {
+			return model.Reply{}, problem.New(problem.PluginFailed, "there is no such device")
+		}
 		d.change(r, b.info.Stages)
+		if w := r.agent.watch(r.handle); w != nil && w.swept {
+			r.agent.sweep(w)
+		}
 	}
 	return model.Reply{}, nil
 }
@@ -143,15 +174,15 @@ func (b *backend) create(name string, asked time.Duration) *disk {
 // mounted is the kernel's word on the path that an unpublish or an unstage is about.
 func (b *backend) mounted(r *request) bool {
 	if r.step == model.StepUnpublish {
-		return b.disk(r.handle).publication(r.alloc) != nil
+		return b.disk(r.handle).publication(r.host, r.alloc) != nil
 	}
-	return b.disk(r.handle).staged[r.node] != ""
+	return b.disk(r.handle).staged[r.host] != ""
 }
 
 // pluginDied ends the machine's mount work. What a controller has begun goes on
 // behind it, with nobody to tell.
 func (b *backend) pluginDied(m *machine) {
-	b.working = slices.DeleteFunc(b.working, func(r *request) bool { return r.link == nil && r.node == m.id })
+	b.working = slices.DeleteFunc(b.working, func(r *request) bool { return r.link == nil && r.host == m.host })
 	if m.agent == nil {
 		return
 	}
@@ -159,13 +190,5 @@ func (b *backend) pluginDied(m *machine) {
 		if r.agent != nil {
 			b.after(socketDelay, func() { r.giveUp("the plugin died") })
 		}
-	}
-}
-
-func (b *backend) unmountAll(m *machine) {
-	for _, d := range b.disks {
-		delete(d.staged, m.id)
-		delete(d.promised, m.id)
-		d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.node == m.id })
 	}
 }

@@ -27,6 +27,9 @@ func (w *world) converge(what string, objection func() string) {
 // idle names work that could go on and does not, or is empty.
 func (w *world) idle() string {
 	state := w.store.state
+	if why := w.unsettled(); why != "" {
+		return why
+	}
 	for v := range state.BusyVolumes() {
 		if v.Work != nil {
 			return fmt.Sprintf("volume %s is still to %s", v.Key.ID, v.Work.Step)
@@ -60,6 +63,46 @@ func (w *world) idle() string {
 	return ""
 }
 
+// unsettled names something that is left of a node's absence, or is empty.
+func (w *world) unsettled() string {
+	for _, m := range w.machines {
+		if m.agent == nil || m.agent.link == nil || !m.agent.link.inForce || w.store.state.Absence(m.id) != nil || w.store.state.CleaningUp(m.id) {
+			return fmt.Sprintf("%s is not back", m.host)
+		}
+	}
+	for _, d := range w.backend.disks {
+		if host := d.presence(func(host hostID) bool { return w.owesUndo(d, host) }); host != "" {
+			return fmt.Sprintf("the late attach of %s to %s is not undone", d.handle.External, host)
+		}
+	}
+	if w.backend.limbo > 0 {
+		return "an attach has yet to land"
+	}
+	return ""
+}
+
+// owesUndo reports whether the audit must detach a late attach.
+//
+// A limit of G6: one to a machine that its node has left may only be reported, as a stranger's.
+func (w *world) owesUndo(d *disk, host hostID) bool {
+	return d.unknown[host] == late && !d.deleted && !w.moved[host]
+}
+
+// works reports whether the allocation runs, with access to its storage.
+func (m *machine) works(a *model.Alloc) bool {
+	return m.runs(a.ID) && !slices.ContainsFunc(a.Claims, func(c model.Claim) bool { return m.backend.disk(c.Handle).cut[m.host] })
+}
+
+// strandedByRestore is a limit of G6: if storage was taken from a node after the snapshot,
+// and neither that node nor another can tell of it, the restored record calls it attached
+// until its users are stopped.
+func (w *world) strandedByRestore(a *model.Alloc) bool {
+	return slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
+		at := w.store.state.Attachment(c.Handle, a.Node)
+		return at != nil && at.Phase == model.Attached && w.taken[at.ID] && w.backend.disk(c.Handle).cut[hostID(at.CSINode)]
+	})
+}
+
 // unexplained returns an allocation that neither runs, nor lacks its storage, nor waits
 // behind one that is explained. So two that wait for each other are not explained.
 func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
@@ -67,7 +110,7 @@ func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
 	waiting := slices.Clone(live)
 	for len(waiting) > 0 {
 		i := slices.IndexFunc(waiting, func(a *model.Alloc) bool {
-			return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.runs(a.ID) }) ||
+			return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.works(a) }) || w.strandedByRestore(a) ||
 				len(a.Claims) > 0 && w.overfull(a.Node, handlesOf(a), explained) ||
 				slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
 					return w.backend.disk(c.Handle).deleted || opposed(c.Handle, use{c.Capability.Access, c.ReadOnly}, a.Node, explained)
@@ -137,19 +180,22 @@ func opposed(h model.Handle, wanted use, node model.NodeID, others []*model.Allo
 // leftover names something that remains of a job, or is empty.
 func (w *world) leftover() string {
 	for _, d := range w.backend.disks {
-		if node := d.presence(); node != "" {
+		if node := d.presence(func(host hostID) bool { return d.unknown[host]&^overdue == 0 || w.owesUndo(d, host) }); node != "" {
 			return fmt.Sprintf("%s is on %s", d.handle.External, node)
 		}
 	}
 	for at := range w.store.state.Attachments() {
-		return "the store has " + at.Path()
+		// The audit may take up a late attach to an old machine just as the plugin goes.
+		if !w.moved[hostID(at.CSINode)] || at.Phase != model.Detaching || at.Evidence != "" {
+			return "the store has " + at.Path()
+		}
 	}
 	for job := range w.store.state.Jobs() {
 		return "the store has " + job.Path()
 	}
 	for _, m := range w.machines {
 		if len(m.processes)+len(m.journal.tasks)+len(m.journal.mounts) > 0 {
-			return fmt.Sprintf("%s has a process or a record in its journal", m.id)
+			return fmt.Sprintf("%s has a process or a record in its journal", m.host)
 		}
 	}
 	return ""

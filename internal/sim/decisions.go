@@ -5,7 +5,9 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/audit"
 	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -20,6 +22,11 @@ type decisions struct {
 	fail        func(*model.Draft, model.Call, *problem.Problem, int, time.Time)
 	mountFailed func(*mounts.Have, mounts.Action, string, *problem.Problem, time.Time)
 	changes     func(*model.Draft) []model.Change
+	presence    func(*model.Draft, *presence.Contact, time.Time) time.Time
+	admit       func(*model.Draft, presence.Arrival) (bool, *problem.Problem)
+	compare     func(*model.Draft, audit.Listing, func() string)
+	// lease is what a beat is granted by a leader that last made sure of its term so long ago.
+	lease func(doubt time.Duration) time.Duration
 	// verify is the kernel's word on a publication, which is nil if nothing is mounted.
 	verify func(*publication) bool
 }
@@ -29,5 +36,7 @@ func realDecisions() decisions {
 		attach: attach.Plan, attachCalls: attach.Calls, hear: attach.Hear,
 		delete: provision.Delete, fail: provision.Fail, mountFailed: (*mounts.Have).Fail,
 		changes: (*model.Draft).Changes, verify: (*publication).sound,
+		presence: presence.Plan, admit: presence.Admit, compare: audit.Compare,
+		lease: func(doubt time.Duration) time.Duration { return max(model.LeaseTime-doubt, 0) },
 	}
 }

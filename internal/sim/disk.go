@@ -18,22 +18,40 @@ type disk struct {
 	asked   time.Duration
 	deleted bool
 
-	attached, staged map[model.NodeID]model.AccessMode
+	attached, staged map[hostID]model.AccessMode
 	// promised holds the nodes on which the plugin takes the disk to be staged, truly or not.
-	promised  map[model.NodeID]bool
+	promised  map[hostID]bool
 	published []*publication
+	// cut holds the machines from which a detach has taken all access, whatever they have mounted.
+	cut map[hostID]bool
+	// unknown holds the machines that it is attached to although Berth cannot know that.
+	unknown map[hostID]surprise
+	// detaches counts those that had their effect.
+	detaches map[hostID]int
 }
+
+// surprise is why Berth cannot know of an attachment. Several reasons may hold.
+type surprise int
+
+const (
+	// late is an attach that landed after its detach. Only the audit can find it.
+	late surprise = 1 << iota
+	// forgotten is one from before a restore that no node has told of.
+	forgotten
+	// overdue is one that its node, having been fenced, told of only after the recovery.
+	overdue
+)
 
 // publication is a mount at an allocation's target.
 type publication struct {
 	use
-	node  model.NodeID
+	host  hostID
 	alloc model.AllocID
 	// hollow is a bind of a staging directory with nothing mounted on it.
 	hollow bool
 }
 
-func (p *publication) String() string { return fmt.Sprintf("%s on %s (%s)", p.alloc, p.node, p.use) }
+func (p *publication) String() string { return fmt.Sprintf("%s on %s (%s)", p.alloc, p.host, p.use) }
 
 // use is how an allocation has, or wants, a disk.
 type use struct {
@@ -57,12 +75,13 @@ func (u use) clashes(other use) bool {
 func newDisk(name, id string, asked time.Duration) *disk {
 	return &disk{
 		name: name, handle: model.Handle{Plugin: pluginID, External: model.ExternalID(name + "-" + id)}, filesystem: id, asked: asked,
-		attached: map[model.NodeID]model.AccessMode{}, staged: map[model.NodeID]model.AccessMode{}, promised: map[model.NodeID]bool{},
+		attached: map[hostID]model.AccessMode{}, staged: map[hostID]model.AccessMode{}, promised: map[hostID]bool{},
+		cut: map[hostID]bool{}, unknown: map[hostID]surprise{}, detaches: map[hostID]int{},
 	}
 }
 
-func (d *disk) publication(id model.AllocID) *publication {
-	if i := slices.IndexFunc(d.published, func(p *publication) bool { return p.alloc == id }); i >= 0 {
+func (d *disk) publication(host hostID, id model.AllocID) *publication {
+	if i := slices.IndexFunc(d.published, func(p *publication) bool { return p.host == host && p.alloc == id }); i >= 0 {
 		return d.published[i]
 	}
 	return nil
@@ -71,40 +90,53 @@ func (d *disk) publication(id model.AllocID) *publication {
 // sound reports whether there is a mount, and the disk is behind it.
 func (p *publication) sound() bool { return p != nil && !p.hollow }
 
-func (d *disk) publishedOn(node model.NodeID) bool {
-	return slices.ContainsFunc(d.published, func(p *publication) bool { return p.node == node })
+func (d *disk) publishedOn(host hostID) bool {
+	return slices.ContainsFunc(d.published, func(p *publication) bool { return p.host == host })
 }
 
-// change takes one step up or down.
+// writableFrom reports whether the machine has a mount through which it could write. A
+// staged filesystem counts, since it has a journal and a cache of its own.
+func (d *disk) writableFrom(host hostID) bool {
+	return !d.cut[host] && (d.staged[host] != "" || d.publishedOn(host))
+}
+
+// unmount takes the machine's mounts away without the plugin.
+func (d *disk) unmount(host hostID) {
+	delete(d.staged, host)
+	d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.host == host })
+}
+
+// change takes one step up or down on a node.
 func (d *disk) change(r *request, stages bool) {
 	switch r.step {
-	case model.StepAttach:
-		d.attached[r.node] = r.use.access
 	case model.StepStage:
-		d.staged[r.node], d.promised[r.node] = r.use.access, true
+		d.staged[r.host], d.promised[r.host] = r.use.access, true
 	case model.StepPublish:
-		if d.publication(r.alloc) == nil {
-			d.published = append(d.published, &publication{r.use, r.node, r.alloc, stages && d.staged[r.node] == ""})
+		if d.publication(r.host, r.alloc) == nil {
+			d.published = append(d.published, &publication{r.use, r.host, r.alloc, stages && d.staged[r.host] == ""})
 		}
 	case model.StepUnpublish:
-		d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.alloc == r.alloc })
+		d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.host == r.host && p.alloc == r.alloc })
 	case model.StepUnstage:
-		delete(d.staged, r.node)
-		delete(d.promised, r.node)
-	case model.StepDetach:
-		delete(d.attached, r.node)
+		delete(d.staged, r.host)
+		delete(d.promised, r.host)
 	default:
 	}
 }
 
-// presence names a node that has the disk attached or mounted, or is empty.
-func (d *disk) presence() model.NodeID {
-	nodes := slices.AppendSeq(slices.Collect(maps.Keys(d.attached)), maps.Keys(d.staged))
+// presence names a machine that has the disk attached or mounted and that counts, or is empty.
+func (d *disk) presence(counts func(hostID) bool) hostID {
+	hosts := slices.AppendSeq(slices.Collect(maps.Keys(d.attached)), maps.Keys(d.staged))
 	for _, p := range d.published {
-		nodes = append(nodes, p.node)
+		hosts = append(hosts, p.host)
 	}
-	if len(nodes) == 0 {
+	if hosts = slices.DeleteFunc(hosts, func(host hostID) bool { return !counts(host) }); len(hosts) == 0 {
 		return ""
 	}
-	return slices.Min(nodes)
+	return slices.Min(hosts)
+}
+
+// holds reports whether the machine can write, or has an attachment that Berth must know of.
+func (d *disk) holds(host hostID) bool {
+	return d.writableFrom(host) || d.attached[host] != "" && d.unknown[host] == 0
 }

@@ -15,7 +15,9 @@ type link struct {
 	*world
 	agent  *agent
 	server *leader
-	broken bool
+	// broken is set once no message passes. Each end finds that out in its own time:
+	// dropped is the agent's knowledge, and ended is the leader's.
+	broken, dropped, ended bool
 	// up and down are when the last message arrives at the leader, and at the agent.
 	up, down time.Duration
 
@@ -23,24 +25,14 @@ type link struct {
 	// open are the leader's calls that have had no answer.
 	open []*answer
 
-	told              told
-	reporting, served bool
+	told told
+	// admitted is set once the hello is answered, and inForce once an assignment has arrived.
+	admitted, inForce bool
+	reporting         bool
 }
 
 // answer takes the outcome of a call.
 type answer func(model.Reply, *problem.Problem)
-
-// told is what the leader has been told over one link.
-type told struct {
-	node        *model.Node
-	allocs      map[model.AllocID]progress
-	attachments map[model.AttachmentID]model.AttachmentReport
-}
-
-type progress struct {
-	phase    model.Phase
-	released bool
-}
 
 func (k *link) send(last *time.Duration, deliver func()) {
 	*last = max(*last, k.now+k.latency())
@@ -51,21 +43,46 @@ func (k *link) send(last *time.Duration, deliver func()) {
 	})
 }
 
-// cut breaks the link. The leader notices later, and only then gives up its calls.
-func (k *link) cut() {
+// sever breaks the link and tells neither end. The agent misses the answer to a beat,
+// and the leader misses the beats.
+func (k *link) sever() {
 	k.broken = true
-	k.after(2*socketDelay+k.pause(), func() {
-		k.server.disconnect(k)
-		for _, done := range k.open {
-			(*done)(model.Reply{}, problem.New(problem.PluginUnanswered, "the link broke"))
-		}
-	})
+	k.after(k.upTo(beatPause+beatPatience), k.drop)
 }
 
-func (k *link) call(call model.Call, done answer) {
+// drop closes the agent's end.
+func (k *link) drop() {
+	if k.dropped {
+		return
+	}
+	if !k.broken {
+		k.after(2*socketDelay+k.latency(), k.end)
+	}
+	k.broken, k.dropped = true, true
+	k.agent.link, k.agent.redial = nil, k.now+relinkPause
+	k.agent.loop.poke()
+	k.after(relinkPause, k.agent.loop.poke)
+}
+
+// end closes the leader's end, which gives up its calls.
+func (k *link) end() {
+	if k.ended {
+		return
+	}
+	if !k.broken {
+		k.after(k.latency(), k.drop)
+	}
+	k.broken, k.ended = true, true
+	k.server.links = slices.DeleteFunc(k.server.links, func(other *link) bool { return other == k })
+	k.server.poke()
+	for _, done := range k.open {
+		(*done)(model.Reply{}, problem.New(problem.PluginUnanswered, "the link broke"))
+	}
+}
+
+func (k *link) call(r *request, done answer) {
 	k.open = append(k.open, &done)
-	r := controllerRequest(call)
-	r.link, r.issued = k, k.now
+	r.link = k
 	r.done = func(reply model.Reply, failure *problem.Problem) {
 		k.send(&k.up, func() {
 			k.open = slices.DeleteFunc(k.open, func(other *answer) bool { return other == &done })
@@ -75,86 +92,33 @@ func (k *link) call(call model.Call, done answer) {
 	k.send(&k.down, func() { k.agent.enqueue(r) })
 }
 
-// assign sends the node its assignment, if that has changed.
+// assign sends the node its assignment, if that has changed. A node that is called down
+// loses its link instead.
 func (k *link) assign() {
-	state := k.store.state
+	state, id := k.server.state, k.agent.id
+	if state.Down(id) || state.Node(id) == nil {
+		k.end()
+		return
+	}
+	if state.Recovery() != nil {
+		return
+	}
 	next := wire.Assignment{Index: state.Index}
-	for a := range state.NodeAllocs(k.agent.id) {
+	for a := range state.NodeAllocs(id) {
 		if !state.Status(a.ID).Released {
-			next.Allocs = append(next.Allocs, wire.AssignedAlloc{Alloc: a, Group: state.AllocGroup(a)})
+			next.Allocs = append(next.Allocs, wire.AssignedAlloc{Alloc: a})
 		}
 	}
-	for at := range state.NodeAttachments(k.agent.id) {
-		if at.Phase == model.Attached || at.Phase == model.Releasing {
+	for at := range state.NodeAttachments(id) {
+		if at.Phase == model.Attached || at.Unwanted() {
 			next.Attachments = append(next.Attachments, wire.AssignedAttachment{Attachment: at, Guard: state.Guard(at.Handle)})
 		}
 	}
 	if last := k.assigned; last == nil || !slices.Equal(last.Allocs, next.Allocs) || !slices.Equal(last.Attachments, next.Attachments) {
 		k.assigned = &next
-		k.send(&k.down, func() { k.agent.reconcile(next) })
-	}
-}
-
-// report sends what differs from what was told, one report at a time. The first is a
-// full one, and the leader serves the link only once that is stored.
-func (k *link) report() {
-	if k.reporting {
-		return
-	}
-	news := k.news()
-	if news.Node == nil && news.Allocs == nil && news.Attachments == nil {
-		return
-	}
-	k.reporting = true
-	k.send(&k.up, func() {
-		k.store.update(string(k.agent.id), anyTerm, func(draft *model.Draft) bool {
-			k.hear(draft, news)
-			return !k.broken
-		}, func(bool) {
-			if !k.served && !k.broken {
-				k.served = true
-				k.server.connect(k)
-			}
-			k.send(&k.down, func() {
-				k.reporting = false
-				k.agent.loop.poke()
-			})
+		k.send(&k.down, func() {
+			k.inForce = true
+			k.agent.reconcile(next)
 		})
-	})
-}
-
-func (k *link) news() (news wire.Report) {
-	now := told{k.agent.describe(), map[model.AllocID]progress{}, map[model.AttachmentID]model.AttachmentReport{}}
-	if k.told.node == nil || !slices.EqualFunc(k.told.node.Plugins, now.node.Plugins, func(a, b model.PluginInstance) bool {
-		return a.Alloc == b.Alloc && a.Healthy() == b.Healthy() && a.Since.Equal(b.Since)
-	}) {
-		news.Node = now.node
-	}
-	for _, r := range k.agent.runners {
-		id := r.alloc.ID
-		if now.allocs[id] = (progress{r.phase, r.released}); now.allocs[id] != k.told.allocs[id] {
-			news.Allocs = append(news.Allocs, r.status())
-		}
-	}
-	for _, report := range k.agent.attachmentReports() {
-		if now.attachments[report.ID] = report; report != k.told.attachments[report.ID] {
-			news.Attachments = append(news.Attachments, report)
-		}
-	}
-	k.told = now
-	return news
-}
-
-func (k *link) hear(draft *model.Draft, report wire.Report) {
-	if report.Node != nil {
-		draft.Put(new(*report.Node))
-	}
-	for _, status := range report.Allocs {
-		if draft.Alloc(status.ID) != nil && !draft.Status(status.ID).Released {
-			draft.Put(new(*status))
-		}
-	}
-	for _, heard := range report.Attachments {
-		k.decide.hear(draft, k.agent.id, heard)
 	}
 }

@@ -21,10 +21,11 @@ const (
 type request struct {
 	step   model.Step
 	handle model.Handle
-	// node is where the storage is attached or mounted.
-	node  model.NodeID
-	alloc model.AllocID
-	use   use
+	// host is where the storage is attached or mounted, for that attachment.
+	host       hostID
+	attachment *model.Attachment
+	alloc      model.AllocID
+	use        use
 	// work is set for create, validate and delete.
 	work *model.VolumeWork
 
@@ -37,11 +38,11 @@ type request struct {
 	done     answer
 }
 
-func controllerRequest(call model.Call) *request {
-	r := &request{step: call.Step, handle: call.Handle()}
+func (l *leader) request(call model.Call) *request {
+	r := &request{step: call.Step, handle: call.Handle(), attachment: call.Attachment, issued: l.now}
 	if at := call.Attachment; at != nil {
-		r.node, r.use.access = at.Node, at.Capability.Access
-	} else {
+		r.host, r.use.access = hostID(at.CSINode), at.Capability.Access
+	} else if call.Volume != nil {
 		r.work = call.Volume.Work
 	}
 	return r
@@ -51,16 +52,18 @@ func (r *request) String() string {
 	switch {
 	case r.step == model.StepCreate:
 		return fmt.Sprint("create ", r.work.Spec.Name)
+	case r.step == model.StepList:
+		return "list"
 	case r.work != nil:
 		return fmt.Sprint(r.step, " ", r.handle.External)
 	case r.alloc != "":
-		return fmt.Sprint(r.step, " ", r.handle.External, " on ", r.node, " for ", r.alloc)
+		return fmt.Sprint(r.step, " ", r.handle.External, " on ", r.host, " for ", r.alloc)
 	default:
-		return fmt.Sprint(r.step, " ", r.handle.External, " on ", r.node)
+		return fmt.Sprint(r.step, " ", r.handle.External, " on ", r.host)
 	}
 }
 
-func (r *request) cancelled() bool { return r.answered || r.link != nil && r.link.broken }
+func (r *request) cancelled() bool { return r.answered || r.link != nil && r.link.dropped }
 
 // awaited reports whether the caller of a request that was sent still waits for it.
 func (r *request) awaited() bool { return r.agent.alive() && !r.cancelled() }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/presence"
 )
 
 // guarantee is a section of docs/guarantees.md.
@@ -25,6 +26,8 @@ const (
 	rightOrder       guarantee = "G5"
 	nothingSticks    guarantee = "G6"
 	nothingDestroyed guarantee = "G7"
+	// leftAlone is the part of G2 that says when nothing is taken by force.
+	leftAlone guarantee = "G2's grace"
 )
 
 // Failure is a breach of a guarantee, with the events that led to it.
@@ -40,14 +43,16 @@ func (f *Failure) Error() string {
 }
 
 // Run simulates the history that the seed stands for. It returns a [*Failure] or nil.
-func Run(seed uint64) error {
-	if newWorld(seed, realDecisions()).run() == nil {
+func Run(seed uint64) error { return newWorld(seed, realDecisions()).explain() }
+
+// explain runs the world. A trace is costly, so only the replay of a failure keeps one.
+func (w *world) explain() error {
+	if w.run() == nil {
 		return nil
 	}
-	// A trace is costly, so only a replay keeps one.
-	w := newWorld(seed, realDecisions())
-	w.tracing = true
-	return w.run()
+	replay := newWorld(w.seed, w.decide)
+	replay.tracing = true
+	return replay.run()
 }
 
 // world is everything in one simulation.
@@ -56,12 +61,25 @@ type world struct {
 	seed   uint64
 	decide decisions
 	mix    mix
+	// period is how long a node may be silent.
+	period time.Duration
 
 	store    *store
 	leader   *leader
 	machines []*machine
 	backend  *backend
 	wishes   wishes
+
+	// left is when each node that is still away said that it stops cleanly.
+	left map[model.NodeID]time.Duration
+	// taken holds the attachments that were ever taken by force.
+	taken map[model.AttachmentID]bool
+	// moved holds the machines that a node has left for another.
+	moved map[hostID]bool
+	// snapshot is the state that is going to be restored.
+	snapshot   *model.State
+	restoredAt time.Duration
+	reached    map[milestone]int
 
 	ids int
 	// unchecked is set by whatever changes the store, the back end, a journal or a process.
@@ -72,12 +90,18 @@ type world struct {
 }
 
 func newWorld(seed uint64, decide decisions) *world {
-	w := &world{timeline: timeline{rand: rand.New(rand.NewPCG(seed, 0))}, seed: seed, decide: decide, wishes: newWishes()}
+	w := &world{
+		timeline: timeline{rand: rand.New(rand.NewPCG(seed, 0))}, seed: seed, decide: decide, wishes: newWishes(),
+		left: map[model.NodeID]time.Duration{}, taken: map[model.AttachmentID]bool{}, moved: map[hostID]bool{},
+		reached: map[milestone]int{},
+	}
+	w.period = pick(w.rand, []time.Duration{3 * time.Second, presence.DefaultPeriod})
 	w.mix = w.drawMix()
 	w.store = &store{world: w, state: model.NewState()}
 	w.backend = newBackend(w)
 	for i := range 2 + w.rand.IntN(3) {
-		w.machines = append(w.machines, newMachine(w, model.NodeID(fmt.Sprint("n", i+1))))
+		name := fmt.Sprint("n", i+1)
+		w.machines = append(w.machines, newMachine(w, model.NodeID(name), hostID(name)))
 	}
 	return w
 }
@@ -85,21 +109,22 @@ func newWorld(seed uint64, decide decisions) *world {
 // run lets users and faults loose, then heals everything and demands convergence. A
 // decision that panics on a stored state would do so under every leader, which breaks G6.
 func (w *world) run() (failure *Failure) {
-	const actions = 80
+	const actions = 40
 	defer func() {
 		if cause := recover(); cause != nil {
 			w.fail(nothingSticks, "panic: %v\n%s", cause, debug.Stack())
 			failure = w.failure
 		}
 	}()
-	info := w.backend.info
-	w.logf("world", "%d nodes; the plugin attaches: %t, stages: %t, limit: %d", len(w.machines), info.Attaches, info.Stages, info.MaxVolumes)
+	w.logf("world", "%d nodes, down after %s; the plugin's detach cuts access: %t, its fencing is %q, and it says %+v",
+		len(w.machines), w.period, w.backend.cuts, w.backend.fencing, w.backend.info)
 	w.elect()
 	for _, m := range w.machines {
 		m.startAgent()
 	}
 	w.submitPlugin()
 	w.pass(time.Second)
+	w.settleIn()
 	for range actions {
 		w.act()
 		w.pass(w.pause())

@@ -23,24 +23,39 @@ func TestTheGuaranteesHold(t *testing.T) {
 	switch {
 	case count > 0:
 	case testing.Short():
-		count = 20
+		count = 30
 	default:
-		count = 100
+		count = 300
 	}
 	var taken atomic.Uint64
+	var reached sync.Map
 	var report sync.Once
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := taken.Add(1); n <= count && !t.Failed(); n = taken.Add(1) {
 				seed := *firstSeed + n - 1
-				if err := Run(seed); err != nil {
+				w := newWorld(seed, realDecisions())
+				if err := w.explain(); err != nil {
 					report.Do(func() { t.Errorf("%v\nreplay it with: make simulate FIRST=%d SEEDS=1", err, seed) })
+				}
+				for m := range w.reached {
+					reached.Store(m, true)
 				}
 			}
 		})
 	}
 	workers.Wait()
+	if *seedCount > 0 || testing.Short() || t.Failed() {
+		return
+	}
+	for _, m := range []milestone{
+		handedOver(model.ByUnmount), handedOver(model.ByReboot), handedOver(model.ByDetach), handedOver(model.ByOperator), handedOver(model.ByLease),
+		refusedCopy, sparedNode, graceOver, purgedNode, undoneAttach, restored, adoptedMount,
+	} {
+		_, ok := reached.Load(m)
+		assert.True(t, ok, "no seed reaches this: %s", m)
+	}
 }
 
 func TestAPanicNamesItsSeed(t *testing.T) {

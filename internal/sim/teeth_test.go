@@ -12,7 +12,9 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/attach"
+	"github.com/berth-project/berth/internal/plan/audit"
 	"github.com/berth-project/berth/internal/plan/mounts"
+	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -76,6 +78,77 @@ var sabotages = []struct {
 			})
 		}
 	}},
+	{"silence is no evidence", oneWriter, func(d *decisions) {
+		d.attach = func(draft *model.Draft, newID func() string) {
+			showAbsences(draft, func(a *model.Absence) { a.Fenced = a.Down })
+			attach.Plan(draft, newID)
+		}
+	}},
+	{"only some plugins' detach fences", oneWriter, func(d *decisions) {
+		d.attach = func(draft *model.Draft, newID func() string) {
+			draft.State = allFencing(draft.State)
+			attach.Plan(draft, newID)
+		}
+		d.attachCalls = func(s model.State, calls model.Calls, now time.Time) ([]model.Call, time.Time) {
+			return attach.Calls(allFencing(s), calls, now)
+		}
+	}},
+	{"a lease is waited out", oneWriter, func(d *decisions) {
+		d.attach = func(draft *model.Draft, newID func() string) {
+			showAbsences(draft, func(a *model.Absence) { a.LeaseOver = true })
+			attach.Plan(draft, newID)
+		}
+	}},
+	{"a lease has a margin", oneWriter, func(d *decisions) {
+		d.lease = func(doubt time.Duration) time.Duration { return max(model.LeaseTime+model.LeaseMargin-doubt, 0) }
+	}},
+	{"a copy of a data directory is refused", oneWriter, func(d *decisions) {
+		d.admit = func(draft *model.Draft, a presence.Arrival) (bool, *problem.Problem) {
+			if known := draft.Node(a.Node.ID); known != nil && known.Home.Machine != a.Node.Home.Machine {
+				same := *known
+				same.Home = a.Node.Home
+				draft.State = draft.With(&same)
+			}
+			return presence.Admit(draft, a)
+		}
+	}},
+	{"a clean stop has its grace", leftAlone, func(d *decisions) {
+		d.presence = func(draft *model.Draft, c *presence.Contact, now time.Time) time.Time {
+			showAbsences(draft, func(a *model.Absence) { a.Left = false })
+			return presence.Plan(draft, c, now)
+		}
+	}},
+	{"nothing is taken while most nodes are silent", leftAlone, func(d *decisions) {
+		d.attach = func(draft *model.Draft, newID func() string) {
+			showAbsences(draft, func(a *model.Absence) { a.Spared = false })
+			attach.Plan(draft, newID)
+		}
+	}},
+	{"the audit undoes a late attach", nothingSticks, func(d *decisions) {
+		d.compare = func(*model.Draft, audit.Listing, func() string) {}
+	}},
+}
+
+// showAbsences changes what the draft's lookups say of each absence, without writing it.
+func showAbsences(draft *model.Draft, change func(*model.Absence)) {
+	for absence := range draft.Absences() {
+		shown := *absence
+		change(&shown)
+		draft.State = draft.With(&shown)
+	}
+}
+
+// allFencing returns a state in which every plugin is declared to fence.
+func allFencing(s model.State) model.State {
+	for n := range s.Nodes() {
+		shown := *n
+		shown.Plugins = slices.Clone(n.Plugins)
+		for i := range shown.Plugins {
+			shown.Plugins[i].Fencing = model.FencingDetach
+		}
+		s = s.With(&shown)
+	}
+	return s
 }
 
 // hideAllocs keeps allocations from the draft's lookups, without deleting them.
@@ -89,8 +162,13 @@ func hideAllocs(draft *model.Draft, hidden func(*model.Alloc) bool) {
 
 func TestTheSimulatorHasTeeth(t *testing.T) {
 	const mostSeeds = 2000
-	for _, sabotage := range sabotages {
+	all := sabotages
+	if testing.Short() {
+		all = all[:4]
+	}
+	for _, sabotage := range all {
 		t.Run(sabotage.check, func(t *testing.T) {
+			t.Parallel()
 			decide := realDecisions()
 			sabotage.remove(&decide)
 			for seed := range uint64(mostSeeds) {

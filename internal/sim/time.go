@@ -51,16 +51,27 @@ func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 type clock struct {
 	*timeline
 	skew time.Duration
-	// drift is the percentage by which it runs fast.
-	drift int
+	// rate is how many seconds it counts in a true one.
+	rate float64
 }
+
+// mostDrift is by how much a clock may run fast or slow.
+const mostDrift = 0.005
 
 func (t *timeline) newClock() *clock {
-	return &clock{timeline: t, skew: t.upTo(time.Minute), drift: t.rand.IntN(11) - 5}
+	return &clock{timeline: t, skew: t.upTo(time.Minute), rate: 1 + mostDrift*pick(t.rand, []float64{-1, -0.1, 0.1, 1})}
 }
 
-func (c *clock) read() time.Time {
-	return time.Unix(1e9, 0).UTC().Add(c.skew + c.now + c.now/100*time.Duration(c.drift))
+// steady is the monotonic reading, which drifts but never jumps.
+func (c *clock) steady() time.Time {
+	return time.Unix(1e9, int64(float64(c.now)*c.rate)).UTC()
+}
+
+func (c *clock) read() time.Time { return c.steady().Add(c.skew) }
+
+// span is the true time in which the clock counts at least d.
+func (c *clock) span(d time.Duration) time.Duration {
+	return time.Duration(float64(max(d, 0))/c.rate) + time.Microsecond
 }
 
 // loop is a level-triggered loop. It never polls, so a wake time that a decision
@@ -92,7 +103,7 @@ func (l *loop) rest(wake time.Time) {
 	if l.again {
 		l.poke()
 	} else if round := l.rounds; !wake.IsZero() {
-		l.clock.after(max(0, wake.Sub(l.clock.read())), func() {
+		l.clock.after(l.clock.span(wake.Sub(l.clock.read())), func() {
 			if l.rounds == round {
 				l.poke()
 			}

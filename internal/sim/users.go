@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
@@ -45,7 +46,7 @@ func volumeKey(id string) model.VolumeKey {
 // ask stores a user's request as the API does, and calls accepted if it was.
 func (w *world) ask(what string, decide func(*model.Draft) *problem.Problem, accepted func()) {
 	w.logf("user", "asks to %s", what)
-	w.store.update("user", anyTerm, func(draft *model.Draft) bool {
+	w.store.update("user", anyTerm, &w.store.state, func(draft *model.Draft) bool {
 		why := decide(draft)
 		if why != nil {
 			w.logf("user", "may not %s: %s", what, why.Message)
@@ -56,6 +57,16 @@ func (w *world) ask(what string, decide func(*model.Draft) *problem.Problem, acc
 			accepted()
 		}
 	})
+}
+
+// askOfVolumes is ask for the requests that a recovery refuses.
+func (w *world) askOfVolumes(what string, decide func(*model.Draft) *problem.Problem, accepted func()) {
+	w.ask(what, func(draft *model.Draft) *problem.Problem {
+		if why := draft.Recovering(); why != nil {
+			return why
+		}
+		return decide(draft)
+	}, accepted)
 }
 
 func (w *world) createVolume() {
@@ -74,11 +85,12 @@ func (w *world) registerVolume() {
 
 func (w *world) applyVolume(verb string, r provision.Request) {
 	r.Key, r.Work, r.Now, r.Spec.Plugin = volumeKey(pick(w.rand, volumeIDs)), w.newID(), w.leader.clock.read(), pluginID
+	r.Spec.Lease = w.chance(w.mix.leases)
 	for _, access := range model.AccessModes {
 		r.Spec.Uses = append(r.Spec.Uses, model.Use{Access: access, Attachment: model.FileSystem})
 	}
 	what := fmt.Sprintf("%s %s as %s", verb, r.Spec.Name, r.Key.ID)
-	w.ask(what, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, r) }, nil)
+	w.askOfVolumes(what, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, r) }, nil)
 }
 
 func (w *world) deleteVolume() {
@@ -100,7 +112,7 @@ func (w *world) deregisterVolume() {
 func (w *world) removeVolume(verb string, decide func(*model.Draft, *model.Volume) *problem.Problem, accepted func(*model.Volume)) {
 	key := volumeKey(pick(w.rand, volumeIDs))
 	var v *model.Volume
-	w.ask(verb+" "+key.ID, func(draft *model.Draft) *problem.Problem {
+	w.askOfVolumes(verb+" "+key.ID, func(draft *model.Draft) *problem.Problem {
 		if v = draft.Volume(key); v == nil || !v.Exists() {
 			return problem.New(problem.NotFound, "there is no such volume")
 		}
@@ -124,6 +136,21 @@ func (w *world) submitJob() {
 		}
 	}
 	w.submit(key, model.Service, group)
+}
+
+// settleIn makes the volumes and mostly runs a database on one, so that faults meet a writer.
+func (w *world) settleIn() {
+	for range volumeIDs {
+		w.createVolume()
+	}
+	w.pass(time.Second)
+	if v := slices.Collect(w.store.state.Volumes()); len(v) > 0 && w.chance(0.8) {
+		group := w.newGroup(1, nil)
+		use := model.Use{Access: model.SingleNodeWriter, Attachment: model.FileSystem}
+		group.Volumes = []model.VolumeRequest{{Name: v[0].Key.ID, Source: v[0].Key.ID, Use: use}}
+		w.submit(jobKey("steady"), model.Service, group)
+		w.pass(time.Second)
+	}
 }
 
 // race removes volumes just as a job is placed, which chance alone seldom arranges.
@@ -182,10 +209,10 @@ func (w *world) drainNode() {
 }
 
 func (w *world) order(verb string, order model.NodeOrder) {
-	w.ask(fmt.Sprint(verb, " ", order.Node), func(draft *model.Draft) *problem.Problem {
+	w.onNode(verb, order.Node, func(draft *model.Draft, _ *model.Node) *problem.Problem {
 		draft.Put(new(order))
 		return nil
-	}, nil)
+	})
 }
 
 // purgeAll purges the plugin along with its users. It must stay until they are undone.

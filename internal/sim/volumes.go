@@ -32,16 +32,21 @@ func recoverVolume(record mountRecord) *volume {
 	return v
 }
 
+func (v *volume) handle() model.Handle { return v.record.attachment.Handle }
+
 func (v *volume) publishes(id model.AllocID) bool { return v.have.Published[id] != mounts.Absent }
 
 func (a *agent) volume(h model.Handle) *volume {
-	if i := slices.IndexFunc(a.volumes, func(v *volume) bool { return v.record.handle == h }); i >= 0 {
+	if i := slices.IndexFunc(a.volumes, func(v *volume) bool { return v.handle() == h }); i >= 0 {
 		return a.volumes[i]
 	}
 	return nil
 }
 
 func (a *agent) assigned(h model.Handle) wire.AssignedAttachment {
+	if a.assignment == nil {
+		return wire.AssignedAttachment{}
+	}
 	for _, assigned := range a.assignment.Attachments {
 		if assigned.Attachment.Handle == h {
 			return assigned
@@ -60,11 +65,11 @@ func (a *agent) want(v *volume) (want mounts.Want, callable bool) {
 	for _, r := range a.runners {
 		want.Running[r.alloc.ID] = r.leased
 	}
-	if at := a.assigned(v.record.handle).Attachment; at != nil && at.ID == v.record.attachment {
+	if at := a.assigned(v.handle()).Attachment; at != nil && at.ID == v.record.attachment.ID {
 		want.Attached = at.Phase == model.Attached
-		want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users)
+		want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users, a.revivals)
 		for _, id := range at.Users {
-			if r := a.runner(id); r != nil && !r.phase.Final() {
+			if r := a.runner(id); r != nil && !r.phase.Final() && !a.lapsed(at.Handle) {
 				want.Users = append(want.Users, id)
 			}
 		}
@@ -77,11 +82,14 @@ func (a *agent) work(v *volume) time.Time {
 	if v.calling {
 		return time.Time{}
 	}
-	if at := a.assigned(v.record.handle).Attachment; v.have.Nothing() && at == nil {
+	if at := a.assigned(v.handle()).Attachment; v.have.Nothing() && at == nil {
 		a.volumes = slices.DeleteFunc(a.volumes, func(other *volume) bool { return other == v })
 		return time.Time{}
-	} else if v.have.Nothing() && at.ID != v.record.attachment {
-		*v = *recoverVolume(mountRecord{handle: at.Handle, attachment: at.ID})
+	} else if v.have.Nothing() && at.ID != v.record.attachment.ID {
+		*v = *recoverVolume(mountRecord{attachment: at})
+	}
+	if !a.heedLease(v) {
+		return time.Time{}
 	}
 	want, callable := a.want(v)
 	action, ok, wake := mounts.Next(&v.have, want, a.clock.read())
@@ -95,7 +103,7 @@ func (a *agent) work(v *volume) time.Time {
 // perform makes one call. The journal gains a mount before the call that makes it,
 // and loses it only after the kernel shows it gone.
 func (a *agent) perform(v *volume, action mounts.Action, attempt string) {
-	r := &request{step: action.Step, handle: v.record.handle, node: a.id, alloc: action.Alloc}
+	r := &request{step: action.Step, handle: v.handle(), host: a.host, attachment: v.record.attachment, alloc: action.Alloc}
 	after := v.record
 	after.targets = slices.DeleteFunc(slices.Clone(after.targets), func(id model.AllocID) bool { return id == action.Alloc })
 	if action.Alloc == "" {
@@ -110,6 +118,7 @@ func (a *agent) perform(v *volume, action mounts.Action, attempt string) {
 		r.use.access = a.assigned(r.handle).Attachment.Capability.Access
 		v.record = after
 		a.journal.put(after)
+		a.guard(a.assigned(r.handle).Attachment)
 	}
 	r.done = func(_ model.Reply, why *problem.Problem) {
 		v.calling = false
@@ -123,6 +132,9 @@ func (a *agent) perform(v *volume, action mounts.Action, attempt string) {
 		v.record, a.unchecked = after, true
 		a.journal.put(after)
 		v.have.Succeed(action)
+		if after.empty() {
+			a.endWatch(r.handle)
+		}
 	}
 	v.calling = true
 	a.requests = append(a.requests, r)
@@ -138,7 +150,7 @@ func (a *agent) acquire(alloc *model.Alloc) bool {
 	}
 	for _, claim := range alloc.Claims {
 		v, action := a.volume(claim.Handle), mounts.Action{Step: model.StepVerify, Alloc: alloc.ID}
-		if d := a.backend.disk(claim.Handle); a.decide.verify(d.publication(alloc.ID)) {
+		if d := a.backend.disk(claim.Handle); a.decide.verify(d.publication(a.host, alloc.ID)) {
 			v.have.Succeed(action)
 			v.filesystem = &d.filesystem
 			continue
@@ -152,27 +164,7 @@ func (a *agent) acquire(alloc *model.Alloc) bool {
 
 func (a *agent) ready(id model.AllocID, h model.Handle) bool {
 	v, assigned := a.volume(h), a.assigned(h)
-	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.attachment &&
-		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done &&
+	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.attachment.ID &&
+		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && !a.lapsed(h) &&
 		(v.filesystem == nil || *v.filesystem == assigned.Guard.Filesystem)
-}
-
-func (a *agent) attachmentReports() (reports []model.AttachmentReport) {
-	if a.assignment == nil {
-		return nil
-	}
-	for _, assigned := range a.assignment.Attachments {
-		at := assigned.Attachment
-		v, report := a.volume(at.Handle), model.AttachmentReport{Handle: at.Handle, ID: at.ID}
-		switch {
-		case v.record.attachment != at.ID:
-			continue
-		case at.Phase == model.Releasing:
-			report.Released = v.have.Nothing()
-		default:
-			report.Filesystem = v.filesystem
-		}
-		reports = append(reports, report)
-	}
-	return reports
 }

@@ -1,0 +1,86 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-project/berth/internal/model"
+)
+
+// milestone is something that a history may reach. The tests count them, so that no
+// part of the simulator lies idle unnoticed.
+type milestone string
+
+const (
+	refusedCopy  milestone = "a copy of a data directory is refused"
+	sparedNode   milestone = "a down node is spared"
+	graceOver    milestone = "a node that left is called down"
+	purgedNode   milestone = "a node is purged"
+	undoneAttach milestone = "a late attach is undone"
+	restored     milestone = "a snapshot is restored"
+	adoptedMount milestone = "an unknown mount is adopted"
+)
+
+func handedOver(by model.Evidence) milestone { return milestone("a handover by " + by) }
+
+// observe comes just before the store replaces one record with another. Either may be nil.
+func (w *world) observe(was, is model.Record) {
+	switch is := is.(type) {
+	case nil:
+		if _, ok := was.(*model.Node); ok {
+			w.reached[purgedNode]++
+		}
+	case *model.Volume:
+		if is.Failure != nil {
+			delete(w.wishes.deletes, is.Failure.Work)
+		}
+	case *model.Guard:
+		if was, ok := was.(*model.Guard); ok && was.Handover != is.Handover {
+			w.reached[handedOver(is.Handover.Evidence)]++
+		}
+	case *model.Absence:
+		if is.Spared {
+			w.reached[sparedNode]++
+		}
+		if is.Left && is.Down && !is.Fenced {
+			w.reached[graceOver]++
+		}
+	case *model.Attachment:
+		if is.Stray {
+			w.reached[adoptedMount]++
+		}
+		if was, ok := was.(*model.Attachment); ok && is.Forced && !was.Forced {
+			w.taken[is.ID] = true
+			w.checkForce(is)
+		}
+	case *model.Strangers:
+		if w.restoredAt == 0 && slices.ContainsFunc(is.CSINodes, func(host string) bool { return !w.moved[hostID(host)] }) {
+			w.fail(nothingSticks, "the audit takes %v for strangers on %s, but only Berth attaches", is.CSINodes, is.Handle.External)
+		}
+	}
+}
+
+// checkForce comes when storage is taken from a node that has not let it go.
+func (w *world) checkForce(at *model.Attachment) {
+	if at.Evidence == model.ByOperator || at.Evidence == model.ByReboot {
+		return
+	}
+	if left, ok := w.left[at.Node]; ok && w.now-left < w.leader.clock.span(model.LeaveGrace) {
+		w.fail(leftAlone, "%s is taken from %s only %s after it left", at.Handle.External, at.Node, w.now-left)
+	}
+	// The leader needs a round, and its answers from the store, to act on a silence.
+	const lag = 6 * time.Second
+	var all, silent int
+	for n := range w.store.state.Nodes() {
+		if absence := w.store.state.Absence(n.ID); absence != nil && absence.Fenced {
+			continue
+		}
+		all++
+		if w.leader.contact.Silence(n.ID, w.leader.clock.steady()) > w.period/2+lag {
+			silent++
+		}
+	}
+	if 2*silent > all && w.now > w.store.stalled+lag {
+		w.fail(leftAlone, "%s is taken from %s while %d of %d nodes are silent", at.Handle.External, at.Node, silent, all)
+	}
+}
