@@ -31,6 +31,9 @@ func Admit(draft *model.Draft, a Arrival) (more bool, _ *problem.Problem) {
 	if more := leaveMachine(draft, a.Node); more {
 		return true, nil
 	}
+	if draft.Node(id) == nil {
+		draft.Put(a.Node) // Its mounts may take several drafts, and each attachment needs its node.
+	}
 	for _, mounted := range a.Mounted {
 		if draft.Full() {
 			return true, nil
@@ -118,6 +121,12 @@ func adopt(draft *model.Draft, n *model.Node, mounted model.Mounted) {
 		ID: mounted.Attachment, Handle: mounted.Handle, Node: n.ID, Volume: mounted.Volume,
 		CSINode: mounted.CSINode, NeedsAttach: mounted.NeedsAttach && mounted.CSINode != "",
 		Phase: model.Releasing, Boot: n.Home.Boot, Stray: true,
+	}
+	for at := range draft.HandleAttachments(mounted.Handle) {
+		// The plugin's ID may be another node's by now, which a detach would cut off.
+		if at.CSINode == stray.CSINode && at.NeedsAttach && at.Phase != model.Stale {
+			stray.NeedsAttach = false
+		}
 	}
 	for v := range draft.HandleVolumes(mounted.Handle) {
 		stray.Volume, stray.Topologies = v.Key, v.Storage.Topologies

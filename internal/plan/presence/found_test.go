@@ -1,13 +1,17 @@
 package presence_test
 
 import (
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/plan/presence"
+	"github.com/berth-project/berth/internal/problem"
 )
 
 func using(id model.AllocID) presence.Arrival {
@@ -99,5 +103,32 @@ func TestANodeThatMovesLeavesItsAttachmentsBehind(t *testing.T) {
 		require.Nil(t, w.admit("a", arrival))
 		require.Equal(t, kept, w.Live(w.Alloc("db")), machine)
 		require.Equal(t, !kept, w.Attachment(handle, "a").Unwanted(), machine)
+	}
+}
+
+func TestNoAttachmentIsStoredAheadOfItsNode(t *testing.T) {
+	w := newWorld()
+	arrival := presence.Arrival{Node: &model.Node{ID: "purged", Home: home}}
+	for i := range 100 {
+		id := strconv.Itoa(i)
+		arrival.Mounted = append(arrival.Mounted, model.Mounted{Attachment: model.AttachmentID(id), Handle: model.Handle{Plugin: "p", External: model.ExternalID(id)}})
+	}
+	for more := true; more; {
+		w.Draft = model.NewDraft(w.State)
+		var why *problem.Problem
+		more, why = presence.Admit(w.Draft, arrival)
+		require.Nil(t, why)
+		require.NotPanics(t, func() { attach.Plan(model.NewDraft(w.State), nil) })
+	}
+	require.Len(t, slices.Collect(w.NodeAttachments("purged")), len(arrival.Mounted))
+}
+
+func TestAnUnknownMountDetachesNothingFromAnotherNode(t *testing.T) {
+	for csiNode, detaches := range map[string]bool{"own": true, "a's": false} {
+		w := newWorld()
+		w.Put(&model.Attachment{ID: "db", Handle: handle, Node: "a", Phase: model.Attached, CSINode: "a's", NeedsAttach: true})
+		require.Nil(t, w.admit("b", presence.Arrival{Mounted: []model.Mounted{{Attachment: "old", Handle: handle, CSINode: csiNode, NeedsAttach: true}}}))
+		require.True(t, w.Attachment(handle, "b").Unwanted())
+		require.Equal(t, detaches, w.Attachment(handle, "b").NeedsAttach, csiNode)
 	}
 }
