@@ -68,9 +68,13 @@ func (r *configReader) etcdKeys() configRule {
 
 // reviewCluster warns of keys that the rest of the configuration leaves without effect.
 func (r *configReader) reviewCluster(c Config) {
-	if join := c.Server.Join; r.expectsPeers != nil && c.Server.Etcd == nil && join.TokenFile == "" && len(join.Servers) > 0 {
+	switch join := c.Server.Join; {
+	case c.Server.Etcd != nil || join.TokenFile != "":
+	case r.expectsPeers != nil:
 		r.warn("Berth does not wait for other servers: one without join_token_file founds a cluster, as this one does. " +
 			"Give each other server a copy of its server/join-token in `server { join_token_file = … }`")(*r.expectsPeers)
+	case c.Server.Enabled && len(join.Servers) > 0:
+		r.warnings = append(r.warnings, "retry_join has no effect without server.join_token_file: with an empty data directory, this server founds a cluster of its own")
 	}
 	if c.Server.Enabled && c.Server.Etcd != nil && c.Server.Join.TokenFile != "" {
 		r.warnings = append(r.warnings, "server.join_token_file has no effect, because the servers of an external etcd meet there")

@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/store"
+	"github.com/berth-project/berth/internal/wire/trust"
 )
 
 func TestConfigReadsAClustersKeys(t *testing.T) {
@@ -38,6 +40,26 @@ func TestConfigReadsAClustersKeys(t *testing.T) {
 		`client { enabled = true, servers = ["a"], server_join { retry_join = ["b"] }, join_token_file = "/token" }`)
 	require.NoError(t, err, "a node's API changes nothing, and needs no -insecure")
 	require.Equal(t, Join{TokenFile: "/token", Servers: []string{"a:4647", "b:4647"}}, c.Client.Join)
+}
+
+func TestConfigWarnsAServerThatWouldBeAloneUnawares(t *testing.T) {
+	for text, want := range map[string]string{
+		`server { enabled = true, retry_join = ["a"] }`:   "founds a cluster of its own",
+		`server { enabled = true, bootstrap_expect = 3 }`: "does not wait for other servers",
+	} {
+		_, warnings, err := loadConfigText(t, ConfigFlags{DataDir: "/d"}, text)
+		require.NoError(t, err, text)
+		require.Len(t, warnings, 1, text)
+		require.Contains(t, warnings[0], want)
+	}
+}
+
+func TestAFounderThatNamesItsOwnTokenIsToldToLeaveItOut(t *testing.T) {
+	dir := t.TempDir()
+	a := &agent{dir: &dataDir{path: dir}}
+	a.config.Server.Join.TokenFile = filepath.Join(dir, "server", "join-token")
+	_, err := a.embeddedAuthority(t.Context(), trust.ServerFiles(a.dir.server()))
+	require.ErrorContains(t, err, "found the cluster, leave that key out")
 }
 
 func TestConfigRefusesClustersThatCannotWork(t *testing.T) {

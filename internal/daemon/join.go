@@ -74,10 +74,10 @@ func (a *agent) embeddedAuthority(ctx context.Context, files trust.Files) (*trus
 		return trust.NewAuthority()
 	}
 	token, err := trust.ReadToken(join.TokenFile)
-	if err == nil {
-		err = a.checkOwnNode(token.Cluster)
-	}
 	if err != nil {
+		return nil, problem.From(err).Fix("%s On the one server that is to found the cluster, leave that key out.", trust.CopyToken)
+	}
+	if err := a.checkOwnNode(token.Cluster); err != nil {
 		return nil, err
 	}
 	return keepJoining(ctx, a, func() (*trust.Authority, error) { return rpc.FetchAuthority(ctx, join.Servers, token) })
