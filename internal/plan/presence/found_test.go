@@ -79,6 +79,17 @@ func TestARecoveryKeepsNothingThatItsNodeIsUndoing(t *testing.T) {
 	}
 }
 
+func TestARestoreDoesNotRunAgainWhatHasEnded(t *testing.T) {
+	w := newWorld()
+	for _, id := range []model.AllocID{"forgotten", "ending"} {
+		w.Put(&model.Alloc{ID: id, Node: "a"})
+		w.Put(&model.AllocStatus{ID: id, Phase: model.Complete})
+	}
+	w.recoverWith(t, presence.Arrival{Allocs: []model.AllocID{"ending"}}, presence.Arrival{})
+	require.True(t, w.Status("forgotten").Released)
+	require.False(t, w.Status("ending").Released)
+}
+
 func TestARestoreDoesNotReviveADelete(t *testing.T) {
 	w := newWorld()
 	doomed, wanted := model.VolumeKey{ID: "doomed"}, model.VolumeKey{ID: "wanted"}

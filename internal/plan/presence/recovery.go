@@ -21,7 +21,12 @@ func reconcile(draft *model.Draft, a Arrival) (more bool) {
 		if draft.Full() {
 			return true
 		}
-		if !slices.Contains(a.Allocs, alloc.ID) || usesUnknown(draft.State, a, alloc.ID) {
+		switch held, status := slices.Contains(a.Allocs, alloc.ID), *draft.Status(alloc.ID); {
+		case !held && status.Phase.Final() && !status.Released:
+			// A node forgets only what it has released. Told of it again, it would run it anew.
+			status.Released = true
+			draft.Put(&status)
+		case !held || usesUnknown(draft.State, a, alloc.ID):
 			stop(draft, alloc, outdated)
 		}
 	}
