@@ -45,7 +45,7 @@ func start(t *testing.T) *fixture {
 	var loops sync.WaitGroup
 	t.Cleanup(loops.Wait)
 	loops.Go(func() { f.server.Run(t.Context()) })
-	hello := wire.Hello{Report: wire.Report{Node: &model.Node{
+	hello := wire.Hello{InProcess: true, Report: wire.Report{Node: &model.Node{
 		ID: nodeID, Name: "one", Datacenter: "dc1", Capacity: model.Resources{CPUMHz: 1000, MemoryMiB: 1000},
 		Drivers: map[model.DriverName]model.DriverInfo{model.Exec: {Healthy: true}},
 		Plugins: []model.PluginInstance{{ID: "disk", Type: model.MonolithPlugin, Info: model.PluginInfo{HasController: true, Creates: true}}},

@@ -59,6 +59,14 @@ type session struct {
 	*Node
 	// inForce is set once an assignment of this link has been acted on.
 	inForce atomic.Bool
+	// firstInForce brings the next beat forward, since that may revive the lease.
+	firstInForce chan struct{}
+}
+
+func (s *session) markInForce() {
+	if !s.inForce.Swap(true) {
+		s.firstInForce <- struct{}{}
+	}
 }
 
 // delivery is an assignment on its way to the node's loop.
@@ -84,7 +92,7 @@ func (n *Node) link(ctx context.Context, server wire.Server) (linked bool, _ err
 	alive, cut := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cut(nil)
 	var told reported
-	s, hello := &session{Node: n}, wire.Hello{Report: n.news(&told), Mounted: n.volumes.Mounted()}
+	s, hello := &session{Node: n, firstInForce: make(chan struct{}, 1)}, wire.Hello{Report: n.news(&told), Mounted: n.volumes.Mounted()}
 	impatience := time.AfterFunc(helloPatience, func() { cut(errors.New("the servers did not answer")) })
 	unwatch := context.AfterFunc(ctx, func() { cut(nil) })
 	link, err := server.Link(alive, hello, s)
@@ -110,12 +118,9 @@ func (s *session) keepBeating(ctx, alive context.Context, link wire.Link) error 
 		if err := s.beat(alive, link.Beat); err != nil {
 			return err
 		}
-		pause := beatPause
-		if !s.inForce.Load() {
-			pause = relinkPause / 5
-		}
 		select {
-		case <-time.After(pause):
+		case <-s.firstInForce:
+		case <-time.After(beatPause):
 		case <-alive.Done():
 			return nil
 		case <-ctx.Done():

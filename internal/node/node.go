@@ -182,7 +182,7 @@ func (n *Node) Run(ctx context.Context, server wire.Server) error {
 			n.volumes.Assign(ctx, assignment.Attachments)
 			collector.keep(n.keepers(assignment.Assignment))
 			markAssigned()
-			assignment.over.inForce.Store(true)
+			assignment.over.markInForce()
 		case err := <-unlinked:
 			return err
 		}

@@ -21,9 +21,11 @@ type link struct {
 	node   wire.Node
 	id     model.NodeID
 	home   model.Home
-	alive  context.Context //nolint:containedctx // It is the link's lifetime.
-	cut    context.CancelCauseFunc
-	ended  chan struct{}
+	// inProcess is set for the node that is part of this server, and so needs no watching.
+	inProcess bool
+	alive     context.Context //nolint:containedctx // It is the link's lifetime.
+	cut       context.CancelCauseFunc
+	ended     chan struct{}
 }
 
 // Link implements [wire.Server].
@@ -43,12 +45,15 @@ func (s *Server) Link(ctx context.Context, hello wire.Hello, node wire.Node) (wi
 	if err := checkReport(hello.Report); err != nil || hello.Report.Node == nil {
 		return nil, problem.New(problem.Invalid, "the hello is incomplete")
 	}
+	if !hello.InProcess {
+		hello.Report.Node = credible(s.State(), hello.Report.Node)
+	}
 	self := hello.Report.Node
 	defer o.turn(self.ID)()
 	if err := o.admit(ctx, hello); err != nil {
 		return nil, err
 	}
-	l := &link{office: o, node: node, id: self.ID, home: self.Home, ended: make(chan struct{})}
+	l := &link{office: o, node: node, id: self.ID, home: self.Home, inProcess: hello.InProcess, ended: make(chan struct{})}
 	l.alive, l.cut = context.WithCancelCause(ctx)
 	o.hear(l.id)
 	o.relink(l.id, nil, l)
@@ -105,7 +110,7 @@ func (l *link) serve() {
 			return
 		}
 		if next := assignment(state, l.id); state.Recovery() == nil && (last == nil || !sameAssignment(*last, next)) {
-			l.node.Assign(next)
+			l.node.Assign(discreet(next))
 			last = &next
 		}
 		select {
@@ -163,6 +168,8 @@ func (l *link) Report(ctx context.Context, report wire.Report) error {
 	}
 	if n := report.Node; n != nil && (n.ID != l.id || n.Home != l.home) {
 		return problem.New(problem.Untrusted, "a node may speak only of itself")
+	} else if n != nil && !l.inProcess {
+		report.Node = credible(l.office.State(), n)
 	}
 	defer l.office.turn(l.id)()
 	if l.alive.Err() != nil {

@@ -87,12 +87,13 @@ func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
 }
 
 // mostAreSilent also counts the nodes that are only on their way to being down, since a
-// crowd does not fall silent in one instant. Those known to be off count for nothing.
+// crowd does not fall silent in one instant. Those known to be off, or drained and gone,
+// count for nothing.
 func (c *Contact) mostAreSilent(s model.State, now time.Time) bool {
 	var all, silent int
 	for n := range s.Nodes() {
 		absence := s.Absence(n.ID)
-		if absence != nil && absence.Fenced {
+		if absence != nil && (absence.Fenced || s.Order(n.ID).Ineligible && !holds(s, n.ID)) {
 			continue
 		}
 		all++

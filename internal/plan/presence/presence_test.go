@@ -175,3 +175,12 @@ func TestANodeIsPurgedOnlyOnceItHoldsNothing(t *testing.T) {
 	require.Nil(t, w.Node("a"))
 	require.Nil(t, w.Absence("a"))
 }
+
+func TestADrainedNodeThatIsGoneIsNoPartOfACrowd(t *testing.T) {
+	w := newWorld()
+	w.pass(time.Minute, "c")
+	require.True(t, w.Absence("a").Spared)
+	w.Put(&model.NodeOrder{Node: "b", Ineligible: true})
+	w.pass(period, "c")
+	require.False(t, w.Absence("a").Spared)
+}
