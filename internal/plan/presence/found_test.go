@@ -1,13 +1,17 @@
 package presence_test
 
 import (
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/plan/presence"
+	"github.com/berth-project/berth/internal/problem"
 )
 
 func using(id model.AllocID) presence.Arrival {
@@ -56,12 +60,34 @@ func TestARecoveryStopsTheUserOfAMountThatItUndoes(t *testing.T) {
 
 func TestASharedUseDoesNotOutlastAnUnknownOneElsewhere(t *testing.T) {
 	w := newWorld()
-	w.use("a", "web")
-	shared := *w.Attachment(handle, "a")
+	w.use("b", "web")
+	shared := *w.Attachment(handle, "b")
 	shared.Capability.Access = model.MultiNodeMultiWriter
 	w.Put(&shared)
-	w.recoverWith(t, using("web"), using("db"))
-	require.True(t, w.Attachment(handle, "a").Unwanted(), "b may have it for itself alone")
+	w.recoverWith(t, using("db"), using("web"))
+	require.True(t, w.Attachment(handle, "b").Unwanted(), "a may have it for itself alone")
+}
+
+func TestARecoveryKeepsNothingThatItsNodeIsUndoing(t *testing.T) {
+	for _, undoing := range []bool{false, true} {
+		w := newWorld()
+		w.use("a", "db")
+		onA := using("db")
+		onA.Mounted[0].Unwanted = undoing
+		w.recoverWith(t, onA, presence.Arrival{})
+		require.Equal(t, undoing, w.Attachment(handle, "a").Unwanted())
+	}
+}
+
+func TestARestoreDoesNotRunAgainWhatHasEnded(t *testing.T) {
+	w := newWorld()
+	for _, id := range []model.AllocID{"forgotten", "ending"} {
+		w.Put(&model.Alloc{ID: id, Node: "a"})
+		w.Put(&model.AllocStatus{ID: id, Phase: model.Complete})
+	}
+	w.recoverWith(t, presence.Arrival{Allocs: []model.AllocID{"ending"}}, presence.Arrival{})
+	require.True(t, w.Status("forgotten").Released)
+	require.False(t, w.Status("ending").Released)
 }
 
 func TestARestoreDoesNotReviveADelete(t *testing.T) {
@@ -88,5 +114,32 @@ func TestANodeThatMovesLeavesItsAttachmentsBehind(t *testing.T) {
 		require.Nil(t, w.admit("a", arrival))
 		require.Equal(t, kept, w.Live(w.Alloc("db")), machine)
 		require.Equal(t, !kept, w.Attachment(handle, "a").Unwanted(), machine)
+	}
+}
+
+func TestNoAttachmentIsStoredAheadOfItsNode(t *testing.T) {
+	w := newWorld()
+	arrival := presence.Arrival{Node: &model.Node{ID: "purged", Home: home}}
+	for i := range 100 {
+		id := strconv.Itoa(i)
+		arrival.Mounted = append(arrival.Mounted, model.Mounted{Attachment: model.AttachmentID(id), Handle: model.Handle{Plugin: "p", External: model.ExternalID(id)}})
+	}
+	for more := true; more; {
+		w.Draft = model.NewDraft(w.State)
+		var why *problem.Problem
+		more, why = presence.Admit(w.Draft, arrival)
+		require.Nil(t, why)
+		require.NotPanics(t, func() { attach.Plan(model.NewDraft(w.State), nil) })
+	}
+	require.Len(t, slices.Collect(w.NodeAttachments("purged")), len(arrival.Mounted))
+}
+
+func TestAnUnknownMountDetachesNothingFromAnotherNode(t *testing.T) {
+	for csiNode, detaches := range map[string]bool{"own": true, "a's": false} {
+		w := newWorld()
+		w.Put(&model.Attachment{ID: "db", Handle: handle, Node: "a", Phase: model.Attached, CSINode: "a's", NeedsAttach: true})
+		require.Nil(t, w.admit("b", presence.Arrival{Mounted: []model.Mounted{{Attachment: "old", Handle: handle, CSINode: csiNode, NeedsAttach: true}}}))
+		require.True(t, w.Attachment(handle, "b").Unwanted())
+		require.Equal(t, detaches, w.Attachment(handle, "b").NeedsAttach, csiNode)
 	}
 }
