@@ -65,8 +65,9 @@ func (c *Client) snapshotGroup(ctx context.Context, snap *model.Snapshot) (model
 
 // snapshotFailure tells apart the answers that rule the snapshot out: a plugin that held a good
 // one would have returned it. Each of the two creates has one more such code (CSI, their Errors).
+// NOT_FOUND is not among them: the source may be gone, and the snapshot all that is left of it.
 func snapshotFailure(err error, snap *model.Snapshot, alsoFinal codes.Code) *problem.Problem {
-	if !slices.Contains([]codes.Code{codes.InvalidArgument, codes.AlreadyExists, codes.OutOfRange, codes.NotFound, alsoFinal}, status.Code(err)) {
+	if !slices.Contains([]codes.Code{codes.InvalidArgument, codes.AlreadyExists, codes.OutOfRange, alsoFinal}, status.Code(err)) {
 		return failure(model.StepSnapshot, err, snap.Secrets, nil)
 	}
 	p := problem.New(problem.SnapshotFailed, "the plugin cannot make it")

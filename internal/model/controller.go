@@ -54,8 +54,8 @@ func (s State) ControllerFor(e Errand) (node *Node, controller *PluginInstance, 
 func (p *PluginInstance) Bound() bool { return p.Type == MonolithPlugin && len(p.Info.Topology) > 0 }
 
 // Lacks refuses a deed for which the plugin does not have the capability.
-func (p *PluginInstance) Lacks(deed, capability string) *problem.Problem {
-	return problem.New(problem.PluginUnsupported, "plugin %q cannot %s: it does not advertise %s", p.ID, deed, capability)
+func (id PluginID) Lacks(deed, capability string) *problem.Problem {
+	return problem.New(problem.PluginUnsupported, "plugin %q cannot %s: it does not advertise %s", id, deed, capability)
 }
 
 func (n *Node) topology(id PluginID) Topology {

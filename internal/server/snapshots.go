@@ -78,7 +78,7 @@ func (s *Server) findForeign(ctx context.Context, deletion snapshot.Deletion) (*
 	for _, site := range sites {
 		if !site.Controller.Info.ListsSnapshots {
 			if len(sites)+len(absent) > 1 {
-				return nil, site.Controller.Lacks("tell where a snapshot is that Berth did not make", "LIST_SNAPSHOTS")
+				return nil, site.Controller.ID.Lacks("tell where a snapshot is that Berth did not make", "LIST_SNAPSHOTS")
 			}
 			return &snapshot.Sighting{FoundSnapshot: model.FoundSnapshot{Member: model.Member{ID: deletion.Reference}}, Site: site.Place}, nil
 		}
@@ -147,7 +147,7 @@ func (s *Server) PluginVolumes(ctx context.Context, plugin model.PluginID) (all 
 	}
 	for _, site := range sites {
 		if !site.Controller.Info.ListsVolumes {
-			return nil, nil, site.Controller.Lacks("list its volumes", "LIST_VOLUMES")
+			return nil, nil, site.Controller.ID.Lacks("list its volumes", "LIST_VOLUMES")
 		}
 		reply, err := s.inquire(ctx, site, model.StepListVolumes, model.Inquiry{})
 		if err != nil {

@@ -156,7 +156,7 @@ func TestAFailedSnapshotLeavesNothingAtThePlugin(t *testing.T) {
 	a.Berth("volume", "snapshot", "create", "v", "s")
 	require.Equal(t, []string{"s"}, atPlugin(t, p))
 	hold := p.Fault(strict.Fault{RPC: strict.DeleteSnapshot, Hold: true})
-	p.Fault(strict.Fault{RPC: strict.CreateSnapshot, Code: codes.Internal, Message: "the upload broke"})
+	p.Fault(strict.Fault{RPC: strict.CreateSnapshot, Code: codes.ResourceExhausted, Message: "the upload broke"})
 	p.Reached(hold)
 	a.Berth("job", "stop", "-detach", "monolith")
 	_, why := a.Waiting("monolith", problem.PluginNeeded)

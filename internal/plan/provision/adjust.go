@@ -18,10 +18,6 @@ func checkSize(v *model.Volume, spec model.VolumeSpec) *problem.Problem {
 	return nil
 }
 
-func lacks(plugin model.PluginID, deed, capability string) *problem.Problem {
-	return problem.New(problem.PluginUnsupported, "plugin %q cannot %s: it does not advertise %s", plugin, deed, capability)
-}
-
 // checkMutable refuses mutable parameters that no controller would take (CSI, ControllerModifyVolume).
 func checkMutable(s model.State, v *model.Volume, spec model.VolumeSpec) *problem.Problem {
 	if len(spec.Mutable) == 0 || v.Storage != nil && !(&model.Volume{Spec: spec, Storage: v.Storage}).Modifying() {
@@ -29,7 +25,7 @@ func checkMutable(s model.State, v *model.Volume, spec model.VolumeSpec) *proble
 	}
 	_, controller, why := s.ControllerFor(Errand(v, spec))
 	if why == nil && !controller.Info.Modifies {
-		return lacks(spec.Plugin, "take mutable_parameters", "MODIFY_VOLUME")
+		return spec.Plugin.Lacks("take mutable_parameters", "MODIFY_VOLUME")
 	}
 	return why
 }
@@ -60,7 +56,7 @@ func prepareGrowth(draft *model.Draft, v *model.Volume, spec model.VolumeSpec) *
 			return nil
 		}
 	}
-	return lacks(spec.Plugin, "grow a volume to the requested capacity", "EXPAND_VOLUME")
+	return spec.Plugin.Lacks("grow a volume to the requested capacity", "EXPAND_VOLUME")
 }
 
 // adjustment is the call that would bring the storage closer to its spec, or "".

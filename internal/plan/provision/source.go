@@ -138,9 +138,9 @@ func filler(s model.State, namespace string, work *model.VolumeWork) (*model.Plu
 	case why != nil:
 		return nil, why
 	case from.Snapshot != "" && !controller.Info.Snapshots:
-		return nil, controller.Lacks("restore a snapshot", "CREATE_DELETE_SNAPSHOT")
+		return nil, controller.ID.Lacks("restore a snapshot", "CREATE_DELETE_SNAPSHOT")
 	case from.Clone != "" && !controller.Info.Clones:
-		return nil, controller.Lacks("clone a volume", "CLONE_VOLUME")
+		return nil, controller.ID.Lacks("clone a volume", "CLONE_VOLUME")
 	case controller.Bound() && len(from.places) > 0 && !controller.Info.Topology.Within(from.places...):
 		return nil, problem.New(problem.PluginMissing, "no controller of plugin %q is running in %v, where its source is", controller.ID, from.places)
 	}
@@ -194,7 +194,7 @@ func checkSchedule(s model.State, v *model.Volume, spec model.VolumeSpec) *probl
 	}
 	_, controller, why := s.ControllerFor(Errand(v, spec))
 	if why == nil && !controller.Info.Snapshots {
-		return controller.Lacks("make snapshots on a schedule", "CREATE_DELETE_SNAPSHOT")
+		return controller.ID.Lacks("make snapshots on a schedule", "CREATE_DELETE_SNAPSHOT")
 	}
 	return why
 }

@@ -163,9 +163,9 @@ func locate(s model.State, snap *model.Snapshot, volumes []*model.Volume) *probl
 func capable(controller *model.PluginInstance, group bool) *problem.Problem {
 	switch {
 	case group && !controller.Info.GroupSnapshots:
-		return controller.Lacks("snapshot several volumes in one cut", "CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT")
+		return controller.ID.Lacks("snapshot several volumes in one cut", "CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT")
 	case !group && !controller.Info.Snapshots:
-		return controller.Lacks("make or delete snapshots", "CREATE_DELETE_SNAPSHOT")
+		return controller.ID.Lacks("make or delete snapshots", "CREATE_DELETE_SNAPSHOT")
 	default:
 		return nil
 	}

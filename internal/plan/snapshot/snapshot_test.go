@@ -186,6 +186,7 @@ func TestOnlyThePluginsOwnVerdictDeletesWhatWasCut(t *testing.T) {
 	w.answer(w.owed(model.StepSnapshot), false)
 	w.fail(model.StepSnapshot, fiveTimes(problem.PluginUnanswered)...)
 	w.fail(model.StepSnapshot, fiveTimes(problem.PluginUnhealthy)...)
+	w.fail(model.StepSnapshot, fiveTimes(problem.PluginNotFound)...)
 	w.fail(model.StepSnapshot, problem.PluginRefused)
 	w.fail(model.StepSnapshot, fiveTimes(problem.PluginFailed)...)
 
