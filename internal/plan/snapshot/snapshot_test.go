@@ -66,8 +66,9 @@ func (w *world) remove(reference string) *problem.Problem {
 	return why
 }
 
-func (w *world) snap(name string) *model.Snapshot {
-	return w.Snapshot(model.SnapshotKey{Plugin: "p", Name: name})
+// snap returns the snapshot "s".
+func (w *world) snap() *model.Snapshot {
+	return w.Snapshot(model.SnapshotKey{Plugin: "p", Name: "s"})
 }
 
 func (w *world) calls() []model.Call {
@@ -153,7 +154,7 @@ func TestASnapshotOutlivesItsVolumeWithWhatDeletingNeeds(t *testing.T) {
 	require.Equal(t, model.NodeID("two"), call.Node)
 	require.Contains(t, call.Snapshot.Secrets, "key")
 	w.answer(call, true)
-	require.Nil(t, w.snap("s"))
+	require.Nil(t, w.snap())
 }
 
 func TestOnlyACreateWithoutEffectIsGivenUp(t *testing.T) {
@@ -170,14 +171,14 @@ func TestOnlyACreateWithoutEffectIsGivenUp(t *testing.T) {
 		w := newWorld(t)
 		require.Nil(t, w.ask("s", "a"))
 		w.fail(model.StepSnapshot, c.codes...)
-		require.Equal(t, c.stays, w.snap("s").Failure == nil, name)
+		require.Equal(t, c.stays, w.snap().Failure == nil, name)
 		require.Equal(t, c.stays, len(w.calls()) == 1, name)
 	}
 	w := newWorld(t)
 	require.Nil(t, w.ask("s", "a"))
 	snapshot.Resume(w.Draft)
 	w.fail(model.StepSnapshot, problem.PluginRefused)
-	require.Nil(t, w.snap("s").Failure, "an earlier leader's call may have made it")
+	require.Nil(t, w.snap().Failure, "an earlier leader's call may have made it")
 }
 
 func TestOnlyThePluginsOwnVerdictDeletesWhatWasCut(t *testing.T) {
@@ -192,11 +193,11 @@ func TestOnlyThePluginsOwnVerdictDeletesWhatWasCut(t *testing.T) {
 
 	w.fail(model.StepDeleteSnapshot, fiveTimes(problem.PluginFailed)...)
 	w.answer(w.owed(model.StepDeleteSnapshot), true)
-	require.NotNil(t, w.snap("s").Failure)
-	require.False(t, w.snap("s").IsCut())
+	require.NotNil(t, w.snap().Failure)
+	require.False(t, w.snap().IsCut())
 	require.Empty(t, w.calls())
 	w.take("s", "a")
-	require.True(t, w.snap("s").Ready)
+	require.True(t, w.snap().Ready)
 }
 
 func TestDeletingAnUnansweredSnapshotFirstLearnsItsID(t *testing.T) {
@@ -212,7 +213,7 @@ func TestDeletingAnUnansweredSnapshotFirstLearnsItsID(t *testing.T) {
 
 	_, why = snapshot.Delete(w.Draft, forget)
 	require.Nil(t, why)
-	require.Nil(t, w.snap("s"))
+	require.Nil(t, w.snap())
 }
 
 func TestADeleteThatFailedDoesNotHappenLater(t *testing.T) {
