@@ -4,6 +4,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"io"
 	"syscall"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 // ErrNotStarted is returned by Recover when no process of the task was started
 // since the last Destroy. Nothing of a half-made start is left when it is returned.
 var ErrNotStarted = errors.New("the task was not started")
+
+// ErrEnded is returned by Exec for a task that no longer runs.
+var ErrEnded = errors.New("the task is not running")
 
 // ErrForbidden marks a task that the node's configuration does not allow.
 // Restarting it cannot help.
@@ -56,8 +60,28 @@ type Process interface {
 	Signal(signal syscall.Signal) error
 	// Usage measures all of the task's processes. It may fail once they have ended.
 	Usage(ctx context.Context) (model.Usage, error)
+	// Exec runs a command inside the running task, with its namespaces, cgroup, user,
+	// capabilities, environment and working directory. It returns once the command has
+	// ended and its output is written; a signal's code is 128 plus its number. An error
+	// means that there is no code: the command could not be started, or ctx has ended,
+	// which kills it and what it started. Calls may overlap.
+	Exec(ctx context.Context, command Command) (exitCode int, err error)
 	// Destroy removes all that is left of an ended run except its log. It may be repeated.
 	Destroy(ctx context.Context) error
+}
+
+// Command is something to run inside a task.
+type Command struct {
+	// Args start with the program, which is looked for as the task's own command is.
+	Args []string
+	// Stdin is empty when nil. A Read may outlast Exec, so the caller ends it afterwards.
+	Stdin io.Reader
+	// Stdout and Stderr are discarded when nil. They are never written at the same time.
+	Stdout, Stderr io.Writer
+	// Terminal gives the command a terminal, all of whose output goes to Stdout.
+	Terminal bool
+	// Resize carries the terminal's sizes. It may be nil.
+	Resize <-chan model.TerminalSize
 }
 
 // User is who a task runs as.

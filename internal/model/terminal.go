@@ -1,0 +1,4 @@
+package model
+
+// TerminalSize counts characters.
+type TerminalSize struct{ Rows, Columns uint16 }
