@@ -60,42 +60,42 @@ func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
 func (h *handler) routes() map[string]methods {
 	const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
 	return map[string]methods{
-		"/v1/jobs":                 {get: read(h, listJobs), put: write(h, h.submitJob)},
+		"/v1/jobs":                 {get: jobListing().on(h), put: write(h, h.submitJob)},
 		"/v1/jobs/parse":           {put: write(h, parseJob)},
 		validateRoute:              {put: write(h, h.validateJob)},
 		"/v1/job/{id}":             {get: read(h, getJob), put: write(h, h.submitJob), del: write(h, h.stopJob)},
 		"/v1/job/{id}/summary":     {get: read(h, getJobSummary)},
-		"/v1/job/{id}/allocations": {get: read(h, listJobAllocs)},
-		"/v1/job/{id}/evaluations": {get: read(h, listJobEvals)},
+		"/v1/job/{id}/allocations": {get: list(h, listJobAllocs, allocStubPlace)},
+		"/v1/job/{id}/evaluations": {get: list(h, listJobEvals, evalPlace)},
 		"/v1/job/{id}/versions":    {get: read(h, listJobVersions)},
 		"/v1/job/{id}/submission":  {get: read(h, getJobSubmission)},
 		"/v1/job/{id}/deployment":  {get: read(h, getJobDeployment)},
 		"/v1/job/{id}/deployments": {get: read(h, listJobDeployments)},
 
-		"/v1/evaluations":                 {get: read(h, listEvals)},
+		"/v1/evaluations":                 {get: list(h, listEvals, evalPlace)},
 		"/v1/evaluation/{id}":             {get: read(h, getEval)},
-		"/v1/evaluation/{id}/allocations": {get: read(h, listEvalAllocs)},
+		"/v1/evaluation/{id}/allocations": {get: list(h, listEvalAllocs, allocStubPlace)},
 
-		"/v1/allocations":                   {get: read(h, listAllocs)},
+		"/v1/allocations":                   {get: list(h, listAllocs, allocStubPlace)},
 		"/v1/allocation/{id}":               {get: read(h, getAlloc)},
 		"/v1/client/allocation/{id}/checks": {get: read(h, listAllocChecks)},
 		"/v1/client/allocation/{id}/stats":  {get: write(h, h.getAllocLoad)},
 		"/v1/client/stats":                  {get: noStatistics},
 		"/v1/client/fs/logs/{id}":           {get: h.streamLogs},
 
-		"/v1/nodes":                 {get: read(h, listNodes)},
+		"/v1/nodes":                 {get: list(h, listNodes, nodePlace)},
 		"/v1/node/{id}":             {get: read(h, getNode)},
 		"/v1/node/{id}/drain":       {put: write(h, h.drainNode)},
 		"/v1/node/{id}/eligibility": {put: write(h, h.setEligibility)},
-		"/v1/node/pools":            {get: read(h, listNodePools)},
+		"/v1/node/pools":            {get: list(h, listNodePools, poolPlace)},
 		"/v1/node/{id}/fence":       {put: write(h, h.fenceNode)},
 		"/v1/node/{id}/purge":       {put: write(h, h.purgeNode)},
-		"/v1/node/{id}/allocations": {get: read(h, listNodeAllocs)},
+		"/v1/node/{id}/allocations": {get: list(h, listNodeAllocs, allocPlace)},
 
-		"/v1/plugins":         {get: read(h, listPlugins)},
+		"/v1/plugins":         {get: list(h, listPlugins, pluginPlace)},
 		"/v1/plugin/csi/{id}": {get: read(h, getPlugin)},
 
-		"/v1/volumes":                {get: read(h, listVolumes)},
+		"/v1/volumes":                {get: list(h, listVolumes, volumePlace)},
 		"/v1/volume/csi/{id}":        {get: read(h, getVolume), put: write(h, h.registerVolume), del: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {put: write(h, h.createVolume)},
 		"/v1/volume/csi/{id}/accept": {put: write(h, h.acceptVolume)},
@@ -183,6 +183,9 @@ func noRoute(w http.ResponseWriter, r *http.Request) {
 // read makes an endpoint of a function of one snapshot, and gives it blocking queries.
 func read[T any](h *handler, show func(model.State, *http.Request) (T, error)) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := refusePaging(r); err != nil {
+			return err
+		}
 		s, err := h.await(r)
 		if err != nil {
 			return err

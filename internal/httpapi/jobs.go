@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -25,7 +24,6 @@ func findJob(s model.State, r *http.Request) (*model.Job, error) {
 	return job, nil
 }
 
-// listJobs sorts by ID, which puts an exact match before the others of its prefix.
 func listJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
 	wanted, jobs := selectionOf(r), []*nomadcompat.JobStubView{}
 	for job := range s.Jobs() {
@@ -33,7 +31,6 @@ func listJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error
 			jobs = append(jobs, nomadcompat.NewJobStubView(s, job))
 		}
 	}
-	slices.SortStableFunc(jobs, func(a, b *nomadcompat.JobStubView) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs, nil
 }
 

@@ -28,15 +28,6 @@ func checkParameters(r *http.Request) error {
 	if err != nil {
 		return problem.New(problem.Invalid, "the query string is malformed")
 	}
-	unbuilt := []string{"filter", "reverse"}
-	if r.Pattern != volumeSnapshotRoute && r.Pattern != externalRoute {
-		unbuilt = append(unbuilt, "per_page", "next_token")
-	}
-	for _, name := range unbuilt {
-		if value := query.Get(name); value != "" && value != "0" && value != "false" {
-			return problem.New(problem.Invalid, "the parameter %q is not built yet", name)
-		}
-	}
 	// A validation refuses the region in its reply, where the nomad CLI heeds it.
 	if region := query.Get("region"); region != "" && region != api.GlobalRegion && r.Pattern != validateRoute {
 		return problem.New(problem.Invalid, `the parameter "region" must be %s, because regions are not built yet`, api.GlobalRegion)
@@ -44,18 +35,43 @@ func checkParameters(r *http.Request) error {
 	return nil
 }
 
-// await returns the state, once it is past the request's index or its wait is over.
-func (h *handler) await(r *http.Request) (model.State, error) {
-	index, err := numberParameter(r, "index")
-	if err != nil || index == 0 {
-		return h.server.State(), err
+// refusePaging refuses what only a [listing] heeds.
+func refusePaging(r *http.Request) error {
+	unheeded := []string{"filter", "reverse"}
+	if r.Pattern != volumeSnapshotRoute && r.Pattern != externalRoute {
+		unheeded = append(unheeded, "per_page", "next_token")
+	}
+	for _, name := range unheeded {
+		if value := r.URL.Query().Get(name); value != "" && value != "0" && value != "false" {
+			return problem.New(problem.Invalid, "this route does not take the parameter %q", name)
+		}
+	}
+	return nil
+}
+
+// blocking returns the index that the client has seen, or zero, and a context that ends with its wait.
+func blocking(r *http.Request) (index int64, _ context.Context, _ context.CancelFunc, err error) {
+	if index, err = numberParameter(r, "index"); err != nil {
+		return 0, nil, nil, err
 	}
 	wait, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0"))
 	if err != nil || wait < 0 {
-		return model.State{}, problem.New(problem.Invalid, `the parameter "wait" must be a duration such as 30s`)
+		return 0, nil, nil, problem.New(problem.Invalid, `the parameter "wait" must be a duration such as 30s`)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), min(cmp.Or(wait, maxWait), maxWait))
+	return index, ctx, cancel, nil
+}
+
+// await returns the state, once it is past the request's index or its wait is over.
+func (h *handler) await(r *http.Request) (model.State, error) {
+	index, ctx, cancel, err := blocking(r)
+	if err != nil {
+		return model.State{}, err
+	}
 	defer cancel()
+	if index == 0 {
+		return h.server.State(), nil
+	}
 	return h.server.WaitPast(ctx, index), nil
 }
 

@@ -49,7 +49,6 @@ func listVolumes(s model.State, r *http.Request) ([]*nomadcompat.VolumeStubView,
 			stubs = append(stubs, nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, plugins[v.Spec.Plugin])))
 		}
 	}
-	slices.SortStableFunc(stubs, func(a, b *nomadcompat.VolumeStubView) int { return cmp.Compare(a.ID, b.ID) })
 	return stubs, nil
 }
 

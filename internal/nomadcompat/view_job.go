@@ -76,16 +76,18 @@ func NewJobStubView(s model.State, job *model.Job) *JobStubView {
 
 // NewJobSummaryView counts the job's allocations by group and phase.
 func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
-	groups := map[string]api.TaskGroupSummary{}
+	groups, modified := map[string]api.TaskGroupSummary{}, job.ModifyIndex
 	for _, group := range s.Spec(job.Key, job.Version).Groups {
 		groups[group.Name] = api.TaskGroupSummary{}
 	}
 	if eval := s.Eval(job.Eval); eval != nil {
+		modified = max(modified, eval.ModifyIndex)
 		for _, blocked := range eval.Blocked {
 			groups[blocked.Group] = api.TaskGroupSummary{Queued: groups[blocked.Group].Queued + blocked.Count}
 		}
 	}
 	for a := range s.JobAllocs(job.Key) {
+		modified = max(modified, a.ModifyIndex, s.Status(a.ID).ModifyIndex)
 		counts := groups[a.Group]
 		switch viewClientStatus(s, a) {
 		case api.AllocClientStatusPending:
@@ -105,7 +107,7 @@ func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
 	}
 	return &api.JobSummary{
 		JobID: job.Key.ID, Namespace: job.Key.Namespace, Summary: groups, Children: &api.JobChildrenSummary{},
-		CreateIndex: uint64(job.CreateIndex), ModifyIndex: uint64(s.Index),
+		CreateIndex: uint64(job.CreateIndex), ModifyIndex: uint64(modified),
 	}
 }
 
