@@ -78,6 +78,7 @@ func (h *handler) routes() map[string]methods {
 
 		"/v1/allocations":                   {get: list(h, listAllocs, allocStubPlace)},
 		"/v1/allocation/{id}":               {get: read(h, getAlloc)},
+		"/v1/allocation/{id}/stop":          {put: write(h, h.stopAlloc)},
 		"/v1/client/allocation/{id}/checks": {get: read(h, listAllocChecks)},
 		"/v1/client/allocation/{id}/stats":  {get: write(h, h.getAllocLoad)},
 		"/v1/client/stats":                  {get: noStatistics},

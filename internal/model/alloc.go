@@ -8,7 +8,8 @@ import (
 )
 
 // Alloc is one instance of a group on one node. The scheduler is its only writer,
-// except that a node's admission may stop it; what the node says goes into [AllocStatus].
+// except that a node's admission may stop it, and a user may set Replace and Health; what
+// the node says goes into [AllocStatus].
 type Alloc struct {
 	Revision
 	ID         AllocID
@@ -27,6 +28,8 @@ type Alloc struct {
 	// Stop is never taken back.
 	Stop       bool   `json:",omitempty"`
 	StopReason string `json:",omitempty"`
+	// Replace is the evaluation with which a user asked for another allocation in its place.
+	Replace EvalID `json:",omitempty"`
 	// Lost is set, for good, if the node was down before it had released an allocation that is over.
 	Lost bool `json:",omitempty"`
 	// Held is why a plugin that should stop still runs. It takes no new users.

@@ -3,6 +3,7 @@
 package place
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -177,6 +178,9 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 	if current == nil || current.Stop {
 		return j.place(group, s, current, nil)
 	}
+	if current.Replace != "" {
+		return j.place(group, s, current, nil)
+	}
 	evicted := j.evicted(current)
 	j.kept[current.ID] = !evicted
 	status := j.draft.Status(current.ID)
@@ -223,7 +227,7 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 		Created: j.Now, Resources: group.Resources(), Reschedules: history,
 	}
 	if previous != nil {
-		a.Previous = previous.ID
+		a.Previous, a.Eval = previous.ID, cmp.Or(previous.Replace, a.Eval)
 	}
 	why := j.makeVolumes(group, a)
 	if why != nil {

@@ -25,6 +25,8 @@ func (j *jobPlan) stopReason(a *model.Alloc) string {
 	switch {
 	case j.job.Stopped:
 		return "the job was stopped"
+	case a.Replace != "":
+		return "a user asked for its replacement"
 	case j.draft.Down(a.Node):
 		return "its node was down"
 	case j.evicted(a):
