@@ -39,6 +39,8 @@ type Config struct {
 	RawExec    rawexec.Config
 	Docker     docker.Config
 	Containerd containerd.Config
+	// Consul is nil without a consul block.
+	Consul *model.Consul
 }
 
 // ClientConfig describes the agent's node.

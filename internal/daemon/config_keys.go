@@ -25,10 +25,11 @@ func (r *configReader) agentKeys() configRule {
 		}, "serf"),
 		"server": r.serverKeys(),
 		"client": r.clientKeys(),
+		"consul": r.consulKeys,
 		"acl":    r.aclKeys(),
 		"tls":    r.tlsKeys(),
 		"plugin": r.each(r.driverKeys),
-	}, `audit autopilot consul disable_anonymous_signature disable_update_check enable_debug
+	}, `audit autopilot disable_anonymous_signature disable_update_check enable_debug
 		enable_syslog eventlog http_api_response_headers keyring leave_on_interrupt leave_on_terminate limits
 		log_file log_include_location log_json log_rotate_bytes log_rotate_duration log_rotate_max_files
 		plugin_dir region reporting rpc sentinel syslog_facility telemetry ui vault`)

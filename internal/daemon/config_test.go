@@ -147,7 +147,7 @@ func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 		`server { bootstrap_expect = 3, retry_join = ["a"] }`: "1:10: server.bootstrap_expect: Berth does not wait for other servers",
 		`plugin "docker" { config { gc {} } }`:                "1:28: plugin.docker.config.gc: this Nomad setting has no effect",
 		`plugin "raw-exec" {}`:                                `1:8: plugin.raw-exec: has no effect, because Berth has no such driver; did you mean "raw_exec"?`,
-		"{\n  \"consul\": {}}":                                "2:3: consul: this Nomad setting has no effect",
+		"{\n  \"vault\": {}}":                                 "2:3: vault: this Nomad setting has no effect",
 	} {
 		_, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
 		require.NoError(t, err, text)

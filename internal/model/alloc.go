@@ -82,6 +82,8 @@ type AllocStatus struct {
 	Phase   Phase
 	Changed time.Time
 	Tasks   map[string]TaskStatus `json:",omitempty"`
+	// Services are those whose task or group runs, and is not about to stop.
+	Services []ServiceStatus `json:",omitempty"`
 	// Waits are the node's reasons for not having mounted or unmounted yet.
 	Waits []problem.Problem `json:",omitempty"`
 	// Released is the node's word that the tasks have ended and that the kernel

@@ -76,6 +76,8 @@ type Group struct {
 	Network     Network             `json:",omitzero"`
 	Reschedule  ReschedulePolicy
 	Tasks       []Task
+	// Services are those of the group and its tasks together.
+	Services []ServiceSpec `json:",omitempty"`
 }
 
 // Resources is the sum of what the group's tasks ask for.

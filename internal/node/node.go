@@ -46,7 +46,9 @@ type Config struct {
 	Interface string
 	Bridge    network.Config
 	Drivers   map[model.DriverName]driver.Driver
-	Log       *slog.Logger
+	// Consul is nil unless the agent was given one.
+	Consul *model.Consul
+	Log    *slog.Logger
 }
 
 // Node is one machine's agent.
