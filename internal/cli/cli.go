@@ -61,6 +61,7 @@ func rootCommand() *cli.Command {
 		group("plugin", "Examine CSI plugins", pluginStatusCommand()),
 		group("volume", "Create, examine and delete volumes",
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
+			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",

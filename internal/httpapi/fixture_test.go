@@ -166,3 +166,7 @@ func (n *idleNode) Logs(_ context.Context, request wire.LogRequest, emit func(wi
 	}
 	return problem.New(problem.NodeFault, "the disk failed")
 }
+
+func (*idleNode) Transfer(context.Context, wire.TransferRequest, <-chan wire.Bytes, func(wire.Bytes) error) (model.TransferSummary, error) {
+	return model.TransferSummary{}, problem.New(problem.Unavailable, "the node mounts nothing")
+}

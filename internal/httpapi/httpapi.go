@@ -98,6 +98,8 @@ func (h *handler) routes() map[string]methods {
 		"/v1/volumes":                {get: read(h, listVolumes)},
 		"/v1/volume/csi/{id}":        {get: read(h, getVolume), put: write(h, h.registerVolume), del: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {put: write(h, h.createVolume)},
+		"/v1/volume/csi/{id}/export": {get: h.exportVolume},
+		importRoute:                  {put: h.importVolume},
 		"/v1/volume/csi/{id}/accept": {put: write(h, h.acceptVolume)},
 		"/v1/volume/csi/{id}/detach": {del: write(h, h.detachVolume)},
 		"/v1/volume/csi/{id}/delete": {del: write(h, h.deleteVolume)},
@@ -130,7 +132,7 @@ func (h *handler) dispatch(route methods) http.Handler {
 			refuse(w, http.StatusMethodNotAllowed, fmt.Sprintf("this route takes %s, not %s", allowed, r.Method))
 			return
 		}
-		if r.Pattern != snapshotRoute {
+		if r.Pattern != snapshotRoute && r.Pattern != importRoute {
 			r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		}
 		err := checkParameters(r)

@@ -76,6 +76,8 @@ type Group struct {
 	Network     Network             `json:",omitzero"`
 	Reschedule  ReschedulePolicy
 	Tasks       []Task
+	// Transfer is set on a group that has no tasks, and holds its one volume for an export or import.
+	Transfer Transfer `json:",omitempty"`
 }
 
 // Resources is the sum of what the group's tasks ask for.

@@ -23,6 +23,8 @@ type allocRunner struct {
 	jobType model.JobType
 	group   *model.Group
 	tasks   []*taskRunner
+	// transfer is nil unless the allocation is an export or an import.
+	transfer *transferRunner
 
 	// stopping ends, with the reason as its cause, when the tasks must end for good.
 	stopping     context.Context
@@ -59,6 +61,9 @@ func (n *Node) newRunner(record journal.Alloc) *allocRunner {
 	for i := range r.group.Tasks {
 		r.tasks = append(r.tasks, newTaskRunner(r, &r.group.Tasks[i]))
 	}
+	if r.group.Transfer != "" {
+		r.transfer = &transferRunner{allocRunner: r}
+	}
 	n.volumes.Add(r.alloc)
 	return r
 }
@@ -88,6 +93,9 @@ func (r *allocRunner) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	for _, task := range r.tasks {
 		tasks.Go(func() { task.run(ctx) })
+	}
+	if r.transfer != nil {
+		r.transfer.run(ctx)
 	}
 	tasks.Wait()
 	if ctx.Err() != nil || r.awaitPrevious(ctx) != nil {
@@ -227,6 +235,8 @@ func (r *allocRunner) status() model.AllocStatus {
 		failed = failed || record.Status.Failed
 	}
 	switch {
+	case r.transfer != nil:
+		status.Phase = r.transfer.phase()
 	case count[model.TaskRunning] > 0:
 		status.Phase = model.Running
 	case count[model.TaskPending] > 0:

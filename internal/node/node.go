@@ -75,6 +75,8 @@ type Node struct {
 
 	mu     sync.Mutex
 	allocs map[model.AllocID]*allocRunner
+	// meetings bring each transfer's call to its allocation.
+	meetings map[model.AllocID]chan *transferCall
 }
 
 // Open prepares the node's directory and reads what an earlier agent left.
@@ -85,7 +87,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		}
 	}
 	n := &Node{
-		config: config, allocs: map[model.AllocID]*allocRunner{},
+		config: config, allocs: map[model.AllocID]*allocRunner{}, meetings: map[model.AllocID]chan *transferCall{},
 		inbox: make(chan delivery, 1), assigned: make(chan struct{}), dirty: make(chan struct{}, 1),
 	}
 	n.unlinked.Store(&errNotLinked)
@@ -128,6 +130,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		runner := n.newRunner(record)
 		for _, task := range runner.tasks {
 			task.presumeRunning()
+		}
+		if runner.transfer != nil {
+			runner.stop("Stopping, as its call ended with the last agent")
 		}
 		n.allocs[record.Alloc.ID] = runner
 	}

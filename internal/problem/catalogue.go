@@ -54,6 +54,12 @@ const (
 	Stranger          Code = "stranger"
 )
 
+// What can end an export or an import.
+const (
+	VolumeFull     Code = "volume-full"
+	TransferFailed Code = "transfer-failed"
+)
+
 // What can be wrong with a plugin, or with one call to it.
 const (
 	PluginMissing     Code = "plugin-missing"
@@ -130,6 +136,9 @@ var catalogue = map[Code]entry{
 	SnapshotNotReady:  {conflict, "`berth volume snapshot list` shows when it is ready."},
 	SnapshotFailed:    {badRequest, "Correct that, and take the snapshot again."},
 	Stranger:          {conflict, "Berth leaves that alone, and cannot keep it from writing; detach it at the back end if it is a mistake."},
+
+	VolumeFull:     {insufficientStorage, "Grow the volume, or import into a larger one. With -replace, it needs room for its files and the archive's at once."},
+	TransferFailed: {badGateway, "Check the volume with `berth volume status`, and run the command again."},
 
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
 	PluginUnhealthy:    {serviceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},

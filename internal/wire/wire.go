@@ -49,6 +49,8 @@ type Node interface {
 	Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error)
 	// Logs passes a task's output to emit, in order.
 	Logs(ctx context.Context, request LogRequest, emit func(LogChunk) error) error
+	// Transfer waits for the allocation's volume, and then emits its files or unpacks the input into it.
+	Transfer(ctx context.Context, request TransferRequest, input <-chan Bytes, emit func(Bytes) error) (model.TransferSummary, error)
 }
 
 // Assignment is all that a node should have. What it lacks, the node removes.

@@ -77,6 +77,9 @@ func (p *planner) planJob(job *model.Job) {
 		planner: p, job: job, spec: p.draft.Spec(job.Key, job.Version),
 		latest: map[slot]*model.Alloc{}, kept: map[model.AllocID]bool{},
 	}
+	if j.endTransfer() {
+		return
+	}
 	for a := range p.draft.JobAllocs(job.Key) {
 		if s := j.slotOf(a); a.Next == "" && (j.latest[s] == nil || j.latest[s].Created.Before(a.Created)) {
 			j.latest[s] = a

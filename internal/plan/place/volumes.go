@@ -53,7 +53,7 @@ func (j *jobPlan) claim(key model.VolumeKey, request model.VolumeRequest, replac
 			return model.Claim{}, held.InUseBy(other, j.draft.NodeName(other.Node), key)
 		}
 	}
-	return claim, nil
+	return claim, j.rivalImport(claim)
 }
 
 // inTheWay reports whether another allocation's claims count against a new one. Those

@@ -20,7 +20,9 @@ type nodeCall[Request, In, Out, Reply any] string
 type opener func(ctx context.Context) (pipe, error)
 
 func sendFrame[T any](p pipe, f frame, body T) (err error) {
-	if f.Body, err = json.Marshal(body); err != nil {
+	if raw, _ := any(body).(wire.Bytes); len(raw) > 0 {
+		f.raw = raw
+	} else if f.Body, err = json.Marshal(body); err != nil {
 		return fmt.Errorf("encode a message: %w", err)
 	}
 	if err := p.SendMsg(result[frame]{Value: f}); err != nil {
@@ -30,6 +32,10 @@ func sendFrame[T any](p pipe, f frame, body T) (err error) {
 }
 
 func bodyOf[T any](f frame) (body T, err error) {
+	if raw, ok := any(&body).(*wire.Bytes); ok && f.raw != nil {
+		*raw = f.raw
+		return body, nil
+	}
 	if err := json.Unmarshal(f.Body, &body); err != nil {
 		return body, broken(err)
 	}

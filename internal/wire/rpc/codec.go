@@ -11,6 +11,7 @@ import (
 	"io"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -28,11 +29,31 @@ const (
 	connectionWindow = 4 << 20
 )
 
+// codec writes JSON or, for a frame of raw bytes, rawMark and those bytes.
 type codec struct{}
 
-func (codec) Name() string                       { return "json" }
-func (codec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
-func (codec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+// rawMark begins no JSON text.
+const rawMark = 0
+
+func (codec) Name() string { return "json" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	if r, ok := v.(result[frame]); ok && r.Value.raw != nil {
+		// gRPC sends after the caller has taken its bytes back.
+		return mem.BufferSlice{mem.SliceBuffer{rawMark}, mem.Copy(r.Value.raw, mem.DefaultBufferPool())}, nil
+	}
+	data, err := json.Marshal(v)
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
+func (codec) Unmarshal(message mem.BufferSlice, v any) error {
+	data := message.Materialize()
+	if r, ok := v.(*result[frame]); ok && len(data) > 0 && data[0] == rawMark {
+		r.Value.raw = data[1:]
+		return nil
+	}
+	return json.Unmarshal(data, v)
+}
 
 type nothing struct{}
 

@@ -219,3 +219,16 @@ func requireCode(t *testing.T, code problem.Code, err error) {
 	t.Helper()
 	require.True(t, problem.Is(err, code), "want %s, got %v", code, err)
 }
+
+// Transfer sends its input back, and counts the bytes.
+func (m *member) Transfer(
+	_ context.Context, _ wire.TransferRequest, input <-chan wire.Bytes, emit func(wire.Bytes) error,
+) (summary model.TransferSummary, _ error) {
+	for chunk := range input {
+		summary.Bytes += int64(len(chunk))
+		if err := emit(chunk); err != nil {
+			return summary, err
+		}
+	}
+	return summary, nil
+}

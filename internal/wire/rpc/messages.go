@@ -64,4 +64,6 @@ type frame struct {
 	Method string          `json:",omitempty"`
 	Body   json.RawMessage `json:",omitempty"`
 	Last   bool            `json:",omitempty"`
+	// raw is an item that travels without encoding, in a frame that has nothing else.
+	raw wire.Bytes
 }

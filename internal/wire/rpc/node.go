@@ -15,11 +15,18 @@ const (
 	controllerCall nodeCall[model.Call, nothing, nothing, model.Reply]              = "Controller"
 	loadCall       nodeCall[model.AllocID, nothing, nothing, map[string]model.Load] = "Load"
 	logsCall       nodeCall[wire.LogRequest, nothing, wire.LogChunk, nothing]       = "Logs"
+
+	transferCall nodeCall[wire.TransferRequest, wire.Bytes, wire.Bytes, model.TransferSummary] = "Transfer"
 )
 
 var nodeHandlers = []nodeHandler{
 	plainHandler(controllerCall, wire.Node.Controller),
 	plainHandler(loadCall, wire.Node.Load),
+	transferCall.handler(func(
+		ctx context.Context, node wire.Node, request wire.TransferRequest, input <-chan wire.Bytes, emit func(wire.Bytes) error,
+	) (model.TransferSummary, error) {
+		return node.Transfer(ctx, request, input, emit)
+	}),
 	logsCall.handler(func(ctx context.Context, node wire.Node, request wire.LogRequest, _ <-chan nothing, emit func(wire.LogChunk) error) (nothing, error) {
 		return nothing{}, node.Logs(ctx, request, emit)
 	}),
@@ -52,4 +59,11 @@ func (n remoteNode) Load(ctx context.Context, id model.AllocID) (map[string]mode
 func (n remoteNode) Logs(ctx context.Context, request wire.LogRequest, emit func(wire.LogChunk) error) error {
 	_, err := logsCall.call(ctx, n.open, request, nil, emit)
 	return err
+}
+
+// Transfer implements [wire.Node].
+func (n remoteNode) Transfer(
+	ctx context.Context, request wire.TransferRequest, input <-chan wire.Bytes, emit func(wire.Bytes) error,
+) (model.TransferSummary, error) {
+	return transferCall.call(ctx, n.open, request, input, emit)
 }

@@ -90,7 +90,7 @@ func (p *Port) Serve(ctx context.Context, listener net.Listener) {
 
 func (p *Port) grpcServer(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
-		grpc.Creds(shaken{insecure.NewCredentials()}), grpc.ForceServerCodec(codec{}), grpc.WaitForHandlers(true),
+		grpc.Creds(shaken{insecure.NewCredentials()}), grpc.ForceServerCodecV2(codec{}), grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(pingTimeout), grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter}),
 	)...)
