@@ -69,7 +69,7 @@ func VerifyDevice(target model.HostPath) error {
 }
 
 // Give hands a new volume's top directory to its first user (G9). One that has been
-// given away, or holds anything but lost+found, is left as it is.
+// given away, or holds anything but lost+found and the remains of an import, is left as it is.
 func Give(ctx context.Context, target model.HostPath, uid, gid int) error {
 	_, err := touch(ctx, func() (struct{}, error) { return struct{}{}, give(string(target), uid, gid) })
 	return err
@@ -85,11 +85,11 @@ func give(path string, uid, gid int) error {
 	if err := unix.Fstat(int(dir.Fd()), &stat); err != nil || stat.Uid != 0 {
 		return err
 	}
-	names, err := dir.Readdirnames(2)
+	names, err := dir.Readdirnames(3)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" }) {
+	if slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" && name != model.ImportDir }) {
 		return nil
 	}
 	return dir.Chown(uid, gid)

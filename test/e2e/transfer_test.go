@@ -250,7 +250,7 @@ func TestTransferSurvivesKills(t *testing.T) {
 		require.True(t, lines.Scan())
 	}
 	waiting.kill(t)
-	require.NoError(t, fault.Lift())
+	require.NoError(t, fault.Clear())
 	letGo(a, "data")
 	require.Empty(t, bash(a, "ls -A "+dir))
 	p.Clean()

@@ -34,12 +34,13 @@ func Import(ctx context.Context, dir model.HostPath, stream io.Reader, replace b
 		return model.TransferSummary{}, failure("open", ".", err)
 	}
 	defer unix.Close(top)
-	i := &importer{path: dir, top: top, replace: replace}
 	before, err := statAt(top, "")
+	i := &importer{path: dir, top: top, replace: replace, mtime: mtimeOf(&before)}
 	if err == nil {
 		err = i.tidy()
 	}
 	if err == nil {
+		i.keepTime()
 		err = i.checkEmpty()
 	}
 	if err != nil {
@@ -48,7 +49,7 @@ func Import(ctx context.Context, dir model.HostPath, stream io.Reader, replace b
 	if err := i.unpackAndSwap(ctx, stream); err != nil {
 		why := *problem.From(failure("write", ".", err))
 		if i.tidy() == nil && !i.swapped {
-			_ = setTime(top, ".", mtimeOf(&before)) // The files are what matters.
+			i.keepTime()
 			why.Message += "; the volume's files are unchanged"
 		}
 		return model.TransferSummary{}, &why
@@ -67,10 +68,17 @@ type importer struct {
 	path    model.HostPath
 	top     int
 	replace bool
+	// mtime is the top directory's from before the import.
+	mtime unix.Timespec
 	// described is what the archive says of the top directory, or nil.
 	described *metadata
 	// swapped is set while there is no way back to the former files.
 	swapped bool
+}
+
+// keepTime hides the coming and going of the import's own directory.
+func (i *importer) keepTime() {
+	_ = setTime(i.top, ".", i.mtime) // The files are what matters.
 }
 
 func (i *importer) checkEmpty() error {
@@ -93,6 +101,7 @@ func (i *importer) unpackAndSwap(ctx context.Context, stream io.Reader) error {
 		return err
 	}
 	defer unix.Close(work)
+	i.keepTime()
 	// What the archive's files would inherit is not the archive's. A filesystem may lack either.
 	_, _ = unix.Fremovexattr(work, defaultACL), unix.Fchmod(work, 0o700)
 	root, err := makeDir(work, newDir)
