@@ -63,6 +63,8 @@ func (c *client) printPlugin(p *nomadcompat.PluginView) {
 		health := "healthy"
 		if instance.Problem != nil {
 			health, waits = "unhealthy", append(waits, instanceWait(instance))
+		} else if instance.Degraded != nil {
+			health, waits = "degraded", append(waits, *instance.Degraded.At("", instance.NodeName, ""))
 		}
 		if instance.Warning != nil {
 			waits = append(waits, *instance.Warning)

@@ -35,11 +35,11 @@ func (c *client) printVolumes(volumes []*nomadcompat.VolumeStubView) {
 	var rows []row
 	for _, v := range volumes {
 		rows = append(rows, row{
-			c.listedID(v.Namespace, v.ID), v.PluginID, size(v.Capacity), v.State,
+			c.listedID(v.Namespace, v.ID), v.PluginID, size(v.Capacity), usedShare(v.Usage), v.State,
 			strconv.FormatBool(v.Schedulable), strconv.Itoa(v.CurrentWriters), strconv.Itoa(v.CurrentReaders), strconv.Itoa(len(v.Waits)),
 		})
 	}
-	c.listing("volumes", row{"ID", "Plugin", "Capacity", "State", "Schedulable", "Writers", "Readers", "Waits"}, rows)
+	c.listing("volumes", row{"ID", "Plugin", "Capacity", "Used", "State", "Schedulable", "Writers", "Readers", "Waits"}, rows)
 }
 
 func (c *client) printVolume(v *nomadcompat.VolumeView) {
@@ -70,6 +70,7 @@ func (c *client) printVolume(v *nomadcompat.VolumeView) {
 		row{"State", v.State},
 		row{"Schedulable", strconv.FormatBool(v.Schedulable)},
 		row{"Capacity", capacity(v)},
+		row{"Usage", usage(v.Usage)},
 		row{"Capabilities", strings.Join(uses, "; ")},
 		row{"Mount Options", cmp.Or(options, "none")},
 		row{"Parameters", pairs(v.Parameters)},

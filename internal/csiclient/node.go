@@ -36,7 +36,7 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 			VolumeId:          id,
 			PublishContext:    at.PublishContext,
 			StagingTargetPath: string(call.Staging),
-			VolumeCapability:  capability(at.Capability),
+			VolumeCapability:  nodeCapability(at),
 			Secrets:           at.Secrets,
 			VolumeContext:     at.VolumeContext,
 		})
@@ -46,7 +46,7 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 			PublishContext:    at.PublishContext,
 			StagingTargetPath: string(call.Staging),
 			TargetPath:        string(call.Target),
-			VolumeCapability:  capability(at.Capability),
+			VolumeCapability:  nodeCapability(at),
 			Readonly:          call.ReadOnly,
 			Secrets:           at.Secrets,
 			VolumeContext:     at.VolumeContext,
@@ -57,7 +57,7 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 			VolumePath:        string(cmp.Or(call.Target, call.Staging)),
 			CapacityRange:     &csi.CapacityRange{RequiredBytes: call.Grow.Bytes, LimitBytes: call.Grow.Limit},
 			StagingTargetPath: string(call.Staging),
-			VolumeCapability:  capability(at.Capability),
+			VolumeCapability:  nodeCapability(at),
 			Secrets:           at.Secrets,
 		})
 		if status.Code(err) == codes.FailedPrecondition { // CSI, NodeExpandVolume Errors: "MUST NOT retry".
@@ -73,4 +73,13 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 		return problem.New(problem.Internal, "%s is not a node plugin's step", call.Step)
 	}
 	return failure(call.Step, err, at.Secrets, at.Capability.Flags)
+}
+
+// nodeCapability adds the mount group, which only a node is told of (C30).
+func nodeCapability(at *model.Attachment) *csi.VolumeCapability {
+	c := capability(at.Capability)
+	if mount := c.GetMount(); mount != nil {
+		mount.VolumeMountGroup = at.MountGroup
+	}
+	return c
 }

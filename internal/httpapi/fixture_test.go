@@ -158,6 +158,8 @@ func (n *idleNode) deleted() []model.Secrets {
 	return n.deletes
 }
 
+func (*idleNode) Sample(context.Context, model.Handle) (*model.Sample, error) { return nil, nil }
+
 func (*idleNode) Load(context.Context, model.AllocID) (map[string]model.Load, error) { return nil, nil }
 
 func (n *idleNode) Logs(_ context.Context, request wire.LogRequest, emit func(wire.LogChunk) error) error {

@@ -96,7 +96,7 @@ func (h *handler) routes() map[string]methods {
 		"/v1/plugin/csi/{id}": {get: read(h, getPlugin)},
 
 		"/v1/volumes":                {get: read(h, listVolumes)},
-		"/v1/volume/csi/{id}":        {get: read(h, getVolume), put: write(h, h.registerVolume), del: write(h, h.deregisterVolume)},
+		"/v1/volume/csi/{id}":        {get: read(h, h.getVolume), put: write(h, h.registerVolume), del: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {put: write(h, h.createVolume)},
 		"/v1/volume/csi/{id}/export": {get: h.exportVolume},
 		importRoute:                  {put: h.importVolume},

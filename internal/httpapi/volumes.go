@@ -53,12 +53,17 @@ func listVolumes(s model.State, r *http.Request) ([]*nomadcompat.VolumeStubView,
 	return stubs, nil
 }
 
-func getVolume(s model.State, r *http.Request) (*nomadcompat.VolumeView, error) {
+// getVolume has the usage measured anew, unless the query is a blocking one, which only follows the state.
+func (h *handler) getVolume(s model.State, r *http.Request) (*nomadcompat.VolumeView, error) {
 	v := s.Volume(volumeKey(r))
 	if v == nil || !v.Exists() {
 		return nil, notFound("volume", r.PathValue("id"))
 	}
-	return showVolume(s, v), nil
+	view := showVolume(s, v)
+	if index, _ := numberParameter(r, "index"); index == 0 && v.Storage != nil {
+		view.Usage = cmp.Or(h.server.Sample(r.Context(), v.Handle()), view.Usage)
+	}
+	return view, nil
 }
 
 func showVolume(s model.State, v *model.Volume) *nomadcompat.VolumeView {

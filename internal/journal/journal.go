@@ -51,6 +51,8 @@ type Task struct {
 	StopSignal string `json:",omitempty"`
 	// Proven is set once a plugin has been healthy.
 	Proven bool `json:",omitempty"`
+	// Repair is set from before the process is stopped for one until its exit is counted.
+	Repair *model.Repair `json:",omitempty"`
 }
 
 // Mount is all that may be staged or published for one attachment. It holds what

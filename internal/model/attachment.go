@@ -46,6 +46,8 @@ type Attachment struct {
 	NeedsAttach bool
 	// ReadOnly is what the controller is asked for. A user's own wish belongs to its publish.
 	ReadOnly bool `json:",omitempty"`
+	// MountGroup is the group that the node plugin gives the volume's files to, if it does that.
+	MountGroup string `json:",omitempty"`
 	// Lease obliges the node to stop writing when its lease runs out.
 	Lease bool `json:",omitempty"`
 
@@ -108,6 +110,8 @@ type AttachmentReport struct {
 	Written bool
 	// Grown is the size of the last [Extension] that the node has done, or found needless.
 	Grown int64
+	// Sample is the last one that was worth telling, or nil.
+	Sample *Sample
 }
 
 // Guard exists once per handle. Whoever adds a user or starts a delete writes it

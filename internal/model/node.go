@@ -105,6 +105,8 @@ type PluginInstance struct {
 	Problem *problem.Problem `json:",omitempty"`
 	Since   time.Time
 	Info    PluginInfo
+	// Degraded says that its calls keep failing, or that its back end is ill. It takes calls all the same.
+	Degraded *problem.Problem `json:",omitempty"`
 }
 
 // Healthy reports whether the instance takes calls.

@@ -58,6 +58,8 @@ func NewRecord(path string) (Record, error) {
 		return new(Recovery), nil
 	case "ailment":
 		return new(Ailment), nil
+	case "fill":
+		return new(Fill), nil
 	case "doubt":
 		return new(Doubt), nil
 	case "strangers":

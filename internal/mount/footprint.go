@@ -20,7 +20,9 @@ type Footprint struct {
 }
 
 func (f Footprint) holds(m *mountinfo.Info) bool {
-	return within(m, f.Staging) || slices.ContainsFunc(f.Targets, func(target model.HostPath) bool { return within(m, target) })
+	return within(m, f.Staging) || slices.ContainsFunc(f.Targets, func(target model.HostPath) bool {
+		return within(m, target) || within(m, SubPaths(target))
+	})
 }
 
 func within(m *mountinfo.Info, dir model.HostPath) bool {

@@ -101,6 +101,9 @@ func (f Footprint) Flush(ctx context.Context) error {
 func (f Footprint) Unpublish() error {
 	errs := []error{Footprint{Targets: f.Targets}.Unmount()}
 	for _, target := range f.Targets {
+		if errs[0] == nil {
+			errs = append(errs, DropSubPaths(target))
+		}
 		if err := unix.Rmdir(string(target)); err != nil && !errors.Is(err, unix.ENOENT) {
 			errs = append(errs, fmt.Errorf("remove %s: %w", target, err))
 		}

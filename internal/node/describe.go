@@ -58,8 +58,11 @@ func (t *taskRunner) addOwnMounts(task *driver.Task) {
 }
 
 func (t *taskRunner) addVolumes(task *driver.Task, expand func(string) string) {
-	for _, m := range t.spec.Mounts {
+	for i, m := range t.spec.Mounts {
 		source, readOnly := t.alloc.source(m.Volume)
+		if m.SubPath != "" {
+			source = t.subPath(i)
+		}
 		target := model.TaskPath(path.Join("/", expand(m.Destination)))
 		readOnly = readOnly || m.ReadOnly
 		if claim := t.alloc.alloc.Claim(m.Volume); claim != nil && claim.Capability.Attachment == model.BlockDevice {

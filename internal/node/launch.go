@@ -44,11 +44,14 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 		t.update(nil, event(model.EventNotice, "%s", notice))
 	}
 	var process driver.Process
-	if err = t.alloc.stopping.Err(); err == nil && hold.Lapsed() == "" {
+	if err = t.bindSubPaths(waiting); err != nil {
+		err = setupError{err}
+	} else if err = t.alloc.stopping.Err(); err == nil && hold.Lapsed() == "" {
 		process, err = t.driver.Start(ctx, task)
 	}
 	if err != nil || process == nil {
 		defer hold.End()
+		_ = t.dropSubPaths() // The next start, or the task's end, tries again.
 		if hold.Lapsed() != "" {
 			return nil // It is no failure of the task's, which waits for its volumes again.
 		}

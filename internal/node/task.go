@@ -119,7 +119,7 @@ func (t *taskRunner) run(ctx context.Context) {
 			t.watch(ctx)
 		case t.process != nil:
 			if t.alloc.save(ctx) != nil ||
-				t.alloc.persist(ctx, "clean up after a task", func() error { return t.process.Destroy(ctx) }) != nil {
+				t.alloc.persist(ctx, "clean up after a task", func() error { return errors.Join(t.process.Destroy(ctx), t.dropSubPaths()) }) != nil {
 				return
 			}
 			t.hold.End()
@@ -142,7 +142,7 @@ func (t *taskRunner) finish(ctx context.Context, record journal.Task) {
 		t.plugin.Remove()
 	}
 	t.removeSocketAlias()
-	if t.alloc.save(ctx) == nil {
+	if t.alloc.persist(ctx, "clean up after a task", t.dropSubPaths) == nil && t.alloc.save(ctx) == nil {
 		close(t.dead)
 	}
 }
@@ -206,6 +206,9 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	case lapsed != "":
 		next = restart.Decision{Restart: true, Window: record.Restarts}
 		events = append(events, event(model.EventRestarting, "Restarting once the node has its lease again. This uses no restart attempt"))
+	case record.Repair != nil:
+		next = restart.Decision{Restart: true, Window: record.Restarts, Delay: record.Repair.Delay}
+		events = append(events, event(model.EventRestarting, "Restarting in %s on a new mount, as %s. This uses no restart attempt", next.Delay, record.Repair.Reason))
 	case next.Restart:
 		events = append(events, event(model.EventRestarting, "Restarting in %s. %s", next.Delay.Round(time.Millisecond), next.Reason))
 	case next.Failed:
@@ -215,7 +218,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 		t.plugin.Down(fmt.Sprintf("is not running (%s)", ended.Message))
 	}
 	t.update(func(r *journal.Task) {
-		r.Restarts, r.Counted = next.Window, started
+		r.Restarts, r.Counted, r.Repair = next.Window, started, nil
 		if !next.Restart {
 			bury(next.Failed)(r)
 			return

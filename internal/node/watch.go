@@ -38,6 +38,9 @@ func (t *taskRunner) watch(ctx context.Context) {
 	if t.plugin != nil {
 		watchers.Go(func() { t.watchPlugin(doomed, doom) })
 	}
+	if len(t.alloc.alloc.Claims) > 0 {
+		watchers.Go(func() { t.watchMounts(doomed, process.PID(), doom) })
+	}
 	watchers.Go(func() {
 		if <-doomed.Done(); alive.Err() == nil {
 			t.kill(alive, context.Cause(doomed))
@@ -47,6 +50,7 @@ func (t *taskRunner) watch(ctx context.Context) {
 	end()
 	watchers.Wait()
 	if err == nil {
+		t.excuse(ctx, exit)
 		t.settle(&exit, nil, t.process.Started())
 	}
 }

@@ -31,6 +31,8 @@ type InstanceView struct {
 	Since    time.Time
 	// Problem is nil while the instance is healthy.
 	Problem *problem.Problem
+	// Degraded says that its calls keep failing, or that its back end is ill.
+	Degraded *problem.Problem
 	// Warning says that another node has the same CSI node ID.
 	Warning *problem.Problem
 }
@@ -90,7 +92,7 @@ func (plugins viewPlugins) addInstance(n *model.Node, instance *model.PluginInst
 	viewAddInstance(p.Nodes, string(n.ID), instance, model.NodePlugin)
 	p.Instances = append(p.Instances, InstanceView{
 		NodeID: string(n.ID), NodeName: n.Name, AllocID: string(instance.Alloc), Task: instance.Task,
-		Type: instance.Type, Since: instance.Since, Problem: instance.Problem, Warning: twin,
+		Type: instance.Type, Since: instance.Since, Problem: instance.Problem, Degraded: instance.Degraded, Warning: twin,
 	})
 }
 
@@ -158,6 +160,8 @@ func viewAddInstance(infos map[string]*api.CSIInfo, key string, instance *model.
 	}
 	if !instance.Healthy() {
 		info.HealthDescription = instance.Problem.Error()
+	} else if instance.Degraded != nil {
+		info.HealthDescription = instance.Degraded.Error()
 	}
 	if role == model.ControllerPlugin {
 		info.ControllerInfo = &api.CSIControllerInfo{

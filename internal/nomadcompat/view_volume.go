@@ -29,6 +29,8 @@ type VolumeView struct {
 	// Snapshots are those that Berth has made of the storage. Schedule is nil unless the spec has one.
 	Snapshots []*SnapshotView
 	Schedule  *ScheduleView
+	// Usage is nil until the volume has been mounted.
+	Usage *model.Sample
 	// Origin is nil unless a job made the volume.
 	Origin *model.Origin
 	// Handover is nil until a node has given the volume up.
@@ -80,7 +82,7 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 		if storage.Made {
 			v.Context = storage.Context
 		}
-		v.AppliedMutableParameters = storage.Mutable
+		v.AppliedMutableParameters, v.Usage = storage.Mutable, s.Fill(volume.Handle()).Sample
 		if why, _ := provision.Unapplied(s, volume); why != nil {
 			v.addWait(*why)
 		}
@@ -233,12 +235,13 @@ type VolumeStubView struct {
 	api.CSIVolumeListStub
 	State    string
 	Capacity int64
+	Usage    *model.Sample
 	Waits    []problem.Problem
 }
 
 // NewVolumeStubView shows the volume in a listing.
 func NewVolumeStubView(v *VolumeView) *VolumeStubView {
-	return &VolumeStubView{State: v.State, Capacity: v.Capacity, Waits: v.Waits, CSIVolumeListStub: api.CSIVolumeListStub{
+	return &VolumeStubView{State: v.State, Capacity: v.Capacity, Usage: v.Usage, Waits: v.Waits, CSIVolumeListStub: api.CSIVolumeListStub{
 		ID:                  v.ID,
 		Namespace:           v.Namespace,
 		Name:                v.Name,

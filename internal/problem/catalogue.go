@@ -64,6 +64,7 @@ const (
 const (
 	PluginMissing     Code = "plugin-missing"
 	PluginUnhealthy   Code = "plugin-unhealthy"
+	PluginDegraded    Code = "plugin-degraded"
 	PluginIsolated    Code = "plugin-isolated"
 	PluginUnsupported Code = "plugin-unsupported"
 	// PluginRefused is an answer that repeating the same request cannot change.
@@ -142,6 +143,7 @@ var catalogue = map[Code]entry{
 
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
 	PluginUnhealthy:    {serviceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},
+	PluginDegraded:     {badGateway, "Check its back end and its logs. It is still called, and this clears by itself."},
 	PluginIsolated:     {serviceUnavailable, "Do not hide or remount the plugin's directory, or start it in a private mount namespace."},
 	PluginUnsupported:  {status: badRequest},
 	PluginRefused:      {badRequest, "Correct the volume's spec or the plugin's job and submit it again; Berth does not repeat a refused request."},

@@ -23,6 +23,9 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 		assigned := wire.AssignedAttachment{Attachment: at, Guard: state.Guard(at.Handle)}
 		for v := range state.HandleVolumes(at.Handle) {
 			assigned.Made = assigned.Made || v.Storage.Made
+			if own := v.Spec.Ownership; own != (model.Ownership{}) && (v.Key == at.Volume || assigned.Ownership == model.Ownership{}) {
+				assigned.Ownership = own
+			}
 		}
 		all.Attachments = append(all.Attachments, assigned)
 	}

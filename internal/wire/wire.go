@@ -47,6 +47,8 @@ type Node interface {
 	Controller(ctx context.Context, call model.Call) (model.Reply, error)
 	// Load measures the allocation's running tasks, by name.
 	Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error)
+	// Sample measures storage that the node has mounted. It is nil if that cannot be done now.
+	Sample(ctx context.Context, h model.Handle) (*model.Sample, error)
 	// Logs passes a task's output to emit, in order.
 	Logs(ctx context.Context, request LogRequest, emit func(LogChunk) error) error
 	// Transfer waits for the allocation's volume, and then emits its files or unpacks the input into it.
@@ -81,6 +83,8 @@ type AssignedAttachment struct {
 	Guard      *model.Guard
 	// Made is whether Berth created the storage.
 	Made bool
+	// Ownership is from the spec as it is now.
+	Ownership model.Ownership `json:",omitzero"`
 }
 
 // Report is what has changed on a node.

@@ -6,11 +6,13 @@
 //	alloc/ALLOC/TASK/{local,secrets,tmp}  one task's own
 //	run/ALLOC/TASK/driver                 the driver's record of the process
 //	run/ALLOC/TASK/csi/csi.sock           a plugin's socket
+//	run/ALLOC/TASK/sub/DIGEST             a bind of a host volume's sub-path
 //	run/ALLOC/.netns                      the network namespace of a group in bridge mode
 //	cni                                   the CNI plugins' leases and results
 //	csi/PLUGIN/data                       ${BERTH_PLUGIN_DIR}
 //	csi/PLUGIN/stage/DIGEST               a staging directory
 //	csi/PLUGIN/publish/ALLOC-DIGEST/mount a target
+//	csi/PLUGIN/publish/ALLOC-DIGEST/sub   binds of its sub-paths
 //
 // csi is a shared mount, and a plugin finds csi/PLUGIN at the same path as the host (G4).
 // Volume IDs appear only as digests, which keeps paths short and free of odd characters.
@@ -73,6 +75,11 @@ func (r Root) CNI() model.HostPath { return r.join("cni") }
 // Driver is the driver's directory for a task.
 func (r Root) Driver(id model.AllocID, task string) model.HostPath {
 	return Join(r.Run(id), task, "driver")
+}
+
+// SubPaths holds the binds of the sub-paths that a task has of host volumes.
+func (r Root) SubPaths(id model.AllocID, task string) model.HostPath {
+	return Join(r.Run(id), task, "sub")
 }
 
 // SocketDir is where a plugin task makes its socket.

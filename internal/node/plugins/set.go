@@ -41,6 +41,13 @@ func (s *Set) Instances() []model.PluginInstance {
 type Endpoint struct {
 	model.PluginInstance
 	Client *csiclient.Client
+	// Unreachable is the plugin's word that it cannot reach its back end from this node.
+	Unreachable bool
+	task        *Task
+}
+
+func (t *Task) endpoint() Endpoint {
+	return Endpoint{PluginInstance: t.instance, Client: t.client, Unreachable: t.storage.Inaccessible, task: t}
 }
 
 // Find returns a healthy task that plays the role for the plugin, or says why there is none.
@@ -54,9 +61,9 @@ func (s *Set) Find(id model.PluginID, role model.PluginType) (ailing Endpoint, _
 		switch {
 		case task.instance.ID != id || !task.instance.Type.Serves(role):
 		case task.instance.Healthy():
-			return Endpoint{PluginInstance: task.instance, Client: task.client}, nil
+			return task.endpoint(), nil
 		default:
-			ailing, why = Endpoint{PluginInstance: task.instance, Client: task.client}, task.instance.Problem
+			ailing, why = task.endpoint(), task.instance.Problem
 		}
 	}
 	return ailing, why
@@ -103,6 +110,10 @@ func (s *Set) Controller(ctx context.Context, call model.Call) (model.Reply, err
 		return model.Reply{}, why
 	}
 	reply, why := endpoint.Client.Controller(ctx, call, endpoint.Info)
+	// A call about the whole plugin only looks, and may work while every other fails.
+	if call.Handle().External != "" {
+		endpoint.Note(ctx, model.ControllerPlugin, call.Handle(), why)
+	}
 	if why != nil {
 		return model.Reply{}, why
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-project/berth/internal/csiclient"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/mount"
+	"github.com/berth-project/berth/internal/plan/mounts"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -23,9 +24,12 @@ const (
 // Task is one plugin task, over all its restarts.
 type Task struct {
 	set *Set
-	// instance and client are guarded by the set's lock.
+	// The rest is guarded by the set's lock.
 	instance model.PluginInstance
 	client   *csiclient.Client
+	storage  model.Condition
+
+	nodeCalls, controllerCalls mounts.Streak
 }
 
 // Process is one run of a plugin task.
@@ -94,6 +98,7 @@ func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
 		pause = min(pause*5/4, unhealthyProbe)
 		if healthy {
 			pause = healthyProbe
+			t.review(ctx, client)
 		}
 		select {
 		case <-time.After(pause):

@@ -86,7 +86,7 @@ func (m *Manager) verify(ctx context.Context, id model.AllocID, claim model.Clai
 		return found, false
 	}
 	v.have.Succeed(action)
-	v.unstoppable = unstoppable
+	v.unstoppable, v.health.repair = unstoppable, nil
 	if claim.Capability.Attachment == model.FileSystem {
 		v.filesystem = &found.UUID
 	}
@@ -109,10 +109,16 @@ func surprises(claim model.Claim, found mount.Volume) []string {
 	return notices
 }
 
-// admit gives a volume that Berth made to its first writer (G9). It lets go of the lock meanwhile.
+// admit gives a volume that Berth made to its first writer, unless its spec says whose it is (G9).
+// It lets go of the lock meanwhile.
 func (m *Manager) admit(ctx context.Context, id model.AllocID, claim model.Claim, writer driver.User) (notices []string) {
 	v, assigned := m.volumes[claim.Handle], m.assigned[claim.Handle]
-	if v.written || assigned.Guard.Written || claim.Capability.Attachment != model.FileSystem {
+	switch {
+	case claim.Capability.Attachment != model.FileSystem:
+		return nil
+	case assigned.Ownership != model.Ownership{}:
+		return m.own(ctx, id, claim)
+	case v.written || assigned.Guard.Written:
 		return nil
 	}
 	if assigned.Made && writer.UID != 0 {

@@ -15,6 +15,7 @@ type Hold struct {
 	End func()
 	// watches are by the volume's name. They are those of the mounts that the process got.
 	watches map[string]*lease.Watch
+	grip    *grip
 }
 
 // Lapsed names a volume that the process has lost to the lease, or returns "".
@@ -49,8 +50,9 @@ func (m *Manager) Resume(a *model.Alloc) Hold {
 
 func (m *Manager) hold(a *model.Alloc, notices []string) Hold {
 	u := m.users[a.ID]
-	u.processes++
-	h := Hold{Notices: notices, watches: map[string]*lease.Watch{}}
+	g := &grip{manager: m, alloc: a, condemned: make(chan struct{})}
+	u.grips[g] = true
+	h := Hold{Notices: notices, watches: map[string]*lease.Watch{}, grip: g}
 	for _, claim := range a.Claims {
 		if watch := m.Lease.Find(claim.Handle); watch != nil {
 			h.watches[claim.Volume.ID] = watch
@@ -59,7 +61,7 @@ func (m *Manager) hold(a *model.Alloc, notices []string) Hold {
 	h.End = sync.OnceFunc(func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		u.processes--
+		delete(u.grips, g)
 		m.nudgeClaims(a)
 	})
 	return h

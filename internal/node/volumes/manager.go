@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/mount"
 	"github.com/berth-project/berth/internal/node/layout"
 	"github.com/berth-project/berth/internal/node/lease"
 	"github.com/berth-project/berth/internal/node/plugins"
@@ -30,8 +32,8 @@ type Config struct {
 	Changed func()
 }
 
-// Manager owns every mount of the node. Each storage has a goroutine of its own, so a
-// call that hangs delays no other volume.
+// Manager owns every mount of the node. Each storage has goroutines of its own, so a
+// call or a mount that hangs delays no other volume.
 type Manager struct {
 	Config
 	workers sync.WaitGroup
@@ -46,11 +48,13 @@ type Manager struct {
 
 type user struct {
 	alloc *model.Alloc
-	// processes counts the allocation's tasks that may have its volumes open.
-	processes int
+	// grips has one for each of the allocation's tasks that may have its volumes open.
+	grips map[*grip]bool
+	// owning has, by the claim's name, when a walk began that a task waits for.
+	owning map[string]time.Time
 }
 
-// volume is one storage on the node. All but the handle is guarded by the manager's lock.
+// volume is one storage on the node. All but the handle and the eyes is guarded by the manager's lock.
 type volume struct {
 	handle  model.Handle
 	record  journal.Mount
@@ -67,6 +71,13 @@ type volume struct {
 	unstoppable *problem.Problem
 	// leaseChanges counts lapses and revivals, each of which ends a wait for a retry.
 	leaseChanges int
+	// stepping is set while an action is being performed.
+	stepping bool
+	lookouts map[*lookout]bool
+	health   health
+	usage    usage
+	// eye looks after a failure, and gauge measures.
+	eye, gauge mount.Eye
 }
 
 // Open reads the journal. Whatever it holds is uncertain, and stays untouched until
@@ -97,7 +108,7 @@ func emptyRecord(at *model.Attachment) journal.Mount {
 }
 
 func newVolume(record journal.Mount) *volume {
-	return &volume{handle: record.Handle, record: record, have: mounts.NewHave(), wake: make(chan struct{}, 1)}
+	return &volume{handle: record.Handle, record: record, have: mounts.NewHave(), wake: make(chan struct{}, 1), lookouts: map[*lookout]bool{}}
 }
 
 // Assign replaces the attachments that the node should have. The work runs until ctx ends.
@@ -116,7 +127,9 @@ func (m *Manager) Assign(ctx context.Context, attachments []wire.AssignedAttachm
 	for handle, v := range m.volumes {
 		if !v.working {
 			v.working = true
-			m.workers.Go(func() { m.work(ctx, v) })
+			life, end := context.WithCancel(ctx)
+			m.workers.Go(func() { defer end(); m.work(life, v) })
+			m.workers.Go(func() { m.monitor(life, v) })
 		} else if before[handle] != m.assigned[handle] {
 			v.nudge()
 		}
@@ -141,7 +154,7 @@ func (m *Manager) Reconsider() {
 func (m *Manager) Add(a *model.Alloc) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.users[a.ID] = &user{alloc: a}
+	m.users[a.ID] = &user{alloc: a, grips: map[*grip]bool{}, owning: map[string]time.Time{}}
 	m.nudgeClaims(a)
 }
 

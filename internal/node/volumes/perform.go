@@ -39,6 +39,11 @@ func (m *Manager) perform(ctx context.Context, s *step) *problem.Problem {
 	if why := m.beforeUndo(ctx, s); why != nil {
 		return why
 	}
+	if s.action.Step == model.StepUnpublish {
+		if err := mount.DropSubPaths(path); err != nil {
+			return problem.New(problem.StillMounted, "%v", err)
+		}
+	}
 	if why := m.call(ctx, s, dir); why != nil && (!s.abandons(s.action) || why.Code == problem.PluginUnanswered) {
 		return why
 	}
@@ -81,7 +86,9 @@ func (m *Manager) ask(ctx context.Context, s *step) *problem.Problem {
 		return problem.New(problem.PluginUnanswered, "%v", err)
 	}
 	defer done()
-	return s.endpoint.Client.Node(ctx, s.call)
+	why := s.endpoint.Client.Node(ctx, s.call)
+	s.endpoint.Note(ctx, model.NodePlugin, s.call.Attachment.Handle, why)
+	return why
 }
 
 // remove takes away what is empty. The kernel refuses a mount point, and files that

@@ -20,12 +20,12 @@ func (m *Manager) Reports() []model.AttachmentReport {
 		if v.record.Attachment != at.ID {
 			continue
 		}
-		report := model.AttachmentReport{Handle: handle, ID: at.ID}
+		report := model.AttachmentReport{Handle: handle, ID: at.ID, Sample: v.usage.reported}
 		if at.Unwanted() {
 			report.Released, report.Problem = v.have.Nothing(), m.holdUp(v, "")
 		} else {
 			report.Filesystem, report.Written = v.filesystem, v.written
-			report.Grown, report.Problem = v.have.Grown, m.growthProblem(v)
+			report.Grown, report.Problem = v.have.Grown, cmp.Or(m.healthProblem(v), m.growthProblem(v))
 		}
 		reports = append(reports, report)
 	}
@@ -71,7 +71,7 @@ func (m *Manager) Waits(a *model.Alloc) []problem.Problem {
 		if m.users[a.ID] != nil {
 			// A repair goes through several calls. The reason for it says more than any of them.
 			phantom := v.have.Attempts[mounts.Action{Step: model.StepVerify, Alloc: a.ID}].Problem
-			why = cmp.Or(m.leaseWait(v), why, phantom, m.changedFilesystem(v, claim))
+			why = cmp.Or(m.leaseWait(v), why, phantom, m.changedFilesystem(v, claim), m.users[a.ID].owningWait(claim))
 		}
 		if why != nil {
 			waits = append(waits, *why.At(claim.Volume.ID, m.NodeName, why.Step))
@@ -88,7 +88,7 @@ func (m *Manager) holdUp(v *volume, id model.AllocID) *problem.Problem {
 		if id != "" && action.Alloc != "" && action.Alloc != id {
 			continue
 		}
-		if action == mounts.Expand && (!m.growing(v) || m.users[id] != nil && m.users[id].processes > 0) {
+		if action == mounts.Expand && (!m.growing(v) || m.users[id] != nil && len(m.users[id].grips) > 0) {
 			continue
 		}
 		why := cmp.Or(s.cannotCall(action), v.have.Attempts[action].Problem)

@@ -35,7 +35,7 @@ func (m *Manager) situation(v *volume) situation {
 	s.endpoint, s.noPlugin = m.Plugins.Find(v.handle.Plugin, model.NodePlugin)
 	s.want = mounts.Want{Stages: s.endpoint.Info.Stages, Running: map[model.AllocID]bool{}, Request: s.endpoint.Epoch()}
 	for id := range v.have.Published {
-		s.want.Running[id] = m.users[id] != nil && m.users[id].processes > 0
+		s.want.Running[id] = m.users[id] != nil && len(m.users[id].grips) > 0
 	}
 	at := m.assigned[v.handle].Attachment
 	if at == nil || at.ID != v.record.Attachment {
@@ -75,6 +75,8 @@ type step struct {
 	call   csiclient.NodeCall
 	// after is the journal's record once the action has had its effect.
 	after journal.Mount
+	// farewell takes a last sample first, unless it is nil.
+	farewell *inquiry
 }
 
 // work performs one volume's actions, one at a time, until nothing is left of it.
@@ -111,6 +113,7 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 	} else if v.have.Nothing() && at.ID != v.record.Attachment {
 		v.record = emptyRecord(at)
 		v.have, v.filesystem, v.written = mounts.NewHave(), nil, false
+		v.health, v.usage = health{}, usage{}
 		m.announce()
 	}
 	m.heedLease(v)
@@ -120,8 +123,11 @@ func (m *Manager) decide(v *volume) (next *step, wake time.Time, gone bool) {
 	if !ok || s.cannotCall(action) != nil && !s.abandons(action) {
 		return nil, wake, false
 	}
+	farewell := m.farewell(v, action)
 	v.have.Begin(action)
-	return m.describe(v, s, action), time.Time{}, false
+	next = m.describe(v, s, action)
+	next.farewell, v.stepping = farewell, true
+	return next, time.Time{}, false
 }
 
 func (m *Manager) describe(v *volume, s situation, action mounts.Action) *step {
@@ -167,6 +173,9 @@ func claimOn(a *model.Alloc, h model.Handle) model.Claim {
 
 // run performs the step and records its outcome.
 func (m *Manager) run(ctx context.Context, v *volume, next *step) {
+	if next.farewell != nil {
+		m.sampleLast(ctx, v, next.farewell)
+	}
 	done := make(chan *problem.Problem)
 	go func() { done <- m.perform(ctx, next) }()
 	var why *problem.Problem
@@ -179,11 +188,12 @@ func (m *Manager) run(ctx context.Context, v *volume, next *step) {
 		m.mu.Unlock()
 		why = <-done
 	}
+	blocked := why != nil && v.blocked(ctx, next)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.announce()
-	v.slow = nil
+	v.slow, v.stepping = nil, false
 	if why == nil {
 		v.record = next.after
 		v.have.Succeed(next.action)
@@ -191,10 +201,19 @@ func (m *Manager) run(ctx context.Context, v *volume, next *step) {
 		if v.have.Nothing() {
 			v.unstoppable = nil
 		}
+		if len(v.have.Published) == 0 {
+			v.health.sight, v.health.asked = model.Sight{}, time.Time{}
+		}
+		if next.action == mounts.Expand {
+			v.usage.asked = time.Time{}
+		}
 		return
 	}
 	why = why.At(v.record.Volume.ID, m.NodeName, string(next.action.Step))
 	v.have.Fail(next.action, next.want.RequestFor(next.action), why, time.Now())
+	if blocked {
+		v.have.Blocked(next.action, m.situation(v).want)
+	}
 	if ctx.Err() == nil {
 		m.Log.Warn("node call failed", "error", why.Summary())
 	}

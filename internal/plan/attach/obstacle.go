@@ -2,6 +2,7 @@ package attach
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -62,6 +63,9 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 		Handle: claim.Handle, Node: node, Phase: model.Attached, Volume: claim.Volume,
 		Capability: claim.Capability, VolumeContext: v.Storage.Context, CSINode: instance.Info.CSINode,
 		Secrets: v.Spec.Secrets, Generation: v.Generation, Topologies: v.Storage.Topologies, Lease: v.Spec.Lease,
+	}
+	if gid := v.Spec.Ownership.GID; gid != nil && instance.Info.MountGroup && claim.Capability.Attachment == model.FileSystem {
+		at.MountGroup = strconv.Itoa(*gid)
 	}
 	_, controller, why := s.ControllerFor(at.Errand())
 	if why != nil {

@@ -44,6 +44,7 @@ func Hear(draft *model.Draft, node model.NodeID, report model.AttachmentReport) 
 	if at == nil || at.ID != report.ID {
 		return
 	}
+	keepSample(draft, at, report.Sample)
 	next := *at
 	switch {
 	case at.Phase == model.Attached:

@@ -1,5 +1,5 @@
 // Package mounts decides a node's next call for one attachment: stage, publish, their
-// reverses, or expand. It does no I/O.
+// reverses, or expand. It also judges probes, and a plugin's failures. It does no I/O.
 package mounts
 
 import (
@@ -25,6 +25,9 @@ const (
 	Done
 	// Spoiled is done by the plugin's word, but not by the kernel's. It is undone and made again.
 	Spoiled
+	// Dead is a publication whose tasks are being stopped for a repair. Nothing is published
+	// from its stage until it is undone, so that the stage can be undone too.
+	Dead
 )
 
 // Action is one step, for one allocation unless it is a stage, an unstage or an expand.
@@ -94,19 +97,19 @@ func Owed(have *Have, want Want) []Action {
 	var owed []Action
 	for _, id := range slices.Sorted(maps.Keys(have.Published)) {
 		wanted := want.Attached && slices.Contains(want.Users, id)
-		if !want.Running[id] && (!wanted || have.Published[id] == Spoiled) {
+		if !want.Running[id] && (!wanted || have.Published[id] == Spoiled || have.Published[id] == Dead) {
 			owed = append(owed, Action{model.StepUnpublish, id})
 		}
 	}
 	if len(have.Published) == 0 && (have.Stage == Spoiled || have.Stage != Absent && !want.Attached) {
 		return []Action{{Step: model.StepUnstage}}
 	}
-	if !want.Attached {
+	if !want.Attached || have.Stage != Absent && have.Repairing() {
 		return owed
 	}
 	for _, id := range want.Users {
 		switch level := have.Published[id]; {
-		case level == Done, level == Spoiled && !want.Running[id]:
+		case level == Done, level == Dead, level == Spoiled && !want.Running[id]:
 		case want.Stages && have.Stage != Done:
 			return append(owed, Action{Step: model.StepStage})
 		default:
@@ -128,7 +131,7 @@ func (h *Have) Begin(action Action) {
 	case model.StepPublish:
 		h.Published[action.Alloc] = Uncertain
 	case model.StepUnpublish:
-		h.Published[action.Alloc] = Spoiled
+		h.Published[action.Alloc] = max(h.Published[action.Alloc], Spoiled)
 	case model.StepUnstage:
 		h.Stage = Spoiled
 	default:
@@ -142,8 +145,13 @@ func (h *Have) Succeed(action Action) {
 	case model.StepStage:
 		h.Stage = Done
 	case model.StepPublish:
-		h.Published[action.Alloc] = Done
+		if h.Published[action.Alloc] != Dead {
+			h.Published[action.Alloc] = Done
+		}
 	case model.StepUnpublish:
+		if h.Published[action.Alloc] == Dead && h.Stage != Absent {
+			h.Stage = Spoiled
+		}
 		delete(h.Published, action.Alloc)
 		delete(h.Attempts, Action{model.StepPublish, action.Alloc})
 	case model.StepUnstage:

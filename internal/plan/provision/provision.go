@@ -65,6 +65,7 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 	case call.Step == model.StepDelete:
 		draft.Delete(v)
 		draft.Delete(draft.Guard(v.Handle()))
+		draft.Delete(draft.Fill(v.Handle()))
 		for other := range draft.HandleVolumes(v.Handle()) {
 			gone := *other
 			gone.Storage, gone.Work, gone.GoneWith, gone.Changed = nil, nil, v.Key.ID, now

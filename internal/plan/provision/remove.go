@@ -69,6 +69,7 @@ func Deregister(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return nil
 	}
 	draft.Delete(draft.Guard(v.Handle()))
+	draft.Delete(draft.Fill(v.Handle()))
 	return nil
 }
 

@@ -161,6 +161,8 @@ func (m *member) Controller(ctx context.Context, call model.Call) (model.Reply, 
 
 var refusal = problem.New(problem.PluginRefused, "no").At("data", "n1", "attach")
 
+func (*member) Sample(context.Context, model.Handle) (*model.Sample, error) { return nil, nil }
+
 func (m *member) Load(_ context.Context, id model.AllocID) (map[string]model.Load, error) {
 	return map[string]model.Load{string(id): {MemoryBytes: 7}}, nil
 }

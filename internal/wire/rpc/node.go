@@ -14,6 +14,7 @@ import (
 const (
 	controllerCall nodeCall[model.Call, nothing, nothing, model.Reply]              = "Controller"
 	loadCall       nodeCall[model.AllocID, nothing, nothing, map[string]model.Load] = "Load"
+	sampleCall     nodeCall[model.Handle, nothing, nothing, *model.Sample]          = "Sample"
 	logsCall       nodeCall[wire.LogRequest, nothing, wire.LogChunk, nothing]       = "Logs"
 
 	transferCall nodeCall[wire.TransferRequest, wire.Bytes, wire.Bytes, model.TransferSummary] = "Transfer"
@@ -27,6 +28,7 @@ var nodeHandlers = []nodeHandler{
 	) (model.TransferSummary, error) {
 		return node.Transfer(ctx, request, input, emit)
 	}),
+	plainHandler(sampleCall, wire.Node.Sample),
 	logsCall.handler(func(ctx context.Context, node wire.Node, request wire.LogRequest, _ <-chan nothing, emit func(wire.LogChunk) error) (nothing, error) {
 		return nothing{}, node.Logs(ctx, request, emit)
 	}),
@@ -53,6 +55,11 @@ func (n remoteNode) Controller(ctx context.Context, call model.Call) (model.Repl
 // Load implements [wire.Node].
 func (n remoteNode) Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error) {
 	return loadCall.call(ctx, n.open, id, nil, nil)
+}
+
+// Sample implements [wire.Node].
+func (n remoteNode) Sample(ctx context.Context, h model.Handle) (*model.Sample, error) {
+	return sampleCall.call(ctx, n.open, h, nil, nil)
 }
 
 // Logs implements [wire.Node].
