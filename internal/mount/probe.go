@@ -19,45 +19,79 @@ const probeTimeout = 5 * time.Second
 // patientTypes fail with EIO while their server is away, and work again once it is back.
 var patientTypes = []string{"nfs", "nfs4", "cifs", "smb3", "ceph"}
 
-var errBusy = errors.New("an earlier look has not ended")
-
-// Eye looks at a mount again and again. A look that hangs cannot be stopped, so no other
-// begins until it has ended: an eye never holds more than one thread.
-type Eye struct{ busy atomic.Bool }
-
-func glance[T any](ctx context.Context, e *Eye, access func() (T, error)) (none T, _ error) {
-	if e.busy.Swap(true) {
-		return none, errBusy
-	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	return touch(ctx, func() (T, error) {
-		defer e.busy.Store(false)
-		return access()
-	})
-}
-
 // View is where a process has a volume.
 type View struct {
 	PID   int
 	Paths []model.TaskPath
 }
 
-// Look probes the filesystem at the target, as the process sees it and as the host does.
-// The process comes first, so that a look that hangs does not keep the host's mount busy.
-func (e *Eye) Look(ctx context.Context, target model.HostPath, view View) (host, task model.Sight) {
-	sights, err := glance(ctx, e, func() (sights [2]model.Sight, _ error) {
-		for _, path := range view.Paths {
-			sights[1] = sights[1].Worse(lookInside(view.PID, path, target))
+// Question is one look at a target. It is exported for the proxy's sake, as is [Answer].
+type Question struct {
+	Target  model.HostPath
+	View    View
+	Measure bool
+}
+
+// Answer is what a look has found.
+type Answer struct {
+	Host, Task model.Sight
+	Sample     *model.Sample
+}
+
+// survey takes the process first, so that a look that hangs does not keep the host's mount busy.
+func (q Question) survey() (a Answer) {
+	for _, path := range q.View.Paths {
+		a.Task = a.Task.Worse(lookInside(q.View.PID, path, q.Target))
+	}
+	if a.Host = lookAt(q.Target); q.Measure && a.Host.State == model.MountAlive {
+		a.Sample = measure(q.Target)
+	}
+	return a
+}
+
+// Eye looks at a mount again and again. A look that hangs cannot be stopped, so no other
+// begins until it has ended: an eye never holds more than one thread.
+type Eye struct {
+	busy atomic.Bool
+	// known is the target that the eye has found not to be FUSE. It is the busy look's.
+	known model.HostPath
+	// proxied is set for good once a target may have been.
+	proxied bool
+}
+
+func (e *Eye) ask(ctx context.Context, q Question) Answer {
+	hung := model.Sight{State: model.MountHung, Words: "it does not answer"}
+	if e.busy.Swap(true) {
+		return Answer{Host: hung, Task: hung}
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	a, err := touch(ctx, func() (Answer, error) {
+		defer e.busy.Store(false)
+		// Only a probe is frequent enough to spare itself the mount table.
+		if !e.proxied && (e.known != q.Target || len(q.View.Paths) == 0) {
+			e.known, e.proxied = q.Target, mayBeFUSE(q.Target, q.View)
 		}
-		sights[0] = lookAt(target)
-		return sights, nil
+		if e.proxied {
+			return q.surveyByProxy(), nil
+		}
+		return q.survey(), nil
 	})
 	if err != nil {
-		hung := model.Sight{State: model.MountHung, Words: "it does not answer"}
-		return hung, hung
+		return Answer{Host: hung, Task: hung}
 	}
-	return sights[0], sights[1]
+	return a
+}
+
+// Look probes the filesystem at the target, as the host sees it and as the process does.
+func (e *Eye) Look(ctx context.Context, target model.HostPath, view View) (host, task model.Sight) {
+	a := e.ask(ctx, Question{Target: target, View: view})
+	return a.Host, a.Task
+}
+
+// Measure says how full the filesystem at the target is, or returns nil.
+func (e *Eye) Measure(ctx context.Context, target model.HostPath) *model.Sample {
+	return e.ask(ctx, Question{Target: target, Measure: true}).Sample
 }
 
 func lookAt(target model.HostPath) model.Sight {
@@ -123,19 +157,15 @@ func isPatient(target model.HostPath) bool {
 	return m != nil && slices.Contains(patientTypes, m.FSType)
 }
 
-// Measure says how full the filesystem at the target is, or returns nil.
-func (e *Eye) Measure(ctx context.Context, target model.HostPath) *model.Sample {
-	sample, _ := glance(ctx, e, func() (*model.Sample, error) { // There is no sample on any failure.
-		var info unix.Statfs_t
-		if lookAt(target).State != model.MountAlive || unix.Statfs(string(target), &info) != nil {
-			return nil, nil
-		}
-		unit := info.Frsize
-		return &model.Sample{
-			Bytes:  model.Amount{Total: int64(info.Blocks) * unit, Used: int64(info.Blocks-info.Bfree) * unit, Available: int64(info.Bavail) * unit},
-			Inodes: model.Amount{Total: int64(info.Files), Used: int64(info.Files - info.Ffree), Available: int64(info.Ffree)},
-			At:     time.Now(),
-		}, nil
-	})
-	return sample
+func measure(target model.HostPath) *model.Sample {
+	var info unix.Statfs_t
+	if unix.Statfs(string(target), &info) != nil {
+		return nil
+	}
+	unit := info.Frsize
+	return &model.Sample{
+		Bytes:  model.Amount{Total: int64(info.Blocks) * unit, Used: int64(info.Blocks-info.Bfree) * unit, Available: int64(info.Bavail) * unit},
+		Inodes: model.Amount{Total: int64(info.Files), Used: int64(info.Files - info.Ffree), Available: int64(info.Ffree)},
+		At:     time.Now(),
+	}
 }

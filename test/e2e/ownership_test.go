@@ -32,7 +32,7 @@ func TestOwnerAndModeHoldBeforeAWriterStarts(t *testing.T) {
 	require.NoError(t, os.MkdirAll(files+"/deep/er", 0o700))
 	require.NoError(t, os.WriteFile(files+"/deep/er/f", nil, 0o600))
 	require.NoError(t, os.Symlink(outside, files+"/link"))
-	look := rig.Job{ID: "look", Volume: "v", Script: "echo $(stat -c %u:%g:%a /data /data/deep/er/f)", ReadOnly: true}
+	look := rig.Job{ID: "look", Volume: "v", Script: "echo $(stat -c %u:%g:%a /data /data/deep/er/f)", ReadOnly: true, InTask: `user = "root"`}
 	require.Equal(t, "0:0:755 0:0:600\n", a.Output(look), "a reader changes nothing")
 
 	look.ReadOnly, look.InTask = false, `user = "70"`

@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/test/engines"
@@ -34,8 +35,9 @@ func TestASubPathUnderEveryDriver(t *testing.T) {
 		require.FileExists(t, fmt.Sprint(host, "/", driver, "/g"))
 	}
 	p.Clean()
-	a.Berth("job", "stop", string(strict.Monolith))
-	requireNoTaskMounts(t, a)
+	left, err := mountinfo.GetMounts(mountinfo.PrefixFilter(a.DataDir + "/client/run"))
+	require.NoError(t, err)
+	require.Empty(t, left)
 }
 
 func TestASubPathCannotLeaveItsVolume(t *testing.T) {

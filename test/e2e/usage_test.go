@@ -29,12 +29,12 @@ func TestUsage(t *testing.T) {
 			const mib = 1 << 20
 			a := rig.Start(t)
 			p := a.Plugin(settings)
-			volume := rig.Volume{ID: "v", More: `capacity_min = "128MiB"`}
+			volume := rig.Volume{ID: "v", More: `capacity_min = "400MiB"`}
 			a.Create(volume)
 			require.Nil(t, a.Volume("v").Usage)
 			a.Run(rig.Job{ID: "db", Volume: "v"})
 			first := storedUsage(a, func(s *model.Sample) bool { return s != nil })
-			require.InDelta(t, 128*mib, first.Bytes.Total, 20*mib)
+			require.InDelta(t, 400*mib, first.Bytes.Total, 50*mib)
 			write := func(file string, bytes int) {
 				require.NoError(t, os.WriteFile(target(t, a)+"/"+file, make([]byte, bytes), 0o600))
 			}

@@ -16,6 +16,8 @@ type grip struct {
 	// repair is set, once and under the manager's lock, before condemned is closed.
 	repair    *model.Repair
 	condemned chan struct{}
+	// eye looks once the process has failed.
+	eye mount.Eye
 }
 
 func (g *grip) condemn(repair model.Repair) {
@@ -82,7 +84,7 @@ func (h Hold) Blame(ctx context.Context) *model.Repair {
 		if v == nil || claim.Capability.Attachment != model.FileSystem {
 			continue
 		}
-		sight, dead := deadAt(ctx, &v.eye, m.Root.Target(claim.Handle, a.ID))
+		sight, dead := deadAt(ctx, &h.grip.eye, m.Root.Target(claim.Handle, a.ID))
 		m.mu.Lock()
 		if dead && v.have.Published[a.ID] != mounts.Dead && !m.lapsed(v) {
 			v.health.sight = sight

@@ -76,7 +76,7 @@ type volume struct {
 	lookouts map[*lookout]bool
 	health   health
 	usage    usage
-	// eye looks after a failure, and gauge measures.
+	// eye looks after a failed call, and gauge measures.
 	eye, gauge mount.Eye
 }
 
