@@ -78,6 +78,8 @@ type Group struct {
 	Tasks       []Task
 	// Services are those of the group and its tasks together.
 	Services []ServiceSpec `json:",omitempty"`
+	// Transfer is set on a group that has no tasks, and holds its one volume for an export or import.
+	Transfer Transfer `json:",omitempty"`
 }
 
 // Resources is the sum of what the group's tasks ask for.

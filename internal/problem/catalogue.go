@@ -54,10 +54,17 @@ const (
 	Stranger          Code = "stranger"
 )
 
+// What can end an export or an import.
+const (
+	VolumeFull     Code = "volume-full"
+	TransferFailed Code = "transfer-failed"
+)
+
 // What can be wrong with a plugin, or with one call to it.
 const (
 	PluginMissing     Code = "plugin-missing"
 	PluginUnhealthy   Code = "plugin-unhealthy"
+	PluginDegraded    Code = "plugin-degraded"
 	PluginIsolated    Code = "plugin-isolated"
 	PluginUnsupported Code = "plugin-unsupported"
 	// PluginRefused is an answer that repeating the same request cannot change.
@@ -131,8 +138,12 @@ var catalogue = map[Code]entry{
 	SnapshotFailed:    {badRequest, "Correct that, and take the snapshot again."},
 	Stranger:          {conflict, "Berth leaves that alone, and cannot keep it from writing; detach it at the back end if it is a mistake."},
 
+	VolumeFull:     {insufficientStorage, "Grow the volume, or import into a larger one. With -replace, it needs room for its files and the archive's at once."},
+	TransferFailed: {badGateway, "Check the volume with `berth volume status`, and run the command again."},
+
 	PluginMissing:      {badRequest, "Run the plugin's job; `berth plugin status` lists the plugins."},
 	PluginUnhealthy:    {serviceUnavailable, "`berth plugin status` shows its state; work goes on once it is healthy."},
+	PluginDegraded:     {badGateway, "Check its back end and its logs. It is still called, and this clears by itself."},
 	PluginIsolated:     {serviceUnavailable, "Do not hide or remount the plugin's directory, or start it in a private mount namespace."},
 	PluginUnsupported:  {status: badRequest},
 	PluginRefused:      {badRequest, "Correct the volume's spec or the plugin's job and submit it again; Berth does not repeat a refused request."},

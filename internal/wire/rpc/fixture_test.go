@@ -161,6 +161,8 @@ func (m *member) Controller(ctx context.Context, call model.Call) (model.Reply, 
 
 var refusal = problem.New(problem.PluginRefused, "no").At("data", "n1", "attach")
 
+func (*member) Sample(context.Context, model.Handle) (*model.Sample, error) { return nil, nil }
+
 func (m *member) Load(_ context.Context, id model.AllocID) (map[string]model.Load, error) {
 	return map[string]model.Load{string(id): {MemoryBytes: 7}}, nil
 }
@@ -218,4 +220,17 @@ func (e cableEnd) Write(data []byte) (int, error) {
 func requireCode(t *testing.T, code problem.Code, err error) {
 	t.Helper()
 	require.True(t, problem.Is(err, code), "want %s, got %v", code, err)
+}
+
+// Transfer sends its input back, and counts the bytes.
+func (m *member) Transfer(
+	_ context.Context, _ wire.TransferRequest, input <-chan wire.Bytes, emit func(wire.Bytes) error,
+) (summary model.TransferSummary, _ error) {
+	for chunk := range input {
+		summary.Bytes += int64(len(chunk))
+		if err := emit(chunk); err != nil {
+			return summary, err
+		}
+	}
+	return summary, nil
 }
