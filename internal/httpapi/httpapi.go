@@ -49,12 +49,24 @@ type methods map[string]endpoint
 // New returns the API of the server.
 func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
 	h := &handler{server: s, agent: agent, log: log}
+	mux := h.mux(h.routes())
+	pools := h.mux(h.poolRoutes())
+	return h.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, poolPrefix) {
+			pools.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, withChildEscaped(r))
+		}
+	}))
+}
+
+func (h *handler) mux(routes map[string]methods) *http.ServeMux {
 	mux := http.NewServeMux()
-	for pattern, route := range h.routes() {
+	for pattern, route := range routes {
 		mux.Handle(pattern, h.dispatch(route))
 	}
 	mux.HandleFunc("/", noRoute)
-	return h.guard(mux)
+	return mux
 }
 
 func (h *handler) routes() map[string]methods {
@@ -88,10 +100,16 @@ func (h *handler) routes() map[string]methods {
 		"/v1/node/{id}":             {get: read(h, getNode)},
 		"/v1/node/{id}/drain":       {put: write(h, h.drainNode)},
 		"/v1/node/{id}/eligibility": {put: write(h, h.setEligibility)},
-		"/v1/node/pools":            {get: list(h, listNodePools, poolPlace)},
+		"/v1/node/pools":            {get: list(h, listNodePools, poolPlace), put: global(h, h.applyPool)},
 		"/v1/node/{id}/fence":       {put: write(h, h.fenceNode)},
 		"/v1/node/{id}/purge":       {put: write(h, h.purgeNode)},
 		"/v1/node/{id}/allocations": {get: list(h, listNodeAllocs, allocPlace)},
+
+		"/v1/namespaces":     {get: list(h, listNamespaces, namespacePlace)},
+		"/v1/namespace":      {put: global(h, h.applyNamespace)},
+		"/v1/namespace/{id}": {get: read(h, getNamespace), put: global(h, h.applyNamespace), del: global(h, h.deleteNamespace)},
+
+		"/v1/job/{id}/periodic/force": {put: write(h, h.forceLaunch)},
 
 		"/v1/plugins":         {get: list(h, listPlugins, pluginPlace)},
 		"/v1/plugin/csi/{id}": {get: read(h, getPlugin)},
@@ -206,12 +224,7 @@ func write[T any](h *handler, do func(*http.Request) (T, error)) endpoint {
 		if namespace(r) == everyNamespace {
 			return problem.New(problem.Invalid, "a change needs one namespace, not %q", everyNamespace)
 		}
-		result, err := do(r)
-		if err != nil {
-			return err
-		}
-		h.setIndex(w, h.server.State().Index)
-		return reply(w, http.StatusOK, result)
+		return global(h, do)(w, r)
 	}
 }
 

@@ -1,10 +1,7 @@
 package httpapi
 
 import (
-	"cmp"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -53,21 +50,6 @@ func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, e
 		allocs = append(allocs, view)
 	}
 	return allocs, nil
-}
-
-// listNodePools lists the pools that nodes name. None needs to be made first.
-func listNodePools(s model.State, r *http.Request) ([]*api.NodePool, error) {
-	names := map[string]bool{model.DefaultPool: true, model.AllPools: true}
-	for n := range s.Nodes() {
-		names[cmp.Or(n.Pool, model.DefaultPool)] = true
-	}
-	pools := []*api.NodePool{}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if strings.HasPrefix(name, selectionOf(r).prefix) {
-			pools = append(pools, &api.NodePool{Name: name})
-		}
-	}
-	return pools, nil
 }
 
 func (h *handler) fenceNode(r *http.Request) (done, error) {

@@ -23,7 +23,11 @@ func pluginPlace(p *api.CSIPluginListStub) string        { return p.ID }
 // jobListing lets a filter see each job's whole document, as Nomad's clients expect.
 func jobListing() listing[*nomadcompat.JobStubView] {
 	return listing[*nomadcompat.JobStubView]{entries: listJobs, place: jobPlace, whole: func(s model.State, stub *nomadcompat.JobStubView) json.RawMessage {
-		job := s.Job(model.JobKey{Namespace: stub.Namespace, ID: stub.ID})
-		return s.Spec(job.Key, job.Version).Document
+		return currentSpec(s, stub).Document
 	}}
+}
+
+func currentSpec(s model.State, stub *nomadcompat.JobStubView) *model.JobSpec {
+	job := s.Job(model.JobKey{Namespace: stub.Namespace, ID: stub.ID})
+	return s.Spec(job.Key, job.Version)
 }

@@ -45,6 +45,10 @@ type JobSpec struct {
 	Pool   string `json:",omitempty"`
 	Groups []Group
 
+	Periodic *Periodic `json:",omitempty"`
+	// Launched is set in the child of a periodic job.
+	Launched bool `json:",omitempty"`
+
 	// Document is the job as the API received it, with defaults filled in.
 	// Source is the file it came from. Both only go back to users.
 	Document json.RawMessage `json:",omitempty"`

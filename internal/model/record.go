@@ -46,6 +46,12 @@ func NewRecord(path string) (Record, error) {
 		return new(Volume), nil
 	case "snapshot":
 		return new(Snapshot), nil
+	case "launches":
+		return new(Launches), nil
+	case "namespace":
+		return new(Namespace), nil
+	case "pool":
+		return new(NodePool), nil
 	case "runs":
 		return new(Runs), nil
 	case "guard":

@@ -186,7 +186,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	}
 	record, now := t.record(), time.Now()
 	next := restart.Decide(restart.Input{
-		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType == model.Batch,
+		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType.Finite(),
 		Essential: t.alloc.essential(), Exit: exit, Now: now,
 	})
 	events := []model.TaskEvent{ended}

@@ -31,12 +31,22 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 	fieldWalk[api.Job]{
 		valid: jobWithEveryBlock,
 		convert: func(job *api.Job) (any, nomadcompat.Findings) {
+			if p := job.Periodic; p != nil { // The block is valid only in a batch job, and with one kind of schedule.
+				scheduled := *job
+				job, scheduled.Type, scheduled.Periodic = &scheduled, new("batch"), new(*p)
+				if p.Spec == nil && p.Specs == nil {
+					job.Periodic.Spec = new("@daily")
+				}
+			}
 			spec, findings := nomadcompat.ToJob(job)
 			spec.Document = nil
 			return spec, findings
 		},
 		samples: map[string]any{
 			"Job.Type":                       "batch",
+			"PeriodicConfig.Spec":            "@hourly",
+			"PeriodicConfig.Specs":           []string{"@hourly"},
+			"PeriodicConfig.TimeZone":        "Europe/Paris",
 			"Constraint.LTarget":             "${node.class}",
 			"Affinity.LTarget":               "${node.class}",
 			"Affinity.Operand":               "!=",

@@ -44,7 +44,7 @@ func TestJobAndGroupRefusals(t *testing.T) {
 	assertJobFindings(t, true, map[string]func(jobParts){
 		`id: the job's ID is required`:                        func(p jobParts) { p.job.ID = nil },
 		`type: unknown type "servce"; did you mean "service"`: func(p jobParts) { p.job.Type = new("servce") },
-		`type: type "sysbatch" is not supported yet`:          func(p jobParts) { p.job.Type = new("sysbatch") },
+		`periodic: periodic is only for jobs that finish`:     func(p jobParts) { p.job.Periodic = &api.PeriodicConfig{Spec: new("@daily")} },
 		`the job has no group`:                                func(p jobParts) { p.job.TaskGroups = nil },
 		`group: group holds a null entry`:                     func(p jobParts) { p.job.TaskGroups[0] = nil },
 		`G: there is already a group "g"`:                     func(p jobParts) { p.job.TaskGroups = append(p.job.TaskGroups, p.group) },

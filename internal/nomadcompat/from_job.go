@@ -44,6 +44,7 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 	if *job.NodePool != model.DefaultPool {
 		spec.Pool = *job.NodePool
 	}
+	spec.Periodic = toPeriodic(at.child("periodic"), job.Periodic, spec.Type)
 	checkJobNames(at, job)
 	checkJobFeatures(at, job)
 	checkReservedMeta(at, job.Meta, nil)
@@ -65,11 +66,7 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 }
 
 func toJobType(at field, name string) model.JobType {
-	if name == api.JobTypeSysbatch {
-		at.refuse("type %q is not supported yet", name)
-		return ""
-	}
-	return oneOf(at, model.JobType(name), model.Service, model.Batch, model.System)
+	return oneOf(at, model.JobType(name), model.Service, model.Batch, model.System, model.Sysbatch)
 }
 
 func checkJobNames(at field, job *api.Job) {
@@ -79,11 +76,17 @@ func checkJobNames(at field, job *api.Job) {
 	if *job.Name != *job.ID {
 		at.child("name").identifier("the job's name", *job.Name)
 	}
-	at.child("namespace").onlyDefault(*job.Namespace, model.DefaultNamespace)
+	at.child("namespace").namespace(*job.Namespace)
 	at.child("region").onlyDefault(*job.Region, api.GlobalRegion)
 	at.child("node_pool").identifier("the node pool's name", *job.NodePool)
 	for i, datacenter := range job.Datacenters {
 		at.child("datacenters").index(i).identifier("a datacenter's name", datacenter)
+	}
+}
+
+func (f field) namespace(name string) {
+	if why := model.CheckName("namespace", name); why != nil {
+		f.refuse("%s", why.Message)
 	}
 }
 
@@ -93,7 +96,6 @@ func checkJobFeatures(at field, job *api.Job) {
 		"multiregion":      job.Multiregion != nil,
 		"parameterized":    job.ParameterizedJob != nil,
 		"payload":          job.Payload != nil,
-		"periodic":         job.Periodic != nil,
 		"vault_namespace":  *job.VaultNamespace != "",
 	})
 	if *job.Priority != defaultPriority {
@@ -151,7 +153,7 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 	return group
 }
 
-func (g groupIn) isSystem() bool { return *g.job.Type == api.JobTypeSystem }
+func (g groupIn) isSystem() bool { return model.JobType(*g.job.Type).PerNode() }
 
 func (g groupIn) count() int {
 	count := g.at.child("count").between(*g.group.Count, 0, maxCount)

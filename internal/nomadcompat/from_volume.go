@@ -22,7 +22,7 @@ func ToVolume(v *api.CSIVolume, register bool) (model.VolumeKey, model.VolumeSpe
 	}
 	key := model.VolumeKey{Namespace: cmp.Or(v.Namespace, model.DefaultNamespace), ID: v.ID}
 	at.child("id").segment("id", key.ID)
-	at.child("namespace").onlyDefault(key.Namespace, model.DefaultNamespace)
+	at.child("namespace").namespace(key.Namespace)
 	if v.Name != "" {
 		at.child("name").identifier("name", v.Name)
 	}

@@ -1,6 +1,7 @@
 package nomadcompat
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -42,7 +43,7 @@ func NewJobView(s model.State, job *model.Job, spec *model.JobSpec) (*JobView, e
 	if eval := s.Eval(job.Eval); eval != nil {
 		v.Evaluated, v.Waits = eval.Done, viewBlocked(eval)
 	}
-	v.StatusDescription = new(viewFirstWait(v.Waits))
+	v.StatusDescription = new(cmp.Or(viewFirstWait(v.Waits), viewSkipped(s, job)))
 	return v, nil
 }
 
@@ -60,6 +61,8 @@ func NewJobStubView(s model.State, job *model.Job) *JobStubView {
 		ID:                job.Key.ID,
 		Namespace:         job.Key.Namespace,
 		Name:              spec.Name,
+		ParentID:          spec.Parent(),
+		Periodic:          spec.Periodic != nil,
 		Datacenters:       spec.Datacenters,
 		Type:              string(spec.Type),
 		Priority:          spec.Priority,
@@ -106,12 +109,15 @@ func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
 		groups[a.Group] = counts
 	}
 	return &api.JobSummary{
-		JobID: job.Key.ID, Namespace: job.Key.Namespace, Summary: groups, Children: &api.JobChildrenSummary{},
+		JobID: job.Key.ID, Namespace: job.Key.Namespace, Summary: groups, Children: viewChildren(s, job),
 		CreateIndex: uint64(job.CreateIndex), ModifyIndex: uint64(modified),
 	}
 }
 
 func viewJobStatus(s model.State, job *model.Job) string {
+	if !job.Stopped && s.Spec(job.Key, job.Version).Periodic != nil {
+		return "running"
+	}
 	placed := false
 	for a := range s.JobAllocs(job.Key) {
 		if !a.Lost && !s.Status(a.ID).Phase.Final() {

@@ -20,6 +20,9 @@ func (s *Server) CheckJob(spec *model.JobSpec) (notices []string, err error) {
 }
 
 func checkJob(state model.State, spec *model.JobSpec) (notices []string, err error) {
+	if why := state.LacksNamespace(spec.Key.Namespace); why != nil {
+		return nil, why
+	}
 	for _, group := range spec.Groups {
 		for _, request := range group.Volumes {
 			noticed := false
@@ -60,6 +63,9 @@ func outgrown(have, want model.VolumeSpec) bool {
 // and running. With checkIndex, the job's ModifyIndex must be that; zero means new.
 func (s *Server) SubmitJob(ctx context.Context, spec *model.JobSpec, checkIndex *int64) (job *model.Job, notices []string, err error) {
 	state, err := s.store.Update(ctx, func(draft *model.Draft) (err error) {
+		if why := draft.Enter(spec.Key.Namespace); why != nil {
+			return why
+		}
 		current := draft.Job(spec.Key)
 		if err := enforceIndex(current, checkIndex); err != nil {
 			return err
@@ -114,7 +120,7 @@ func alreadyRuns(state model.State, job *model.Job, spec *model.JobSpec) bool {
 			ended++
 		}
 	}
-	return ended == 0 || spec.Type == model.Batch && live > 0
+	return ended == 0 || spec.Type.Finite() && live > 0
 }
 
 // StopJob stops the job's allocations. With purge, it also forgets the job.

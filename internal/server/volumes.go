@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -34,6 +35,9 @@ func (s *Server) RegisterVolume(ctx context.Context, key model.VolumeKey, spec m
 }
 
 func (s *Server) apply(ctx context.Context, request provision.Request) (*model.Volume, []string, error) {
+	if why := s.State().LacksNamespace(request.Key.Namespace); why != nil {
+		return nil, nil, why
+	}
 	s.awaitController(ctx, request.Spec.Plugin, func(state model.State) (why *problem.Problem) {
 		if v := state.Volume(request.Key); request.Register || v != nil && v.Storage != nil {
 			_, _, why = state.ControllerFor(provision.Errand(v, request.Spec))
@@ -43,7 +47,9 @@ func (s *Server) apply(ctx context.Context, request provision.Request) (*model.V
 		return why
 	})
 	request.Work, request.Now = uuid.NewString(), time.Now()
-	if _, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) }); err != nil {
+	if _, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem {
+		return cmp.Or(draft.Enter(request.Key.Namespace), provision.Apply(draft, request))
+	}); err != nil {
 		return nil, nil, err
 	}
 	state := s.awaitApplied(ctx, request.Key)

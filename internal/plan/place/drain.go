@@ -19,7 +19,7 @@ func (p *planner) evicted(a *model.Alloc) bool {
 	}
 	overdue := !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
 	switch p.draft.Spec(a.Job, a.JobVersion).Type {
-	case model.Batch:
+	case model.Batch, model.Sysbatch:
 		return overdue
 	case model.System:
 		return !drain.KeepSystem && (overdue || !p.hasUsers(a.Node))

@@ -83,7 +83,7 @@ func (p *planner) planJob(job *model.Job) {
 			j.latest[s] = a
 		}
 	}
-	if !job.Stopped {
+	if !job.Stopped && j.spec.Periodic == nil {
 		for i := range j.spec.Groups {
 			j.planGroup(&j.spec.Groups[i])
 		}
@@ -106,14 +106,14 @@ func (p *planner) planJob(job *model.Job) {
 }
 
 func (j *jobPlan) slotOf(a *model.Alloc) slot {
-	if j.spec.Type == model.System {
+	if j.spec.Type.PerNode() {
 		return slot{group: a.Group, node: a.Node}
 	}
 	return slot{group: a.Group, index: a.Index}
 }
 
 func (j *jobPlan) planGroup(group *model.Group) {
-	if j.spec.Type == model.System {
+	if j.spec.Type.PerNode() {
 		j.planSystemGroup(group)
 		return
 	}
@@ -193,7 +193,7 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 		return j.rescue(group, s, current)
 	case current.JobVersion == j.spec.Version && status.Phase == model.Failed:
 		return j.reschedule(group, s, current)
-	case status.Phase == model.Complete && j.spec.Type != model.Batch:
+	case status.Phase == model.Complete && !j.spec.Type.Finite():
 		// Only a stop completes a service, so this stop is one that a restore has forgotten.
 		return j.place(group, s, current, nil)
 	case current.JobVersion == j.spec.Version && (current.Held == nil || status.Phase.Final()):

@@ -1,0 +1,87 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
+)
+
+// poolPrefix begins the routes of one pool. They overlap with those of a node, so they have a mux of their own.
+const poolPrefix = "/v1/node/pool/"
+
+func (h *handler) poolRoutes() map[string]methods {
+	const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
+	return map[string]methods{
+		poolPrefix + "{id}":       {get: read(h, getPool), put: global(h, h.applyPool), del: global(h, h.deletePool)},
+		poolPrefix + "{id}/nodes": {get: list(h, listPoolNodes, nodePlace)},
+		poolPrefix + "{id}/jobs":  {get: list(h, listPoolJobs, jobPlace)},
+	}
+}
+
+func showPool(p *model.NodePool) *api.NodePool {
+	return &api.NodePool{
+		Name: p.Name, Description: p.Description, Meta: p.Meta, CreateIndex: uint64(p.CreateIndex), ModifyIndex: uint64(p.ModifyIndex),
+	}
+}
+
+func listNodePools(s model.State, r *http.Request) (pools []*api.NodePool, _ error) {
+	for p := range s.NodePools() {
+		if strings.HasPrefix(p.Name, selectionOf(r).prefix) {
+			pools = append(pools, showPool(p))
+		}
+	}
+	return pools, nil
+}
+
+func getPool(s model.State, r *http.Request) (*api.NodePool, error) {
+	p := s.NodePool(r.PathValue("id"))
+	if p == nil {
+		return nil, notFound("node pool", r.PathValue("id"))
+	}
+	return showPool(p), nil
+}
+
+func listPoolNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
+	pool, err := getPool(s, r)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := listNodes(s, r)
+	return slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool {
+		return pool.Name != model.AllPools && pool.Name != cmp.Or(n.NodePool, model.DefaultPool)
+	}), err
+}
+
+func listPoolJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
+	pool, err := getPool(s, r)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := listJobs(s, r)
+	return slices.DeleteFunc(jobs, func(stub *nomadcompat.JobStubView) bool {
+		return pool.Name != cmp.Or(currentSpec(s, stub).Pool, model.DefaultPool)
+	}), err
+}
+
+func (h *handler) applyPool(r *http.Request) (done, error) {
+	body, unknown, err := decode[api.NodePool](r)
+	if err != nil {
+		return done{}, err
+	}
+	if err := checkNamed(r, body.Name, unknown, map[string]bool{
+		"scheduler_config": isSet(body.SchedulerConfiguration), "node_identity_ttl": body.NodeIdentityTTL != 0,
+	}); err != nil {
+		return done{}, err
+	}
+	return done{}, h.server.ApplyPool(r.Context(), model.NodePool{Name: body.Name, Description: body.Description, Meta: body.Meta})
+}
+
+func (h *handler) deletePool(r *http.Request) (done, error) {
+	return done{}, h.server.DeletePool(r.Context(), r.PathValue("id"))
+}

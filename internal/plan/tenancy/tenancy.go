@@ -1,0 +1,106 @@
+// Package tenancy decides when a namespace or a node pool may be made or deleted. It does no I/O.
+package tenancy
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// ApplyNamespace makes the namespace, or replaces its description and meta.
+func ApplyNamespace(draft *model.Draft, n model.Namespace) *problem.Problem {
+	why := model.CheckName("namespace", n.Name)
+	if why == nil {
+		draft.Put(&n)
+	}
+	return why
+}
+
+// DeleteNamespace removes a namespace that holds nothing.
+func DeleteNamespace(draft *model.Draft, name string) *problem.Problem {
+	n := draft.Namespace(name)
+	switch {
+	case n == nil:
+		return problem.New(problem.NotFound, "namespace %q not found", name)
+	case name == model.DefaultNamespace:
+		return problem.New(problem.Invalid, "the default namespace cannot be deleted")
+	}
+	if what, command := tenant(draft.State, name); what != "" {
+		why := problem.New(problem.Conflict, "namespace %q still holds %s", name, what)
+		if command == "" {
+			return why.Fix("Wait until that has ended.")
+		}
+		return why.Fix("Remove that first, with `berth %s -namespace %s`.", command, name)
+	}
+	draft.Delete(n)
+	return nil
+}
+
+// tenant names something that is in the namespace, and the command that removes it unless it is going already.
+func tenant(s model.State, name string) (what, command string) {
+	for job := range s.Jobs() {
+		if job.Key.Namespace != name {
+			continue
+		}
+		if !job.Purged {
+			return fmt.Sprintf("job %q", job.Key.ID), "job stop -purge"
+		}
+		for a := range s.JobAllocs(job.Key) {
+			if !s.Settled(a) {
+				return fmt.Sprintf("allocation %s of the purged job %q", a.ID.Short(), job.Key.ID), ""
+			}
+		}
+	}
+	for v := range s.Volumes() {
+		if v.Key.Namespace == name && (v.Exists() || v.Work != nil) {
+			return fmt.Sprintf("volume %q", v.Key.ID), "volume delete"
+		}
+	}
+	for snap := range s.Snapshots() {
+		if snap.Namespace == name {
+			return fmt.Sprintf("snapshot %q", snap.Key.Name), "volume snapshot delete"
+		}
+	}
+	return "", ""
+}
+
+// ApplyPool makes the pool, or replaces its description and meta.
+func ApplyPool(draft *model.Draft, p model.NodePool) *problem.Problem {
+	why := cmp.Or(model.CheckName("node pool", p.Name), builtIn(p.Name))
+	if why == nil {
+		draft.Put(&p)
+	}
+	return why
+}
+
+// DeletePool removes a pool that has no node, and no job that is to run.
+func DeletePool(draft *model.Draft, name string) *problem.Problem {
+	p := draft.NodePool(name)
+	if p == nil {
+		return problem.New(problem.NotFound, "node pool %q not found", name)
+	}
+	if why := builtIn(name); why != nil {
+		return why
+	}
+	for n := range draft.Nodes() {
+		if n.Pool == name {
+			return problem.New(problem.Conflict, "node pool %q has node %s", name, n.Name).Fix("Change the node's client.node_pool, or purge it.")
+		}
+	}
+	for job := range draft.Jobs() {
+		if !job.Stopped && draft.Spec(job.Key, job.Version).Pool == name {
+			return problem.New(problem.Conflict, "node pool %q has job %q of namespace %q", name, job.Key.ID, job.Key.Namespace).Fix("Stop the job first.")
+		}
+	}
+	draft.Delete(p)
+	return nil
+}
+
+func builtIn(pool string) *problem.Problem {
+	if pool == model.DefaultPool || pool == model.AllPools {
+		return problem.New(problem.Invalid, "node pool %q is built in, and cannot be changed", pool)
+	}
+	return nil
+}
