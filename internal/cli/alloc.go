@@ -32,7 +32,10 @@ func (c *client) allocStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return show(ctx, c, route("/v1/allocation/%s", id), c.printAlloc)
+	return show(ctx, c, route("/v1/allocation/%s", id), func(a *nomadcompat.AllocView) {
+		c.printAlloc(a)
+		c.printChecks(ctx, id)
+	})
 }
 
 func (c *client) printAlloc(a *nomadcompat.AllocView) {

@@ -45,12 +45,6 @@ func getAlloc(s model.State, r *http.Request) (*nomadcompat.AllocView, error) {
 	return nomadcompat.NewAllocView(s, a)
 }
 
-// listAllocChecks is empty, since no job that Berth accepts has a service check.
-func listAllocChecks(s model.State, r *http.Request) (api.AllocCheckStatuses, error) {
-	_, err := findAlloc(s, r)
-	return api.AllocCheckStatuses{}, err
-}
-
 func (h *handler) getAllocLoad(r *http.Request) (*api.AllocResourceUsage, error) {
 	s := h.server.State()
 	a, err := findAlloc(s, r)

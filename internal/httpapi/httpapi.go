@@ -96,6 +96,13 @@ func (h *handler) routes() map[string]methods {
 		"/v1/client/stats":                  {get: noStatistics},
 		"/v1/client/fs/logs/{id}":           {get: h.streamLogs},
 
+		"/v1/services":                 {get: list(h, listServices, serviceStubPlace)},
+		"/v1/service/{name}":           {get: list(h, getService, registrationPlace)},
+		"/v1/service/{name}/{id}":      {del: write(h, deleteService)},
+		"/v1/job/{id}/services":        {get: list(h, listJobServices, registrationPlace)},
+		"/v1/allocation/{id}/services": {get: list(h, listAllocServices, registrationPlace)},
+		"/v1/allocation/{id}/checks":   {get: read(h, listAllocChecks)},
+
 		"/v1/nodes":                 {get: list(h, listNodes, nodePlace)},
 		"/v1/node/{id}":             {get: read(h, getNode)},
 		"/v1/node/{id}/drain":       {put: write(h, h.drainNode)},

@@ -37,6 +37,8 @@ type Alloc struct {
 	JobType model.JobType
 	Group   model.Group
 	Tasks   map[string]Task
+	// Offers let the next agent carry on with the services as they were.
+	Offers []model.Offer `json:",omitempty"`
 }
 
 // Task is what the driver does not remember about a task.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 )
 
@@ -18,8 +19,11 @@ type Registration struct {
 // Key is unique in the cluster.
 func (r *Registration) Key() string { return ServiceKey(r.Alloc, r.ID) }
 
+// ServiceKeyPrefix begins every [ServiceKey].
+const ServiceKeyPrefix = "_berth-"
+
 // ServiceKey names one allocation's instance of a service or a check.
-func ServiceKey(alloc AllocID, id string) string { return "_berth-" + string(alloc) + "-" + id }
+func ServiceKey(alloc AllocID, id string) string { return ServiceKeyPrefix + string(alloc) + "-" + id }
 
 // Health is that of the service's worst check, where a pending one counts as critical.
 func (s *ServiceStatus) Health() CheckHealth {
@@ -85,6 +89,15 @@ func (s State) AllocServices(id AllocID) []Registration {
 		}
 	}
 	return found
+}
+
+// Choose picks some of the registrations by rendezvous hashing: one key keeps its
+// choice, as far as can be, while others come and go.
+func Choose(all []Registration, count int, key string) []Registration {
+	ranked := slices.SortedFunc(slices.Values(all), func(a, b Registration) int {
+		return cmp.Compare(Digest(key, a.Key()), Digest(key, b.Key()))
+	})
+	return ranked[:min(count, len(ranked))]
 }
 
 // ChecksPass reports whether every check of the group that counts for a deployment

@@ -30,6 +30,8 @@ type Node struct {
 	HostVolumes map[string]HostVolume `json:",omitempty"`
 	// NoBridge is why the node cannot give a group a bridge network, or empty if it can.
 	NoBridge string `json:",omitempty"`
+	// Consul is whether the node's agent was given one.
+	Consul   bool `json:",omitempty"`
 	Cores    int
 	Capacity Resources
 	Drivers  map[DriverName]DriverInfo `json:",omitempty"`

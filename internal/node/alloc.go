@@ -17,12 +17,13 @@ import (
 
 // allocRunner takes one allocation from its assignment to its release.
 type allocRunner struct {
-	node    *Node
-	alloc   *model.Alloc
-	jobName string
-	jobType model.JobType
-	group   *model.Group
-	tasks   []*taskRunner
+	node     *Node
+	alloc    *model.Alloc
+	jobName  string
+	jobType  model.JobType
+	group    *model.Group
+	tasks    []*taskRunner
+	services *advertiser
 	// transfer is nil unless the allocation is an export or an import.
 	transfer *transferRunner
 
@@ -64,6 +65,7 @@ func (n *Node) newRunner(record journal.Alloc) *allocRunner {
 	if r.group.Transfer != "" {
 		r.transfer = &transferRunner{allocRunner: r}
 	}
+	r.services = newAdvertiser(r, record.Offers)
 	n.volumes.Add(r.alloc)
 	return r
 }
@@ -90,6 +92,7 @@ func (r *allocRunner) run(ctx context.Context) {
 		return
 	}
 	close(r.prepared)
+	stopAdvertising := r.services.start(ctx)
 	var tasks sync.WaitGroup
 	for _, task := range r.tasks {
 		tasks.Go(func() { task.run(ctx) })
@@ -98,6 +101,7 @@ func (r *allocRunner) run(ctx context.Context) {
 		r.transfer.run(ctx)
 	}
 	tasks.Wait()
+	stopAdvertising()
 	if ctx.Err() != nil || r.awaitPrevious(ctx) != nil {
 		return
 	}
@@ -214,6 +218,7 @@ func (r *allocRunner) save(ctx context.Context) error {
 		r.mu.Lock()
 		record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
 		r.mu.Unlock()
+		record.Offers = r.services.set.Offers()
 		return r.node.journal.PutAlloc(record)
 	})
 }
@@ -221,6 +226,7 @@ func (r *allocRunner) save(ctx context.Context) error {
 func (r *allocRunner) status() model.AllocStatus {
 	// Released is read first: all that is read after it is at least as new.
 	status := model.AllocStatus{ID: r.alloc.ID, Released: closed(r.released), Tasks: map[string]model.TaskStatus{}}
+	status.Services = r.services.status()
 	status.Waits = r.node.volumes.Waits(r.alloc)
 	if why := r.trouble.Load(); why != nil {
 		status.Waits = append(status.Waits, *why)

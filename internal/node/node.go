@@ -20,6 +20,7 @@ import (
 	"github.com/berth-project/berth/internal/node/lease"
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/node/plugins"
+	"github.com/berth-project/berth/internal/node/services"
 	"github.com/berth-project/berth/internal/node/volumes"
 	"github.com/berth-project/berth/internal/wire"
 )
@@ -62,6 +63,8 @@ type Node struct {
 	lease     *lease.Keeper
 	plugins   *plugins.Set
 	volumes   *volumes.Manager
+	// consul is nil unless the agent was given one.
+	consul *services.Mirror
 
 	// inbox holds the latest assignment that has not been looked at.
 	inbox chan delivery
@@ -114,6 +117,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	if n.bridge, err = network.NewBridge(config.Bridge, config.Dir.CNI()); err != nil {
+		return nil, err
+	}
+	if err := n.openConsul(); err != nil {
 		return nil, err
 	}
 	n.checkAbilities(ctx)
@@ -176,6 +182,7 @@ func (n *Node) Run(ctx context.Context, server wire.Server) error {
 	unlinked := make(chan error, 1)
 	running.Go(func() { unlinked <- n.stayLinked(ctx, server) })
 	running.Go(func() { n.watchAbilities(ctx) })
+	running.Go(func() { n.mirrorToConsul(ctx) })
 	markAssigned := sync.OnceFunc(func() { close(n.assigned) })
 	collector := newCollector(n.config.Dir, n.config.Log)
 	running.Go(func() { collector.run(ctx) })

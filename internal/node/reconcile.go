@@ -32,6 +32,7 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 			n.allocs[a.ID] = runner
 			n.mu.Unlock()
 		}
+		runner.services.assign(assigned.Group.Services, false)
 		if a.Lost {
 			runner.hurried.Store(true)
 		}

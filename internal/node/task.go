@@ -69,6 +69,7 @@ func (t *taskRunner) update(change func(*journal.Task), events ...model.TaskEven
 	all := slices.Concat(record.Status.Events, events)
 	record.Status.Events = all[max(0, len(all)-mostEvents):]
 	t.alloc.records[t.spec.Name] = record
+	t.alloc.services.reconsider()
 	t.node.changed()
 }
 

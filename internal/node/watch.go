@@ -25,6 +25,7 @@ const stalePatience = 2 * time.Second
 func (t *taskRunner) watch(ctx context.Context) {
 	t.watched.Store(new(t.process))
 	defer t.watched.Store(nil)
+	t.alloc.services.reconsider()
 	alive, end := context.WithCancel(ctx)
 	doomed, doom := context.WithCancelCause(alive)
 	defer doom(nil)
@@ -80,6 +81,7 @@ func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFu
 // kill asks the process to end, and makes it after the task's kill timeout.
 func (t *taskRunner) kill(alive context.Context, reason error) {
 	t.update(nil, event(model.EventKilling, "%v", reason))
+	t.withdrawServices(alive)
 	defer t.alloc.troubled("", nil)
 	signal, patience := t.killSignal(), t.spec.KillTimeout
 	if t.alloc.hurried.Load() {

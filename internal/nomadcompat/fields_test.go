@@ -66,6 +66,18 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"VolumeMount.Volume":             "spare",
 			"VolumeMount.PropagationMode":    "host-to-task",
 			"NetworkResource.Mode":           "bridge",
+			"Service.PortLabel":              "group-static",
+			"Service.AddressMode":            "host",
+			"Service.Provider":               "nomad",
+			"Service.OnUpdate":               "ignore",
+			"Service.TaskName":               "checked",
+			"ServiceCheck.TaskName":          "checked",
+			"ServiceCheck.Type":              "tcp",
+			"ServiceCheck.Protocol":          "https",
+			"ServiceCheck.PortLabel":         "group-static",
+			"ServiceCheck.AddressMode":       "auto",
+			"ServiceCheck.InitialStatus":     "passing",
+			"ServiceCheck.OnUpdate":          "ignore",
 			"Template.Perms":                 "600",
 			"Template.ChangeMode":            "noop",
 			"Template.ChangeSignal":          "SIGHUP",
@@ -87,6 +99,10 @@ func jobWithEveryBlock() *api.Job {
 	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
 	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
 	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	group.AddTask(api.NewTask("checked", "exec").SetConfig("command", "/bin/true"))
+	for _, services := range []*[]*api.Service{&group.Services, &task.Services} {
+		*services = []*api.Service{{Name: "web", PortLabel: "8080", Checks: []api.ServiceCheck{{Type: "http", Path: "/", Interval: time.Second, Timeout: time.Second}}}}
+	}
 	for _, affinities := range []*[]*api.Affinity{&job.Affinities, &group.Affinities, &task.Affinities} {
 		*affinities = []*api.Affinity{{LTarget: "${meta.disk}", RTarget: "ssd"}}
 	}

@@ -148,6 +148,7 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		g.addPreferences(&group, at, task.Affinities, nil)
 		group.Tasks = append(group.Tasks, g.toTask(at, task, group.Network))
 	}
+	group.Services = g.toServices(group.Network)
 	checkPluginRoles(g.at, group.Tasks)
 	network.noticeUnmappedPorts(group.Tasks)
 	return group
@@ -173,7 +174,6 @@ func (g groupIn) checkFeatures() {
 		"max_run_duration":             orZero(group.MaxRunDuration) != 0,
 		"prevent_reschedule_on_lost":   orZero(group.PreventRescheduleOnLost),
 		"scaling":                      group.Scaling != nil,
-		"service":                      group.Services != nil,
 		"shutdown_delay":               orZero(group.ShutdownDelay) != 0,
 		"stop_after_client_disconnect": orZero(group.StopAfterClientDisconnect) != 0,
 	})

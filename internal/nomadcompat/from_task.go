@@ -65,7 +65,6 @@ func checkTaskFeatures(at field, task *api.Task) {
 		"scaling":          task.ScalingPolicies != nil,
 		"schedule":         task.Schedule != nil,
 		"secret":           task.Secrets != nil,
-		"service":          task.Services != nil,
 		"shutdown_delay":   task.ShutdownDelay != 0,
 		"vault":            task.Vault != nil,
 	})

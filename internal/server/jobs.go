@@ -51,7 +51,7 @@ func checkJob(state model.State, spec *model.JobSpec) (notices []string, err err
 			}
 		}
 	}
-	return notices, nil
+	return append(notices, noticeNoConsul(state, spec)...), nil
 }
 
 // outgrown reports whether a create block asks for something that its volume lacks.
