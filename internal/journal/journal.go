@@ -55,6 +55,8 @@ type Task struct {
 	Proven bool `json:",omitempty"`
 	// Repair is set from before the process is stopped for one until its exit is counted.
 	Repair *model.Repair `json:",omitempty"`
+	// Asked is set likewise for a restart.
+	Asked *model.AskedRestart `json:",omitempty"`
 }
 
 // Mount is all that may be staged or published for one attachment. It holds what

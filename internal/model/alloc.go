@@ -138,6 +138,8 @@ const (
 	EventTerminated    EventType = "Terminated"
 	EventRestarting    EventType = "Restarting"
 	EventNotRestarting EventType = "Not Restarting"
+	EventRestartSignal EventType = "Restart Signaled"
+	EventSignaling     EventType = "Signaling"
 	EventKilling       EventType = "Killing"
 	EventKilled        EventType = "Killed"
 )

@@ -134,6 +134,13 @@ type RestartWindow struct {
 	Count int       `json:",omitempty"`
 }
 
+// AskedRestart is the wish of a user, a template or a check that a running task start again.
+type AskedRestart struct {
+	Reason string
+	// Failure makes it count against the restart policy.
+	Failure bool `json:",omitempty"`
+}
+
 // LogPolicy bounds what is kept of each of a task's two output streams.
 type LogPolicy struct {
 	Disabled  bool

@@ -29,6 +29,8 @@ type taskRunner struct {
 	driver driver.Driver
 	plugin *plugins.Task
 	dead   chan struct{}
+	// asked is signalled when the record may ask for a restart.
+	asked chan struct{}
 
 	// process and hold are set from a start until the process is destroyed.
 	process driver.Process
@@ -46,6 +48,7 @@ type taskRunner struct {
 
 func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {
 	t := &taskRunner{alloc: r, node: r.node, spec: spec, driver: r.node.config.Drivers[spec.Driver], dead: make(chan struct{})}
+	t.asked = make(chan struct{}, 1)
 	if spec.Plugin != nil && r.records[spec.Name].Status.State != model.TaskDead {
 		t.plugin = r.node.plugins.Add(r.alloc.ID, spec.Name, *spec.Plugin)
 	}
@@ -188,7 +191,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	record, now := t.record(), time.Now()
 	next := restart.Decide(restart.Input{
 		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType.Finite(),
-		Essential: t.alloc.essential(), Exit: exit, Now: now,
+		Essential: t.alloc.essential(), Exit: exit, Asked: record.Asked, Now: now,
 	})
 	events := []model.TaskEvent{ended}
 	lapsed := ""
@@ -219,7 +222,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 		t.plugin.Down(fmt.Sprintf("is not running (%s)", ended.Message))
 	}
 	t.update(func(r *journal.Task) {
-		r.Restarts, r.Counted, r.Repair = next.Window, started, nil
+		r.Restarts, r.Counted, r.Repair, r.Asked = next.Window, started, nil, nil
 		if !next.Restart {
 			bury(next.Failed)(r)
 			return

@@ -23,7 +23,9 @@ type Input struct {
 	Essential bool
 	// Exit is nil when the task could not be started.
 	Exit *model.Exit
-	Now  time.Time
+	// Asked is set when the process was stopped in order to restart it.
+	Asked *model.AskedRestart
+	Now   time.Time
 }
 
 // Decision is what to do next.
@@ -39,7 +41,9 @@ type Decision struct {
 // Decide applies the restart policy.
 func Decide(in Input) Decision {
 	switch {
-	case in.Exit != nil && in.Exit.Success() && in.Batch:
+	case in.Asked != nil && !in.Asked.Failure:
+		return Decision{Restart: true, Reason: "This uses no restart attempt", Window: in.Window}
+	case in.Exit != nil && in.Exit.Success() && in.Batch && in.Asked == nil:
 		return Decision{Window: in.Window}
 	case in.Exit != nil && in.Exit.Lost:
 		return Decision{Restart: true, Reason: "The task was lost through no fault of its own", Window: in.Window}
