@@ -151,6 +151,22 @@ func TestTheMemoryLimitIsEnforced(t *testing.T) {
 	})
 }
 
+func TestMemoryMaxIsTheLimitAndMemoryAReservation(t *testing.T) {
+	underEveryDriver(t, func(r *rig) {
+		r.task.Resources.MemoryMiB, r.task.Resources.MemoryMaxMiB = 16, 96
+		process := r.startPaused("dd if=/dev/zero of=/dev/null bs=48M count=1 && pause; exec dd if=/dev/zero of=/dev/null bs=256M count=1")
+		group, err := cgroup.Of(process.PID())
+		require.NoError(r, err)
+		dir, file := group.Dirs["memory"], "memory.soft_limit_in_bytes"
+		if dir == "" {
+			dir, file = group.Dirs[""], "memory.low"
+		}
+		require.Equal(r, fmt.Sprintln(16<<20), r.read(filepath.Join(dir, file)))
+		r.resume()
+		require.True(r, r.wait(process).OOMKilled)
+	})
+}
+
 func TestTheCPUWeightFollowsTheResources(t *testing.T) {
 	underEveryDriver(t, func(r *rig) {
 		r.task.Resources.CPUMHz = 2

@@ -112,6 +112,8 @@ type Template struct {
 type Resources struct {
 	CPUMHz    int
 	MemoryMiB int
+	// MemoryMaxMiB lets one task use more than is set aside for it. Sums leave it out.
+	MemoryMaxMiB int `json:",omitempty"`
 }
 
 // Add returns the sum of two amounts.

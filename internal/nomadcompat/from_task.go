@@ -105,18 +105,25 @@ func mergeMeta(levels ...map[string]string) map[string]string {
 
 func toResources(at field, r *api.Resources) model.Resources {
 	at.unsupported(map[string]bool{
-		"cores":      *r.Cores != 0,
-		"device":     r.Devices != nil,
-		"disk":       orZero(r.DiskMB) != 0,
-		"iops":       orZero(r.IOPS) != 0,
-		"memory_max": orZero(r.MemoryMaxMB) != 0,
-		"numa":       r.NUMA != nil,
-		"secrets":    orZero(r.SecretsMB) != 0,
+		"cores":   *r.Cores != 0,
+		"device":  r.Devices != nil,
+		"disk":    orZero(r.DiskMB) != 0,
+		"iops":    orZero(r.IOPS) != 0,
+		"numa":    r.NUMA != nil,
+		"secrets": orZero(r.SecretsMB) != 0,
 	})
 	if *r.Cores == 0 {
 		at.child("cpu").between(*r.CPU, 1, maxAmount)
 	}
-	return model.Resources{CPUMHz: *r.CPU, MemoryMiB: at.child("memory").between(*r.MemoryMB, minMemoryMiB, maxAmount)}
+	resources := model.Resources{CPUMHz: *r.CPU, MemoryMiB: at.child("memory").between(*r.MemoryMB, minMemoryMiB, maxAmount)}
+	switch most := orZero(r.MemoryMaxMB); most {
+	case 0:
+	case -1:
+		at.child("memory_max").refuse("memory_max = -1, which lifts the limit, is not supported yet; give the most that the task may use")
+	default:
+		resources.MemoryMaxMiB = at.child("memory_max").between(most, resources.MemoryMiB, maxAmount)
+	}
+	return resources
 }
 
 func toLogs(at field, logs *api.LogConfig) model.LogPolicy {

@@ -128,7 +128,7 @@ func NewAllocView(s model.State, a *model.Alloc) (*AllocView, error) {
 		v.TaskResources[task.Name] = viewResources(task.Resources)
 		v.AllocatedResources.Tasks[task.Name] = &api.AllocatedTaskResources{
 			Cpu:    api.AllocatedCpuResources{CpuShares: int64(task.Resources.CPUMHz)},
-			Memory: api.AllocatedMemoryResources{MemoryMB: int64(task.Resources.MemoryMiB)},
+			Memory: api.AllocatedMemoryResources{MemoryMB: int64(task.Resources.MemoryMiB), MemoryMaxMB: int64(task.Resources.MemoryMaxMiB)},
 		}
 	}
 	v.AllocatedResources.Shared = viewPorts(s.AllocGroup(a).Network, a.Ports, orZero(s.Node(a.Node)).Address)
@@ -165,7 +165,7 @@ func viewPorts(asked model.Network, ports []model.Port, address string) (shared 
 }
 
 func viewResources(r model.Resources) *api.Resources {
-	return &api.Resources{CPU: new(r.CPUMHz), Cores: new(0), MemoryMB: new(r.MemoryMiB), MemoryMaxMB: new(0), DiskMB: new(0)}
+	return &api.Resources{CPU: new(r.CPUMHz), Cores: new(0), MemoryMB: new(r.MemoryMiB), MemoryMaxMB: new(r.MemoryMaxMiB), DiskMB: new(0)}
 }
 
 func viewReschedules(reschedules []model.Reschedule) *api.RescheduleTracker {

@@ -27,3 +27,25 @@ func viewLoad(load model.Load, node *model.Node) *api.ResourceUsage {
 		CpuStats:    &api.CpuStats{Percent: 100 * load.Cores, TotalTicks: coreMHz * load.Cores, Measured: []string{"Percent"}},
 	}
 }
+
+// NewMachineLoadView shows how busy a node's machine is.
+func NewMachineLoadView(load model.MachineLoad, node *model.Node) *api.HostStats {
+	percent := func(part, whole uint64) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
+	d := load.Disk
+	disk := &api.HostDiskStats{
+		Device: d.Device, Mountpoint: d.MountPoint, Size: d.Size, Used: d.Used, Available: d.Available,
+		UsedPercent: percent(d.Used, d.Used+d.Available), InodesUsedPercent: percent(d.InodesUsed, d.Inodes),
+	}
+	view := &api.HostStats{
+		Memory: &api.HostMemoryStats{
+			Total: load.MemoryTotal, Available: load.MemoryAvailable, Free: load.MemoryFree,
+			Used: load.MemoryTotal - min(load.MemoryAvailable, load.MemoryTotal),
+		},
+		DiskStats: []*api.HostDiskStats{disk}, AllocDirStats: disk, Uptime: uint64(load.Uptime.Seconds()),
+	}
+	for _, core := range load.Cores {
+		view.CPU = append(view.CPU, &api.HostCPUStats{CPU: core.Name, User: 100 * core.User, System: 100 * core.System, Idle: 100 * core.Idle})
+		view.CPUTicksConsumed += (core.User + core.System) * float64(node.Capacity.CPUMHz) / float64(len(load.Cores))
+	}
+	return view
+}

@@ -60,11 +60,12 @@ func unifiedParent(own string) string {
 func (g Group) Create(resources model.Resources) error {
 	limits := LimitsFor(resources)
 	settings := &cgroups.Resources{
-		Memory:           limits.MemoryBytes,
-		MemorySwap:       limits.MemoryAndSwapBytes,
-		MemorySwappiness: limits.Swappiness,
-		CpuShares:        limits.CPUShares,
-		CpuWeight:        cgroups.ConvertCPUSharesToCgroupV2Value(limits.CPUShares),
+		Memory:            limits.MemoryBytes,
+		MemoryReservation: limits.ReservedBytes,
+		MemorySwap:        limits.MemoryAndSwapBytes,
+		MemorySwappiness:  limits.Swappiness,
+		CpuShares:         limits.CPUShares,
+		CpuWeight:         cgroups.ConvertCPUSharesToCgroupV2Value(limits.CPUShares),
 	}
 	m, err := g.manager(settings)
 	if err != nil {

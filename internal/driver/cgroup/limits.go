@@ -19,13 +19,18 @@ const (
 type Limits struct {
 	MemoryBytes        int64
 	MemoryAndSwapBytes int64
+	ReservedBytes      int64
 	Swappiness         *uint64
 	CPUShares          uint64
 }
 
 // LimitsFor gives a hard memory limit without swap, and a CPU weight of one share per MHz.
+// With a memory_max, that is the limit, and the task's memory is a soft reservation.
 func LimitsFor(resources model.Resources) Limits {
 	limits := Limits{MemoryBytes: int64(resources.MemoryMiB) << 20}
+	if resources.MemoryMaxMiB > resources.MemoryMiB {
+		limits.MemoryBytes, limits.ReservedBytes = int64(resources.MemoryMaxMiB)<<20, limits.MemoryBytes
+	}
 	if resources.CPUMHz > 0 {
 		limits.CPUShares = uint64(min(max(resources.CPUMHz, minShares), maxShares))
 	}

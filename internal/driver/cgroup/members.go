@@ -50,14 +50,22 @@ func (g Group) moveThread(relative string) error {
 
 // Kill returns once the cgroup has no members.
 func (g Group) Kill() error {
+	if err := killEach(g.members); err != nil {
+		return fmt.Errorf("kill the members of cgroup %s: %w", g.Path, err)
+	}
+	return nil
+}
+
+// killEach returns once list finds no process.
+func killEach(list func() ([]int, error)) error {
 	for {
-		pids, err := g.members()
+		pids, err := list()
 		if err != nil || len(pids) == 0 {
 			return err
 		}
 		const descriptorsAtOnce = 256
-		if err := g.killAll(pids[:min(len(pids), descriptorsAtOnce)]); err != nil {
-			return fmt.Errorf("kill the members of cgroup %s: %w", g.Path, err)
+		if err := killAll(pids[:min(len(pids), descriptorsAtOnce)], list); err != nil {
+			return err
 		}
 	}
 }
@@ -79,9 +87,9 @@ func (g Group) Signal(pid int, signal syscall.Signal) error {
 	return nil
 }
 
-// killAll signals only processes that are still members once a pidfd pins their
+// killAll signals only processes that are still listed once a pidfd pins their
 // identity, so a reused PID is never hit.
-func (g Group) killAll(pids []int) error {
+func killAll(pids []int, list func() ([]int, error)) error {
 	pidfds := map[int]int{}
 	for _, pid := range pids {
 		fd, err := unix.PidfdOpen(pid, 0)
@@ -93,7 +101,7 @@ func (g Group) killAll(pids []int) error {
 		defer unix.Close(fd)
 		pidfds[pid] = fd
 	}
-	members, err := g.members()
+	members, err := list()
 	if err != nil {
 		return err
 	}

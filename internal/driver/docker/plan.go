@@ -108,10 +108,10 @@ func (d *Driver) resourcesOf(task *driver.Task) container.Resources {
 	options, amounts := task.Config.Container, task.Resources
 	var resources container.Resources
 	if options.MemoryHardLimitMiB > 0 {
-		resources.MemoryReservation = int64(min(amounts.MemoryMiB, options.MemoryHardLimitMiB)) << 20
-		amounts.MemoryMiB = options.MemoryHardLimitMiB
+		amounts.MemoryMaxMiB = max(amounts.MemoryMaxMiB, options.MemoryHardLimitMiB)
 	}
 	limits := cgroup.LimitsFor(amounts)
+	resources.MemoryReservation = limits.ReservedBytes
 	resources.Memory, resources.MemorySwap, resources.CPUShares = limits.MemoryBytes, limits.MemoryAndSwapBytes, int64(limits.CPUShares)
 	if limits.Swappiness != nil {
 		resources.MemorySwappiness = new(int64(*limits.Swappiness))

@@ -113,15 +113,23 @@ func (p *process) send(signal syscall.Signal) error {
 
 // Usage reads the container's cgroup, and so needs no engine.
 func (p *process) Usage(context.Context) (model.Usage, error) {
-	group, err := cgroup.Of(p.PID())
+	group, err := p.cgroup()
 	if err != nil {
 		return model.Usage{}, err
 	}
+	return group.Usage()
+}
+
+func (p *process) cgroup() (cgroup.Group, error) {
+	group, err := cgroup.Of(p.PID())
+	if err != nil {
+		return group, err
+	}
 	// Engines name the cgroup after the container, and the PID may be another's by now.
 	if p.run.ID == "" || !strings.Contains(group.Path, p.run.ID) {
-		return model.Usage{}, errors.New("the task's process is gone")
+		return group, errors.New("the task's process is gone")
 	}
-	return group.Usage()
+	return group, nil
 }
 
 // Destroy kills a run that has not ended yet.

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -30,9 +31,11 @@ const execFD = 3
 type details struct {
 	Grant     oci.Grant
 	ChrootEnv map[string]string
+	// State is libcontainer's, once the task runs.
+	State json.RawMessage `json:",omitempty"`
 }
 
-var launcher = supervisor.Launcher[details]{Name: "berth-launch-exec", OwnMounts: true, Launch: launch}
+var launcher = supervisor.Launcher[details]{Name: "berth-launch-exec", OwnMounts: true, Launch: launch, Enter: enter}
 
 func init() {
 	// libcontainer starts the container's first process under the launcher's name.
@@ -57,7 +60,7 @@ func becomeTask() {
 	libcontainer.Init()
 }
 
-func launch(order supervisor.Order[details], stdio supervisor.Stdio) (int, error) {
+func launch(order *supervisor.Order[details], stdio supervisor.Stdio) (int, error) {
 	task := order.Task
 	// What is made for the container has exactly the modes that are asked for.
 	unix.Umask(0)
@@ -79,29 +82,40 @@ func launch(order supervisor.Order[details], stdio supervisor.Stdio) (int, error
 		return 0, fmt.Errorf("configure the container: %w", err)
 	}
 	config.ParentDeathSignal = int(unix.SIGKILL)
-	// libcontainer's state ends with the launcher. The supervisor needs none of it.
-	container, err := libcontainer.Create(site.path("runc"), "task", config)
+	// libcontainer's directory ends with the launcher.
+	container, err := libcontainer.Create(site.path("runc"), containerID, config)
 	if err != nil {
 		return 0, fmt.Errorf("create the container: %w", err)
 	}
-	return run(container, spec.Process, stdio)
+	process := processOf(spec.Process)
+	process.Init, process.Stdin, process.Stdout, process.Stderr = true, stdio.In, stdio.Out, stdio.Err
+	pid, err := run(container, process)
+	if err != nil {
+		return 0, err
+	}
+	state, err := container.State()
+	if err == nil {
+		order.Details.State, err = json.Marshal(state)
+	}
+	return pid, err
 }
 
-func run(container *libcontainer.Container, spec *specs.Process, stdio supervisor.Stdio) (int, error) {
+func processOf(spec *specs.Process) *libcontainer.Process {
+	process := &libcontainer.Process{Args: spec.Args, Env: spec.Env, Cwd: spec.Cwd, UID: int(spec.User.UID), GID: int(spec.User.GID)}
+	for _, gid := range spec.User.AdditionalGids {
+		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
+	}
+	return process
+}
+
+func run(container *libcontainer.Container, process *libcontainer.Process) (int, error) {
 	outcome, report, err := os.Pipe()
 	if err != nil {
 		return 0, err
 	}
-	process := &libcontainer.Process{
-		Init: true, Args: spec.Args, Env: spec.Env, Cwd: spec.Cwd,
-		UID: int(spec.User.UID), GID: int(spec.User.GID),
-		Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err, ExtraFiles: []*os.File{report},
-	}
-	for _, gid := range spec.User.AdditionalGids {
-		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
-	}
+	process.ExtraFiles = []*os.File{report}
 	if err := container.Run(process); err != nil {
-		return 0, explain(spec.Args[0], err.Error())
+		return 0, explain(process.Args[0], err.Error())
 	}
 	if err := report.Close(); err != nil {
 		return 0, err
@@ -111,7 +125,7 @@ func run(container *libcontainer.Container, spec *specs.Process, stdio superviso
 		return 0, fmt.Errorf("wait for the command to be executed: %w", err)
 	}
 	if len(complaint) > 0 {
-		return 0, explain(spec.Args[0], string(bytes.TrimSpace(complaint)))
+		return 0, explain(process.Args[0], string(bytes.TrimSpace(complaint)))
 	}
 	return process.Pid()
 }

@@ -44,7 +44,7 @@ func Spec(task *driver.Task, grant Grant) (*specs.Spec, error) {
 	spec := &specs.Spec{
 		Version: specs.Version,
 		Root:    &specs.Root{},
-		Process: processOf(task, grant),
+		Process: Process(task, grant),
 		Mounts:  mounts,
 		Linux: &specs.Linux{
 			Namespaces:        namespacesOf(task),
@@ -64,7 +64,8 @@ func Spec(task *driver.Task, grant Grant) (*specs.Spec, error) {
 	return spec, Arrange(spec.Mounts)
 }
 
-func processOf(task *driver.Task, grant Grant) *specs.Process {
+// Process describes the task's main process.
+func Process(task *driver.Task, grant Grant) *specs.Process {
 	command := task.Config.Command
 	if strings.Contains(command, "/") {
 		command = path.Join("/", command)
@@ -104,9 +105,10 @@ func resourcesOf(resources model.Resources) *specs.LinuxResources {
 	return &specs.LinuxResources{
 		CPU: &specs.LinuxCPU{Shares: unlessZero(limits.CPUShares)},
 		Memory: &specs.LinuxMemory{
-			Limit:      unlessZero(limits.MemoryBytes),
-			Swap:       unlessZero(limits.MemoryAndSwapBytes),
-			Swappiness: limits.Swappiness,
+			Limit:       unlessZero(limits.MemoryBytes),
+			Reservation: unlessZero(limits.ReservedBytes),
+			Swap:        unlessZero(limits.MemoryAndSwapBytes),
+			Swappiness:  limits.Swappiness,
 		},
 	}
 }

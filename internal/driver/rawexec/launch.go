@@ -18,17 +18,32 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
-var launcher = supervisor.Launcher[account.Account]{Name: "berth-launch-raw-exec", Launch: launch}
+var launcher = supervisor.Launcher[account.Account]{Name: "berth-launch-raw-exec", Launch: launch, Enter: enter}
 
 func init() { launcher.Serve() }
 
-func launch(order supervisor.Order[account.Account], stdio supervisor.Stdio) (int, error) {
+func launch(order *supervisor.Order[account.Account], stdio supervisor.Stdio) (int, error) {
+	task := order.Task
+	if len(order.Cgroup.Dirs) > 0 {
+		// An agent in a container may see cgroups that it cannot write to.
+		if err := order.Cgroup.Create(task.Resources); errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission) {
+			order.Cgroup = cgroup.Group{}
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	args := append([]string{task.Config.Command}, task.Config.Args...)
+	return spawn(order, args, order.Details.Environment(task.Env), stdio, &syscall.SysProcAttr{})
+}
+
+func spawn(order *supervisor.Order[account.Account], args, env []string, stdio supervisor.Stdio, sys *syscall.SysProcAttr) (int, error) {
 	task, user := order.Task, order.Details
+	sys.Setsid, sys.Pdeathsig = true, syscall.SIGKILL
 	attr := &syscall.ProcAttr{
 		Dir:   within(string(task.Dir), task.Config.WorkDir),
-		Env:   user.Environment(task.Env),
+		Env:   env,
 		Files: []uintptr{stdio.In.Fd(), stdio.Out.Fd(), stdio.Err.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+		Sys:   sys,
 	}
 	if task.User != "" && os.Geteuid() == 0 {
 		attr.Sys.Credential = credential(user)
@@ -36,23 +51,14 @@ func launch(order supervisor.Order[account.Account], stdio supervisor.Stdio) (in
 			return 0, err
 		}
 	}
-	program, err := find(task.Config.Command, string(task.Dir), attr.Env)
+	program, err := find(args[0], string(task.Dir), attr.Env)
 	if err != nil {
 		return 0, err
-	}
-	group := order.Cgroup
-	if len(group.Dirs) > 0 {
-		// An agent in a container may see cgroups that it cannot write to.
-		if err := group.Create(task.Resources); errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission) {
-			group = cgroup.Group{}
-		} else if err != nil {
-			return 0, err
-		}
 	}
 	if err := joinNetwork(task.Network.Namespace); err != nil {
 		return 0, err
 	}
-	pid, err := group.Spawn(program, append([]string{task.Config.Command}, task.Config.Args...), attr)
+	pid, err := order.Cgroup.Spawn(program, args, attr)
 	if err != nil {
 		return 0, fmt.Errorf("execute %s in %s: %w", program, attr.Dir, err)
 	}

@@ -14,6 +14,9 @@
 //
 // The main process dies with its supervisor. The agent kills the rest by cgroup.
 //
+// A command inside a running task is the child of a visitor, which starts it from the
+// order that the supervisor has kept, and kills it if the agent dies.
+//
 // A task that an engine runs needs no supervisor, and gets only a writer for its log:
 // a [Scribe] for two named pipes, or a [Relay] for Docker's stream.
 package supervisor

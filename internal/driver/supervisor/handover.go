@@ -25,6 +25,8 @@ type handover struct {
 	task *driver.Task
 	// stdio holds the task's ends of the pipes.
 	stdio Stdio
+	// order is only held open by the supervisor.
+	order *os.File
 
 	exit, logDir, stdout, stderr int
 }
@@ -69,7 +71,7 @@ func (h *handover) becomeSupervisor(pid int) error {
 	env := append(logSettings(h.task.Name, h.task.Logs), "_BERTH_SUPERVISOR=1", fmt.Sprint("TASK_PID=", pid))
 	for name, fd := range map[string]int{
 		"STARTING_FD": startingFD, "ALIVE_FD": aliveFD, "CONTROL_FD": controlFD, "EXIT_FD": h.exit,
-		"LOG_DIR_FD": h.logDir, "STDOUT_FD": h.stdout, "STDERR_FD": h.stderr,
+		"LOG_DIR_FD": h.logDir, "STDOUT_FD": h.stdout, "STDERR_FD": h.stderr, "ORDER_FD": int(h.order.Fd()),
 	} {
 		env = append(env, fmt.Sprint(name, "=", fd))
 		if fd == none {

@@ -36,6 +36,15 @@ func (l Launcher[D]) Serve() {
 		return
 	}
 	runtime.LockOSThread()
+	if len(os.Args) > 2 && os.Args[1] == visitArgument {
+		// A write to an agent that has gone must not end the visitor before its command.
+		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+		tell := json.NewEncoder(os.Stdout)
+		if err := l.visit(tell); err != nil {
+			_ = tell.Encode(news{Error: err.Error()})
+		}
+		os.Exit(0)
+	}
 	complaint := []byte(l.launch().Error())
 	// No more than a pipe holds, since the agent may be gone.
 	_, _ = unix.Write(startingFD, complaint[:min(len(complaint), os.Getpagesize())])
@@ -63,7 +72,7 @@ func (l Launcher[D]) launch() error {
 	if err != nil {
 		return err
 	}
-	pid, err := l.Launch(order, next.stdio)
+	pid, err := l.Launch(&order, next.stdio)
 	if err != nil {
 		return err
 	}
@@ -72,7 +81,11 @@ func (l Launcher[D]) launch() error {
 			return err
 		}
 	}
-	if err := save(dir.path(runFile), runRecord{PID: pid, Started: time.Now()}); err != nil {
+	if next.order, err = order.inMemory(); err != nil {
+		return err
+	}
+	kept := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), next.order.Fd())
+	if err := save(dir.path(runFile), runRecord{PID: pid, Started: time.Now(), Launcher: l.Name, Order: kept}); err != nil {
 		return err
 	}
 	err = next.becomeSupervisor(pid)

@@ -69,10 +69,11 @@ func (p *process) watch(child *os.Process) {
 	if child != nil {
 		_, _ = child.Wait()
 	}
+	// Commands that were run in the task are not the supervisor's to kill, and a dead
+	// supervisor kills nothing. Destroy tries again, and reports a failure.
+	_ = p.group.Kill()
 	var record exitRecord
 	if err := json.NewDecoder(p.exitFile).Decode(&record); err != nil {
-		// Destroy tries again, and reports a failure.
-		_ = p.group.Kill()
 		p.exit = model.Exit{Lost: true, At: time.Now()}
 	} else {
 		p.exit = model.Exit{Code: record.Code, Signal: record.Signal, At: time.Unix(record.Seconds, record.Nanoseconds)}

@@ -38,11 +38,15 @@ type Launcher[D any] struct {
 	OwnMounts bool
 	// Launch runs on the main thread of the launcher's process. It starts the main
 	// process as a child of that thread, with SIGKILL as its parent-death signal,
-	// and returns once the command has been executed. It need not clean up.
-	Launch func(order Order[D], stdio Stdio) (pid int, err error)
+	// and returns once the command has been executed. It need not clean up, and may
+	// note in the order what Enter will need.
+	Launch func(order *Order[D], stdio Stdio) (pid int, err error)
+	// Enter is Launch for a command inside the running task. The command leads a new session.
+	Enter func(order Order[D], visit Visit) (pid int, err error)
 }
 
 // Order is what the agent tells a launcher. It holds secrets, and never reaches a disk.
+// The supervisor keeps it in memory, for the commands that later agents run in the task.
 type Order[D any] struct {
 	Task *driver.Task
 	// Cgroup is the launcher's to create, and the agent's to remove.

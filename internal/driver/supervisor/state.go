@@ -34,9 +34,14 @@ const (
 	exitFile = "exit.json"
 )
 
+// ScratchPattern names the directories that [Launcher.Enter] may make in a state directory.
+const ScratchPattern = "scratch-*"
+
 type runRecord struct {
 	PID     int
 	Started time.Time
+	// Launcher is the launcher's name, and Order the path of the supervisor's copy of its order.
+	Launcher, Order string
 }
 
 type exitRecord struct {
@@ -120,6 +125,12 @@ func (d stateDir) clear() error {
 	}
 	if err := group.Remove(); err != nil {
 		return err
+	}
+	scratch, _ := fs.Glob(os.DirFS(string(d)), ScratchPattern) // The pattern is well formed.
+	for _, name := range scratch {
+		if err := os.RemoveAll(d.path(name)); err != nil {
+			return err
+		}
 	}
 	return d.remove(exitFile, controlPipe, startingPipe, alivePipe, cgroupFile)
 }
