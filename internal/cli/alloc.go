@@ -18,7 +18,7 @@ import (
 func allocStatusCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "status", Usage: "List the allocations, or show one", ArgsUsage: "[ALLOCATION]",
-		Flags: []cli.Flag{jsonFlag(), verboseFlag()},
+		Flags: []cli.Flag{jsonFlag(), verboseFlag(), statsFlag()},
 	}, 0, 1, (*client).allocStatus)
 }
 
@@ -32,10 +32,14 @@ func (c *client) allocStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return show(ctx, c, route("/v1/allocation/%s", id), func(a *nomadcompat.AllocView) {
+	err = show(ctx, c, route("/v1/allocation/%s", id), func(a *nomadcompat.AllocView) {
 		c.printAlloc(a)
 		c.printChecks(ctx, id)
 	})
+	if err != nil || !c.wantsStats() {
+		return err
+	}
+	return c.showAllocStats(ctx, id)
 }
 
 func (c *client) printAlloc(a *nomadcompat.AllocView) {
@@ -73,9 +77,13 @@ func (c *client) printTask(name string, task *api.TaskState, resources *api.Allo
 	if task.Failed {
 		state += " (failed)"
 	}
+	amounts := fmt.Sprintf("%d MHz, %d MiB", resources.Cpu.CpuShares, resources.Memory.MemoryMB)
+	if most := resources.Memory.MemoryMaxMB; most > 0 {
+		amounts += fmt.Sprintf(" (at most %d MiB)", most)
+	}
 	c.say("\nTask %q is %s", name, state)
 	c.fields(
-		row{"Resources", fmt.Sprintf("%d MHz, %d MiB", resources.Cpu.CpuShares, resources.Memory.MemoryMB)},
+		row{"Resources", amounts},
 		row{"Started", moment(task.StartedAt)},
 		row{"Finished", moment(task.FinishedAt)},
 		row{"Restarts", strconv.FormatUint(task.Restarts, 10)},

@@ -43,6 +43,9 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		fmt.Fprintln(streams.Err, waiting)
 		return exitWaiting
 	}
+	if code, ok := errors.AsType[commandExit](err); ok {
+		return int(code)
+	}
 	if err != nil {
 		fmt.Fprintln(streams.Err, "Error:", err)
 		return exitFailed
@@ -55,7 +58,7 @@ func rootCommand() *cli.Command {
 		agentCommand(),
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand()),
-		group("alloc", "Examine allocations", allocStatusCommand(), allocChecksCommand(), allocLogsCommand()),
+		group("alloc", "Examine allocations", allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
 		group("node", "Examine, drain and fence nodes",
 			nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand(), nodeFenceCommand(), nodePurgeCommand()),
 		serviceCommands(),

@@ -70,32 +70,47 @@ func (c *client) allocLogs(ctx context.Context) error {
 }
 
 func (c *client) findLog(ctx context.Context) (log taskLog, err error) {
-	if c.cmd.Bool("job") {
-		log.alloc, err = c.newestAlloc(ctx, c.arg(0))
-	} else {
-		log.alloc, err = c.resolve(ctx, "allocation", "/v1/allocations", c.arg(0))
-	}
+	a, task, err := c.chosenTask(ctx, cmp.Or(c.cmd.String("task"), c.arg(1)), "")
 	if err != nil {
 		return log, err
 	}
-	if log.stream = api.FSLogNameStdout; c.cmd.Bool("stderr") {
+	log = taskLog{alloc: a.ID, task: task, stream: api.FSLogNameStdout}
+	if c.cmd.Bool("stderr") {
 		log.stream = api.FSLogNameStderr
-	}
-	a, err := get[nomadcompat.AllocView](ctx, c, route("/v1/allocation/%s", log.alloc))
-	if err != nil {
-		return log, err
-	}
-	tasks := slices.Sorted(maps.Keys(a.AllocatedResources.Tasks))
-	if log.task = cmp.Or(c.cmd.String("task"), c.arg(1)); log.task == "" && len(tasks) == 1 {
-		log.task = tasks[0]
-	}
-	if !slices.Contains(tasks, log.task) {
-		return log, fmt.Errorf("name a task of allocation %s with -task: %s", c.id(a.ID), strings.Join(tasks, ", "))
 	}
 	return log, nil
 }
 
-func (c *client) newestAlloc(ctx context.Context, jobPrefix string) (string, error) {
+// chosenAlloc is the first argument's allocation. With -job, it is the job's newest
+// with the client status, which may be empty for any.
+func (c *client) chosenAlloc(ctx context.Context, status string) (string, error) {
+	if c.cmd.Bool("job") {
+		return c.newestAlloc(ctx, c.arg(0), status)
+	}
+	return c.resolve(ctx, "allocation", "/v1/allocations", c.arg(0))
+}
+
+// chosenTask takes an empty name for the only task of [client.chosenAlloc].
+func (c *client) chosenTask(ctx context.Context, name, status string) (*nomadcompat.AllocView, string, error) {
+	id, err := c.chosenAlloc(ctx, status)
+	if err != nil {
+		return nil, "", err
+	}
+	a, err := get[*nomadcompat.AllocView](ctx, c, route("/v1/allocation/%s", id))
+	if err != nil {
+		return nil, "", err
+	}
+	tasks := slices.Sorted(maps.Keys(a.AllocatedResources.Tasks))
+	if name == "" && len(tasks) == 1 {
+		name = tasks[0]
+	}
+	if !slices.Contains(tasks, name) {
+		return nil, "", fmt.Errorf("name a task of allocation %s with -task: %s", c.id(a.ID), strings.Join(tasks, ", "))
+	}
+	return a, name, nil
+}
+
+func (c *client) newestAlloc(ctx context.Context, jobPrefix, status string) (string, error) {
 	id, err := c.resolve(ctx, "job", "/v1/jobs", jobPrefix)
 	if err != nil {
 		return "", err
@@ -104,8 +119,9 @@ func (c *client) newestAlloc(ctx context.Context, jobPrefix string) (string, err
 	if err != nil {
 		return "", err
 	}
+	allocs = slices.DeleteFunc(allocs, func(a *nomadcompat.AllocStubView) bool { return status != "" && a.ClientStatus != status })
 	if len(allocs) == 0 {
-		return "", fmt.Errorf("job %q has no allocation; `berth job status %s` says why", id, id)
+		return "", fmt.Errorf("job %q has no %s; `berth job status %s` says why", id, strings.TrimSpace(status+" allocation"), id)
 	}
 	return slices.MinFunc(allocs, newestFirst).ID, nil
 }

@@ -18,7 +18,7 @@ func nodeStatusCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "status", Usage: "List the nodes, or show one by its name or ID", ArgsUsage: "[NODE]",
 		Flags: []cli.Flag{
-			jsonFlag(),
+			jsonFlag(), statsFlag(),
 			&cli.BoolFlag{Name: "verbose", Usage: "show whole IDs, and the attributes that constraints can test"},
 			&cli.BoolFlag{Name: "self", Usage: "show the agent's own node"},
 		},
@@ -37,7 +37,11 @@ func (c *client) nodeStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return show(ctx, c, route("/v1/node/%s", id), func(n *nomadcompat.NodeView) { c.printNode(n, allocs) })
+	err = show(ctx, c, route("/v1/node/%s", id), func(n *nomadcompat.NodeView) { c.printNode(n, allocs) })
+	if err != nil || !c.wantsStats() {
+		return err
+	}
+	return c.showNodeStats(ctx, id)
 }
 
 func (c *client) chosenNode(ctx context.Context) (string, error) {

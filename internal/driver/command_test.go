@@ -75,7 +75,7 @@ func TestCommandsRunInsideATask(t *testing.T) {
 			`cat /proc/self/cgroup; grep -E '^(Cap|NoNewPrivs)' /proc/self/status; `
 		r.task.User, r.task.Env = "1234:5678", map[string]string{"GREETING": "hello there"}
 		r.task.Config.WorkDir, r.task.Config.CapAdd = "local", []string{"net_admin"}
-		original := r.startPaused(situation + "echo paused; read -r _ < gate")
+		original := r.startPaused(situation + "echo paused; until read -r _ < gate; do :; done") // An orphan's end interrupts the read.
 		process := r.recovered()
 		require.Equal(r, outcome{stdout: r.log(false)}, r.inside(process, "", situation+"echo paused"))
 

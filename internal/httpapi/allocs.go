@@ -8,7 +8,6 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
-	"github.com/berth-project/berth/internal/problem"
 )
 
 func allocStubs(s model.State, allocs iter.Seq[*model.Alloc], wanted func(*model.Alloc) bool) []*nomadcompat.AllocStubView {
@@ -56,9 +55,4 @@ func (h *handler) getAllocLoad(r *http.Request) (*api.AllocResourceUsage, error)
 		return nil, err
 	}
 	return nomadcompat.NewLoadView(loads, s.Node(a.Node)), nil
-}
-
-// noStatistics answers a route that the nomad CLI asks on its own accord, and goes on without.
-func noStatistics(http.ResponseWriter, *http.Request) error {
-	return problem.New(problem.NotFound, "a node's resource statistics are not built yet")
 }

@@ -124,6 +124,7 @@ func newVolume(id string) *api.CSIVolume {
 // idleNode has a controller that confirms only the external ID "real", and logs
 // whose standard error breaks off.
 type idleNode struct {
+	wire.Operable
 	assigned chan struct{}
 	once     sync.Once
 

@@ -39,6 +39,9 @@ func (t *taskRunner) environment() map[string]string {
 		"NOMAD_CPU_LIMIT":      strconv.Itoa(t.spec.Resources.CPUMHz),
 		"NOMAD_MEMORY_LIMIT":   strconv.Itoa(t.spec.Resources.MemoryMiB),
 	}
+	if most := t.spec.Resources.MemoryMaxMiB; most > 0 {
+		env["NOMAD_MEMORY_MAX_LIMIT"] = strconv.Itoa(most)
+	}
 	t.addPaths(env)
 	t.addPorts(env)
 	builtIn := maps.Clone(env)

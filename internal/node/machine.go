@@ -54,6 +54,10 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 		"unique.network.ip-address": address,
 		"unique.hostname":           unix.ByteSliceToString(uname.Nodename[:]),
 	}
+	// The nomad CLI picks a node's disk from its statistics by this name.
+	if disk, err := diskOf(config.Dir); err == nil {
+		self.Attributes["unique.storage.volume"] = disk.Device
+	}
 	for name, volume := range config.HostVolumes {
 		path, err := filepath.EvalSymlinks(string(volume.Path))
 		if err != nil {

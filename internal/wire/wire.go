@@ -41,6 +41,7 @@ type Hello struct {
 
 // Node is what the servers ask of a node. An error carries a problem with its code.
 type Node interface {
+	Operable
 	// Assign replaces the node's desired state. It does not block.
 	Assign(Assignment)
 	// Controller makes one call to a controller plugin on the node.

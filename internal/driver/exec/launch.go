@@ -95,6 +95,8 @@ func launch(order *supervisor.Order[details], stdio supervisor.Stdio) (int, erro
 	}
 	state, err := container.State()
 	if err == nil {
+		// A command's launcher starts out in the root, whose own path ends with this process.
+		state.Config.Rootfs = "/"
 		order.Details.State, err = json.Marshal(state)
 	}
 	return pid, err

@@ -93,6 +93,7 @@ func (c *cluster) linked(id model.NodeID) wire.Node {
 
 // member is a node whose calls a test can hold up and watch.
 type member struct {
+	wire.Operable
 	t *testing.T
 	DialerConfig
 	dir      string

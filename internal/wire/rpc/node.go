@@ -23,6 +23,10 @@ const (
 var nodeHandlers = []nodeHandler{
 	plainHandler(controllerCall, wire.Node.Controller),
 	plainHandler(loadCall, wire.Node.Load),
+	plainHandler(filesCall, wire.Node.Files),
+	machineLoadCall.handler(serveMachineLoad),
+	readFileCall.handler(serveReadFile),
+	execCall.handler(serveExec),
 	transferCall.handler(func(
 		ctx context.Context, node wire.Node, request wire.TransferRequest, input <-chan wire.Bytes, emit func(wire.Bytes) error,
 	) (model.TransferSummary, error) {

@@ -22,7 +22,7 @@ func serveReadFile(ctx context.Context, node wire.Node, request wire.ReadRequest
 	return nothing{}, node.ReadFile(ctx, request, emit)
 }
 
-func serveMachineLoad(node wire.Node, ctx context.Context, _ nothing) (model.MachineLoad, error) { //nolint:revive // It has the form of a method expression.
+func serveMachineLoad(ctx context.Context, node wire.Node, _ nothing, _ <-chan nothing, _ func(nothing) error) (model.MachineLoad, error) {
 	return node.MachineLoad(ctx)
 }
 
