@@ -43,6 +43,7 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			return spec, findings
 		},
 		samples: map[string]any{
+			"Resources.MemoryMaxMB":          4096,
 			"Job.Type":                       "batch",
 			"PeriodicConfig.Spec":            "@hourly",
 			"PeriodicConfig.Specs":           []string{"@hourly"},
