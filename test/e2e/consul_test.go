@@ -26,7 +26,7 @@ func startConsulWithACLs(t *testing.T) (_ *consul.Client, kill func()) {
 		acl {
 		  enabled = true
 		  default_policy = "deny"
-		  tokens { initial_management = "`+consulToken+`" }
+		  tokens { master = "`+consulToken+`" }
 		}`)
 	cmd.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1")
 	require.NoError(t, cmd.Start())
