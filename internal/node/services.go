@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/berth-project/berth/internal/driver"
@@ -165,9 +164,8 @@ func (a *advertiser) Started(task string) time.Time {
 // Restart implements [services.Host].
 func (a *advertiser) Restart(task, reason string) {
 	for _, t := range a.alloc.tasks {
-		if process := t.watched.Load(); process != nil && (task == "" || t.spec.Name == task) {
-			t.update(nil, event(model.EventKilling, "%s", reason))
-			_ = (*process).Signal(syscall.SIGKILL) // The check asks again.
+		if task == "" || t.spec.Name == task {
+			t.restart(reason, true)
 		}
 	}
 }

@@ -14,18 +14,18 @@ import (
 func TestMistakesInAServiceAreNamed(t *testing.T) {
 	type check = api.ServiceCheck
 	for want, spoil := range map[string]func(*api.Service, *check){
-		`digits and inner "-", not "my_web"`:  func(s *api.Service, _ *check) { s.Name = "my_web" },
-		`did you mean "http"`:                 func(s *api.Service, _ *check) { s.PortLabel = "htp" },
-		`port must be from 1 to 65535`:        func(s *api.Service, _ *check) { s.PortLabel = "70000" },
-		`the check needs a port`:              func(s *api.Service, _ *check) { s.PortLabel = "" },
+		`digits and inner "-", not "my_web"`:   func(s *api.Service, _ *check) { s.Name = "my_web" },
+		`did you mean "http"`:                  func(s *api.Service, _ *check) { s.PortLabel = "htp" },
+		`port must be from 1 to 65535`:         func(s *api.Service, _ *check) { s.PortLabel = "70000" },
+		`the check needs a port`:               func(s *api.Service, _ *check) { s.PortLabel = "" },
 		`needs a network with mode = "bridge"`: func(s *api.Service, _ *check) { s.AddressMode = "alloc" },
-		`"driver" is for a task's service`:    func(_ *api.Service, c *check) { c.AddressMode = "driver" },
-		`must not be set beside address`:      func(s *api.Service, _ *check) { s.Address, s.AddressMode = "a", "host" },
-		`interval is required`:                func(_ *api.Service, c *check) { c.Interval = 0 },
-		`needs a path`:                        func(_ *api.Service, c *check) { c.Path = "http://other/" },
-		`needs a command`:                     func(_ *api.Service, c *check) { c.Type, c.Path = "script", "" },
-		`unknown task "nobody"`:               func(_ *api.Service, c *check) { c.TaskName = "nobody" },
-		`path has no effect in this check`:    func(_ *api.Service, c *check) { c.Type = "tcp" },
+		`"driver" is for a task's service`:     func(_ *api.Service, c *check) { c.AddressMode = "driver" },
+		`must not be set beside address`:       func(s *api.Service, _ *check) { s.Address, s.AddressMode = "a", "host" },
+		`interval is required`:                 func(_ *api.Service, c *check) { c.Interval = 0 },
+		`needs a path`:                         func(_ *api.Service, c *check) { c.Path = "http://other/" },
+		`needs a command`:                      func(_ *api.Service, c *check) { c.Type, c.Path = "script", "" },
+		`unknown task "nobody"`:                func(_ *api.Service, c *check) { c.TaskName = "nobody" },
+		`path has no effect in this check`:     func(_ *api.Service, c *check) { c.Type = "tcp" },
 	} {
 		job := acceptedJob()
 		service := &api.Service{Name: "web", PortLabel: "http", Checks: []check{{Type: "http", Path: "/", Interval: time.Second, Timeout: time.Second}}}

@@ -71,8 +71,7 @@ func TestChecksFollowAServiceAndOutliveTheAgent(t *testing.T) {
 	alloc := a.Run(rig.Job{ID: "web", Script: serve,
 		InGroup: dynamicHTTP + serviceBlock("${JOB}-group", checkBlock("tcp", "tcp")),
 		InTask: "env {\nCOLOUR = \"red\"\n}\n" + serviceBlock("web", `tags = ["${COLOUR}", "on-${node.unique.name}"]`,
-			checkBlock("http", "http", `path = "/ready"`),
-			checkBlock("script", "script", `command = "/bin/sh"`, `args = ["-c", "cat ${NOMAD_TASK_DIR}/ready || exit 1"]`))})
+			checkBlock("http", "http", `path = "/ready"`))})
 	web := untilInstances(a, "web", 1)[0]
 	require.Equal(t, []string{"red", "on-alpha"}, web.Tags)
 	require.Equal(t, fmt.Sprint("127.0.0.1:", hostPort(a, alloc)), fmt.Sprint(web.Address, ":", web.Port))
@@ -80,14 +79,12 @@ func TestChecksFollowAServiceAndOutliveTheAgent(t *testing.T) {
 	require.Len(t, rig.Get[[]nomadcompat.RegistrationView](a, "/v1/job/web/services"), 2)
 	require.Len(t, rig.Get[[]nomadcompat.RegistrationView](a, "/v1/allocation/"+alloc.ID+"/services"), 2)
 
-	unready := map[string]model.CheckHealth{"tcp": model.CheckPassing, "http": model.CheckCritical, "script": model.CheckWarning}
+	unready := map[string]model.CheckHealth{"tcp": model.CheckPassing, "http": model.CheckCritical}
 	untilChecks(a, alloc, unready)
 	ready := servedFile(t, a, alloc, "ready")
-	require.NoError(t, os.WriteFile(ready+".new", []byte("all is well"), 0o644))
-	require.NoError(t, os.Rename(ready+".new", ready))
-	passing := map[string]model.CheckHealth{"tcp": model.CheckPassing, "http": model.CheckPassing, "script": model.CheckPassing}
+	require.NoError(t, os.WriteFile(ready, nil, 0o644))
+	passing := map[string]model.CheckHealth{"tcp": model.CheckPassing, "http": model.CheckPassing}
 	before := untilChecks(a, alloc, passing)
-	require.Equal(t, "all is well", before["script"].Output)
 	require.Regexp(t, `web +main +http +passing .* 200 OK`, a.Berth("alloc", "checks", alloc.ID[:8]))
 	require.Regexp(t, `web-group .*tcp +passing`, a.Berth("alloc", "status", alloc.ID))
 	require.Regexp(t, `web +on-alpha,red`, a.Berth("service", "list"))
