@@ -35,6 +35,12 @@ type Alloc struct {
 	// Held is why a plugin that should stop still runs. It takes no new users.
 	Held *problem.Problem `json:",omitempty"`
 
+	// Deployment is the last that placed it or updated it in place. Health is that one's verdict.
+	Deployment DeploymentID `json:",omitempty"`
+	Health     *Verdict     `json:",omitempty"`
+	// Canary is set while it runs beside the allocation of its index, until it is promoted.
+	Canary bool `json:",omitempty"`
+
 	Previous AllocID `json:",omitempty"`
 	Next     AllocID `json:",omitempty"`
 	// Reschedules are the failures that led here, oldest first.

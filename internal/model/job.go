@@ -79,6 +79,7 @@ type Group struct {
 	HostVolumes []HostVolumeRequest `json:",omitempty"`
 	Network     Network             `json:",omitzero"`
 	Reschedule  ReschedulePolicy
+	Update      UpdatePolicy `json:",omitzero"`
 	Tasks       []Task
 	// Services are those of the group and its tasks together.
 	Services []ServiceSpec `json:",omitempty"`

@@ -34,6 +34,8 @@ func NewRecord(path string) (Record, error) {
 		return new(JobSpec), nil
 	case "eval":
 		return new(Evaluation), nil
+	case "deployment":
+		return new(Deployment), nil
 	case "alloc":
 		return new(Alloc), nil
 	case "status":

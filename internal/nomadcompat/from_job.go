@@ -150,6 +150,7 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 	}
 	group.Services = g.toServices(group.Network)
 	checkPluginRoles(g.at, group.Tasks)
+	group.Update = g.toUpdate(&group)
 	network.noticeUnmappedPorts(group.Tasks)
 	return group
 }

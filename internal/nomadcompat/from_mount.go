@@ -58,7 +58,7 @@ func (g groupIn) checkVolume(at field, name string, volume *api.VolumeRequest) {
 		at.child("per_alloc").refuse("per_alloc cannot be used in a system job, whose allocations all have index 0")
 	}
 	if volume.PerAlloc && g.group.Update != nil && *g.group.Update.Canary > 0 {
-		at.child("per_alloc").refuse("per_alloc cannot be used with canaries, which would need the volume of the allocation they replace")
+		at.child("per_alloc").refuse("per_alloc cannot be used with canaries, which would need the volume of the allocation they replace; set canary = 0")
 	}
 }
 

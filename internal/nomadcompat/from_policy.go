@@ -20,10 +20,6 @@ func (g groupIn) origin(block string, inherited bool) field {
 // noticeIdlePolicies warns of the blocks that are accepted but do nothing yet. Their
 // defaults pass in silence, since clients fill those in.
 func (g groupIn) noticeIdlePolicies() {
-	if update := g.group.Update; update != nil && !reflect.DeepEqual(update, api.DefaultUpdateStrategy()) {
-		g.origin("update", reflect.DeepEqual(update, g.job.Update)).
-			warn("update has no effect yet: a new version replaces the old without health checks or canaries")
-	}
 	if migrate := g.group.Migrate; migrate != nil && !reflect.DeepEqual(migrate, api.DefaultMigrateStrategy()) {
 		fromJob := g.job.Migrate.Copy()
 		fromJob.Canonicalize()

@@ -18,10 +18,11 @@ const relinkPatience = 3 * time.Second
 // schedule places allocations whenever the state or the set of nodes changes.
 func (o *office) schedule(ctx context.Context) {
 	o.awaitNodes(ctx)
+	timers := place.Timers{}
 	for {
 		state, changed := o.store.Watch()
 		linked, relinked := o.linked()
-		draft, wake := place.Plan(place.Input{State: state, Connected: linked, Now: time.Now(), NewID: uuid.NewString})
+		draft, wake := place.Plan(place.Input{State: state, Connected: linked, Now: time.Now(), NewID: uuid.NewString, Timers: timers})
 		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return

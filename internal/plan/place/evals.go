@@ -44,6 +44,12 @@ func (j *jobPlan) purge() {
 		j.draft.Delete(j.draft.Status(a.ID))
 		j.draft.Delete(a)
 	}
+	for d := range j.draft.JobDeployments(j.job.Key) {
+		if j.draft.Full() {
+			return
+		}
+		j.draft.Delete(d)
+	}
 	for spec := range j.draft.Specs(j.job.Key) {
 		if j.draft.Full() {
 			return

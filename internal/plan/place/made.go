@@ -169,7 +169,7 @@ func (p *planner) wanted(origin *model.Origin) bool {
 		return a != nil && !p.draft.Settled(a)
 	}
 	job := p.draft.Job(origin.Job)
-	if job == nil || job.Stopped || job.Version != origin.Version {
+	if job == nil || job.Stopped || job.Version != origin.Version && !p.draft.DeploymentOf(job.Key, job.Version).Holds(origin.Group) {
 		return false
 	}
 	// The slot may have been filled without it, as by a node that came back.

@@ -19,13 +19,16 @@ type Input struct {
 	Connected map[model.NodeID]bool
 	Now       time.Time
 	NewID     func() string
+	// Timers is the caller's memory from one plan to the next, and is updated. Without it, no time passes.
+	Timers Timers
 }
 
 // Plan returns the next transaction towards what the jobs ask for, and when to plan
 // again if nothing changes first. One transaction may not hold all that is to do;
 // planning on its result continues the work.
 func Plan(in Input) (draft *model.Draft, wake time.Time) {
-	p := &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}, cleaning: map[model.NodeID]bool{}}
+	p := newPlanner(in)
+	defer p.keepTimers()
 	if in.State.Recovery() != nil {
 		return p.draft, p.wake
 	}
@@ -49,6 +52,12 @@ type planner struct {
 	used map[model.NodeID]model.Resources
 	// cleaning caches [model.State.CleaningUp].
 	cleaning map[model.NodeID]bool
+	// timed are the timers that this pass has asked about.
+	timed Timers
+}
+
+func newPlanner(in Input) *planner {
+	return &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}, cleaning: map[model.NodeID]bool{}, timed: Timers{}}
 }
 
 // slot is a position that one allocation at a time fills: a group's index or, for a
@@ -57,6 +66,8 @@ type slot struct {
 	group string
 	index int
 	node  model.NodeID
+	// canary marks the slot beside that of the index.
+	canary bool
 }
 
 // jobPlan is the work on one job.
@@ -71,17 +82,30 @@ type jobPlan struct {
 	blocked []model.Blocked
 	// reserved are allocations that wait for their volumes to be made.
 	reserved []*model.Alloc
+	// deployment is that of the current version, or nil.
+	deployment *model.Deployment
+	// flying caches [jobPlan.inFlight].
+	flying map[string]int
+	// beside is set while placing an allocation that the job's other versions do not make way for.
+	beside bool
 }
 
 func (p *planner) planJob(job *model.Job) {
 	j := &jobPlan{
 		planner: p, job: job, spec: p.draft.Spec(job.Key, job.Version),
-		latest: map[slot]*model.Alloc{}, kept: map[model.AllocID]bool{},
+		latest: map[slot]*model.Alloc{}, kept: map[model.AllocID]bool{}, flying: map[string]int{},
+	}
+	j.openDeployment()
+	if j.deployment.Active() {
+		j.judge()
 	}
 	if j.endTransfer() {
 		return
 	}
 	for a := range p.draft.JobAllocs(job.Key) {
+		if a.Canary && a.JobVersion != job.Version {
+			continue
+		}
 		if s := j.slotOf(a); a.Next == "" && (j.latest[s] == nil || j.latest[s].Created.Before(a.Created)) {
 			j.latest[s] = a
 		}
@@ -103,6 +127,7 @@ func (p *planner) planJob(job *model.Job) {
 		j.giveUpOn(j.draft.Alloc(a.ID))
 	}
 	if !p.draft.Full() {
+		j.advanceDeployment()
 		j.answerEvals()
 		j.purge()
 	}
@@ -112,7 +137,7 @@ func (j *jobPlan) slotOf(a *model.Alloc) slot {
 	if j.spec.Type.PerNode() {
 		return slot{group: a.Group, node: a.Node}
 	}
-	return slot{group: a.Group, index: a.Index}
+	return slot{group: a.Group, index: a.Index, canary: a.Canary}
 }
 
 func (j *jobPlan) planGroup(group *model.Group) {
@@ -122,13 +147,18 @@ func (j *jobPlan) planGroup(group *model.Group) {
 	}
 	perAlloc := slices.ContainsFunc(group.Volumes, func(r model.VolumeRequest) bool { return r.PerAlloc }) ||
 		slices.ContainsFunc(group.HostVolumes, func(r model.HostVolumeRequest) bool { return r.PerAlloc })
+	j.planCanaries(group)
+	fill := j.fill
+	if j.deployment.Holds(group.Name) {
+		fill = j.fillHeld
+	}
 	var noRoom *problem.Problem
 	for index := 0; index < group.Count && !j.draft.Full(); index++ {
 		s := slot{group: group.Name, index: index}
 		alike := j.latest[s] == nil && !perAlloc
 		if alike && noRoom != nil {
 			j.block(group, noRoom)
-		} else if why := j.fill(group, s); why != nil {
+		} else if why := fill(group, s); why != nil {
 			j.block(group, why)
 			if alike {
 				noRoom = why
@@ -204,10 +234,11 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 	case !status.Phase.Final() && j.unchanged(group, current):
 		updated := *current
 		updated.JobVersion, updated.Eval, updated.Held = j.spec.Version, j.job.Eval, nil
+		j.enrol(&updated)
 		j.put(&updated)
 		return nil
 	default:
-		return j.place(group, s, current, nil)
+		return j.update(group, s, current)
 	}
 }
 
@@ -227,8 +258,9 @@ func (j *jobPlan) unchanged(group *model.Group, a *model.Alloc) bool {
 func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, history []model.Reschedule) *problem.Problem {
 	a := &model.Alloc{
 		Job: j.job.Key, JobVersion: j.spec.Version, Eval: j.job.Eval, Group: group.Name, Index: s.index,
-		Created: j.Now, Resources: group.Resources(), Reschedules: history,
+		Created: j.Now, Resources: group.Resources(), Reschedules: history, Canary: s.canary,
 	}
+	j.enrol(a)
 	if previous != nil {
 		a.Previous, a.Eval = previous.ID, cmp.Or(previous.Replace, a.Eval)
 	}
@@ -255,14 +287,18 @@ func (j *jobPlan) place(group *model.Group, s slot, previous *model.Alloc, histo
 		j.draft.TakeGuard(claim.Handle)
 	}
 	if previous != nil {
-		replaced := *previous
-		replaced.Next = a.ID
-		j.put(&replaced)
-		if !replaced.Stop {
-			j.retire(&replaced)
-		}
+		j.succeed(previous, a)
 	}
 	return nil
+}
+
+func (j *jobPlan) succeed(previous, next *model.Alloc) {
+	replaced := *previous
+	replaced.Next = next.ID
+	j.put(&replaced)
+	if !replaced.Stop {
+		j.retire(&replaced)
+	}
 }
 
 func (j *jobPlan) put(a *model.Alloc) {

@@ -7,6 +7,12 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
+// The reasons for a stop that leaves its slot vacant.
+const (
+	reasonStopped  = "the job was stopped"
+	reasonUnwanted = "the job no longer asks for it"
+)
+
 // retire stops an allocation that is no longer wanted, unless it runs a plugin that
 // an unmount or a detach still needs (G5).
 func (j *jobPlan) retire(a *model.Alloc) {
@@ -24,15 +30,17 @@ func (j *jobPlan) retire(a *model.Alloc) {
 func (j *jobPlan) stopReason(a *model.Alloc) string {
 	switch {
 	case j.job.Stopped:
-		return "the job was stopped"
+		return reasonStopped
 	case a.Replace != "":
 		return "a user asked for its replacement"
 	case j.draft.Down(a.Node):
 		return "its node was down"
 	case j.evicted(a):
 		return "its node is being drained"
+	case a.Next == "" && a.Canary:
+		return "it was a canary, and its deployment has no more use for it"
 	case a.Next == "":
-		return "the job no longer asks for it"
+		return reasonUnwanted
 	case a.JobVersion == j.spec.Version:
 		return "it failed and was replaced"
 	default:

@@ -62,7 +62,7 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 	if other.ID == replaces || !j.draft.Live(other) {
 		return false
 	}
-	if other.Job != j.job.Key || other.JobVersion == j.spec.Version {
+	if j.beside || other.Job != j.job.Key || other.JobVersion == j.spec.Version {
 		return true
 	}
 	group := j.spec.Group(other.Group)
