@@ -83,6 +83,18 @@ func (h *handler) routes() map[string]methods {
 		"/v1/job/{id}/submission":  {get: read(h, getJobSubmission)},
 		"/v1/job/{id}/deployment":  {get: read(h, getJobDeployment)},
 		"/v1/job/{id}/deployments": {get: read(h, listJobDeployments)},
+		"/v1/job/{id}/plan": {put: write(h, h.planJob)},
+		"/v1/job/{id}/revert": {put: write(h, h.revertJob)},
+		"/v1/job/{id}/scale": {get: read(h, getJobScale), put: write(h, h.scaleJob)},
+		"/v1/job/{id}/evaluate": {put: write(h, h.evaluateJob)},
+
+		"/v1/deployments": {get: list(h, listDeployments, deploymentPlace)},
+		"/v1/deployment/{id}": {get: read(h, getDeployment)},
+		"/v1/deployment/allocations/{id}": {get: list(h, listDeploymentAllocs, allocStubPlace)},
+		"/v1/deployment/promote/{id}": {put: write(h, h.promoteDeployment)},
+		"/v1/deployment/fail/{id}": {put: write(h, h.failDeployment)},
+		"/v1/deployment/pause/{id}": {put: write(h, h.pauseDeployment)},
+		"/v1/deployment/allocation-health/{id}": {put: write(h, h.setAllocHealth)},
 
 		"/v1/evaluations":                 {get: list(h, listEvals, evalPlace)},
 		"/v1/evaluation/{id}":             {get: read(h, getEval)},

@@ -76,8 +76,9 @@ func listJobVersions(s model.State, r *http.Request) (*api.JobVersionsResponse, 
 	if err != nil {
 		return nil, err
 	}
-	if diffs, err := flagParameter(r, "diffs"); err != nil || diffs {
-		return nil, problem.New(problem.Invalid, `the parameter "diffs" is not built yet`)
+	diffs, err := flagParameter(r, "diffs")
+	if err != nil {
+		return nil, err
 	}
 	response := new(api.JobVersionsResponse)
 	for spec := range s.Specs(job.Key) {
@@ -88,7 +89,10 @@ func listJobVersions(s model.State, r *http.Request) (*api.JobVersionsResponse, 
 		response.Versions = append(response.Versions, &version.Job)
 	}
 	slices.Reverse(response.Versions)
-	return response, nil
+	if diffs {
+		response.Diffs, err = versionDiffs(s, r, job.Key, response.Versions)
+	}
+	return response, err
 }
 
 func getJobSubmission(s model.State, r *http.Request) (json.RawMessage, error) {
@@ -109,18 +113,6 @@ func getJobSubmission(s model.State, r *http.Request) (json.RawMessage, error) {
 		return nil, problem.New(problem.NotFound, "job source not found for version %d of %q", version, job.Key.ID)
 	}
 	return spec.Source, nil
-}
-
-// getJobDeployment answers null, as Nomad does for a job that has had no deployment.
-// A new version replaces the old without one.
-func getJobDeployment(s model.State, r *http.Request) (*api.Deployment, error) {
-	_, err := findJob(s, r)
-	return nil, err
-}
-
-func listJobDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) {
-	_, err := findJob(s, r)
-	return []*api.Deployment{}, err
 }
 
 func listEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/jobspec"
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -42,12 +43,7 @@ func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case body.PreserveCounts:
-		return nil, problem.New(problem.Invalid, "PreserveCounts is not built yet")
-	case body.PreserveResources:
-		return nil, problem.New(problem.Invalid, "PreserveResources is not built yet")
-	case body.EvalPriority != 0:
+	if body.EvalPriority != 0 {
 		warnings = append(warnings, "EvalPriority: has no effect, because evaluations are not queued by priority")
 	}
 	submitted, err := body.job(r)
@@ -67,16 +63,11 @@ func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 	if body.EnforceIndex {
 		checkIndex = new(int64(min(body.JobModifyIndex, math.MaxInt64)))
 	}
-	job, notices, err := h.server.SubmitJob(r.Context(), spec, checkIndex)
+	job, notices, err := h.server.ReviseJob(r.Context(), checkIndex, func(s model.State) (*model.JobSpec, error) { return preserving(s, body, spec) })
 	if err != nil {
 		return nil, err
 	}
-	return &nomadcompat.SubmittedView{JobVersion: job.Version, JobRegisterResponse: api.JobRegisterResponse{
-		EvalID:          string(job.Eval),
-		EvalCreateIndex: uint64(job.ModifyIndex),
-		JobModifyIndex:  uint64(job.ModifyIndex),
-		Warnings:        lines(warnings, findings.Warnings(), notices),
-	}}, nil
+	return submittedView(job, lines(warnings, findings.Warnings(), notices)), nil
 }
 
 // validateJob answers 200 for an invalid job too: after an HTTP error, the nomad CLI

@@ -193,6 +193,8 @@ type Evaluation struct {
 	Job     JobKey
 	Stop    bool
 	Created time.Time
+	// Deployment is set if an operator's change to that one called for the evaluation.
+	Deployment DeploymentID `json:",omitempty"`
 	Done    bool
 	Blocked []Blocked `json:",omitempty"`
 }

@@ -30,7 +30,7 @@ func NewJobView(s model.State, job *model.Job, spec *model.JobSpec) (*JobView, e
 		return nil, fmt.Errorf("read the stored job %q: %w", job.Key.ID, err)
 	}
 	v.Canonicalize()
-	v.Version = new(spec.Version)
+	v.Version, v.Stable = new(spec.Version), new(s.Stable(job.Key, spec.Version))
 	v.SubmitTime = new(viewTime(spec.Submitted))
 	v.CreateIndex = new(uint64(job.CreateIndex))
 	v.ModifyIndex, v.JobModifyIndex = new(uint64(spec.ModifyIndex)), new(uint64(spec.ModifyIndex))
@@ -153,6 +153,7 @@ func NewEvalView(s model.State, eval *model.Evaluation) *EvalView {
 		Namespace:   eval.Job.Namespace,
 		JobID:       eval.Job.ID,
 		TriggeredBy: "job-register",
+		DeploymentID: viewEvalDeployment(s, eval),
 		Status:      api.EvalStatusPending,
 		CreateIndex: uint64(eval.CreateIndex),
 		ModifyIndex: uint64(eval.ModifyIndex),

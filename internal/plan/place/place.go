@@ -128,6 +128,9 @@ func (p *planner) planJob(job *model.Job) {
 	}
 	if !p.draft.Full() {
 		j.advanceDeployment()
+	}
+	// After a revert, the job's evaluation is for the next pass to answer.
+	if !p.draft.Full() && p.draft.Job(job.Key) == job {
 		j.answerEvals()
 		j.purge()
 	}
