@@ -57,8 +57,11 @@ func rootCommand() *cli.Command {
 	root := group("berth", "Run Nomad job files on CSI volumes",
 		agentCommand(),
 		group("job", "Run, stop and examine jobs",
-			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand()),
+			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand(),
+			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),
+			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand()),
 		group("alloc", "Examine allocations", allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
+		deploymentCommands(), evalCommands(),
 		group("node", "Examine, drain and fence nodes",
 			nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand(), nodeFenceCommand(), nodePurgeCommand()),
 		serviceCommands(),
@@ -73,7 +76,7 @@ func rootCommand() *cli.Command {
 		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
 	)
-	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand()} {
+	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand(), jobPlanCommand()} {
 		shortcut.Category = "Short for `berth job …`"
 		root.Commands = append(root.Commands, shortcut)
 	}

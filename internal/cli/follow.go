@@ -33,6 +33,8 @@ type wait struct {
 	problem problem.Problem
 	// patience ends the command sooner than the timeout would. Nil leaves it to the timeout.
 	patience *time.Duration
+	// endless waits have a deadline of their own in the agent, and outlast the timeout.
+	endless bool
 	// silent waits only say that something has not happened yet. They are printed on giving up.
 	silent bool
 }
@@ -140,5 +142,5 @@ func (f *follower) limit(w wait) (limit time.Duration, limited bool) {
 	if w.patience != nil && f.timeout > 0 {
 		return min(*w.patience, f.timeout), true
 	}
-	return f.timeout, f.timeout > 0
+	return f.timeout, f.timeout > 0 && !w.endless
 }

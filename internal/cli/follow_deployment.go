@@ -30,9 +30,11 @@ func (r *rollout) deploymentProgress(p *progress) {
 	d := r.deployment
 	if r.toTheEnd && d != nil && d.Status != api.DeploymentStatusSuccessful {
 		// The deployment's own deadlines decide about its allocations.
-		p.failure = nil
 		for i := range p.waits {
-			p.waits[i].endless = p.waits[i].patience == nil && !r.timed
+			if p.waits[i].problem.Code == problem.RescheduleDelay {
+				p.waits[i].patience = nil
+			}
+			p.waits[i].endless = !r.timed
 		}
 		p.waits = append(p.waits, r.deploymentWait(d))
 		for _, name := range slices.Sorted(maps.Keys(d.TaskGroups)) {
@@ -42,6 +44,9 @@ func (r *rollout) deploymentProgress(p *progress) {
 			}
 		}
 		return
+	}
+	if p.failure == nil {
+		p.failure = r.deploymentFailure()
 	}
 	for _, a := range r.allocs {
 		if a.JobVersion < r.submitted.JobVersion && a.DesiredStatus == api.AllocDesiredStatusRun && a.ClientStatus == api.AllocClientStatusRunning && len(a.Waits) == 0 {

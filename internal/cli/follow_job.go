@@ -29,16 +29,30 @@ type rollout struct {
 	allocs []*nomadcompat.AllocStubView
 	// instances are those of the plugins that the job runs.
 	instances []nomadcompat.InstanceView
+	// deployment is the version's, or nil. With toTheEnd, the command waits until that has ended.
+	deployment *api.Deployment
+	toTheEnd   bool
+	// timed is whether the user gave a timeout.
+	timed bool
 }
 
-func (c *client) followRun(ctx context.Context, id string, submitted nomadcompat.SubmittedView) error {
+func (c *client) followRun(ctx context.Context, id string, submitted nomadcompat.SubmittedView, toTheEnd bool) error {
 	unfinished := fmt.Sprintf("Job %q stays queued, and starts as soon as it can. `berth job status %s` shows what it waits for.", id, id)
 	began := time.Now()
 	return c.follow(ctx, unfinished, func(ctx context.Context) (p progress, err error) {
-		r := rollout{printer: c.printer, submitted: submitted, began: began}
+		r := rollout{printer: c.printer, submitted: submitted, began: began, toTheEnd: toTheEnd, timed: c.cmd.IsSet("timeout")}
 		// The job is read first: once it is evaluated, its allocations exist.
 		if r.job, err = get[*nomadcompat.JobView](ctx, c, route("/v1/job/%s", id)); err != nil {
 			return p, err
+		}
+		if *r.job.Type == api.JobTypeService {
+			deployments, err := get[[]*api.Deployment](ctx, c, route("/v1/job/%s/deployments", id))
+			if err != nil {
+				return p, err
+			}
+			if i := slices.IndexFunc(deployments, func(d *api.Deployment) bool { return d.JobVersion == submitted.JobVersion }); i >= 0 {
+				r.deployment = deployments[i]
+			}
 		}
 		if r.allocs, err = get[[]*nomadcompat.AllocStubView](ctx, c, route("/v1/job/%s/allocations", id)); err != nil {
 			return p, err
@@ -68,6 +82,8 @@ func (r *rollout) plugins() []string {
 
 func (r *rollout) progress() (p progress) {
 	switch {
+	case r.deploymentFailure() != nil && (r.toTheEnd || *r.job.Version != r.submitted.JobVersion):
+		return progress{failure: r.deploymentFailure()}
 	case *r.job.Stop:
 		return progress{failure: fmt.Errorf("job %q has been stopped meanwhile", *r.job.ID)}
 	case *r.job.Version != r.submitted.JobVersion:
@@ -75,11 +91,7 @@ func (r *rollout) progress() (p progress) {
 	case !r.job.Evaluated:
 		p.waits = append(p.waits, notYet("evaluation", "the scheduler has not looked at the job"))
 	}
-	for _, blocked := range r.job.Waits {
-		w := newWait("job", blocked)
-		w.patience = new(placementPatience(blocked.Code))
-		p.waits = append(p.waits, w)
-	}
+	p.waits = append(p.waits, placementWaits(r.job.Waits)...)
 	for _, a := range slices.Backward(slices.SortedFunc(slices.Values(r.allocs), newestFirst)) {
 		placedNow := a.CreateIndex >= r.submitted.JobModifyIndex
 		if a.JobVersion != r.submitted.JobVersion || a.DesiredStatus != api.AllocDesiredStatusRun && !placedNow {
@@ -91,15 +103,25 @@ func (r *rollout) progress() (p progress) {
 			p.events = append(p.events, event{a.ID, fmt.Sprintf("Allocation %s (%s) is placed on %s", r.id(a.ID), a.Name, a.NodeName)})
 		}
 		p.events = append(p.events, r.taskEvents(a, since)...)
-		if a.ClientStatus == api.AllocClientStatusFailed {
+		if a.ClientStatus == api.AllocClientStatusFailed && (!r.toTheEnd || r.deployment == nil) {
 			p.failure = r.failure(a)
 		}
 		p.waits = append(p.waits, r.allocProgress(a)...)
 	}
+	r.deploymentProgress(&p)
 	if len(p.waits) == 0 {
 		p.outcome = r.outcome()
 	}
 	return p
+}
+
+func placementWaits(blocked []problem.Problem) (waits []wait) {
+	for _, why := range blocked {
+		w := newWait("job", why)
+		w.patience = new(placementPatience(why.Code))
+		waits = append(waits, w)
+	}
+	return waits
 }
 
 // placementPatience is short, since a blocked group most often needs a person.

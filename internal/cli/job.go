@@ -29,9 +29,12 @@ func jobRunCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "run", Usage: "Submit a job, and follow it until it runs", ArgsUsage: "FILE",
 		Description: "FILE is a job in HCL or JSON, or - for standard input.\n" +
+			"A file with an update block is followed until its deployment has ended.\n" +
 			"The exit code is 0 once the job runs, 2 if it is still waiting, and 1 if it failed or was refused.",
 		Flags: slices.Concat(jobFileFlags(), followFlags(), []cli.Flag{
 			&cli.BoolFlag{Name: "output", Usage: "print the job as JSON instead of submitting it"},
+			&cli.BoolFlag{Name: "preserve-counts", Usage: "keep the counts that the job's groups have now"},
+			&cli.BoolFlag{Name: "preserve-resources", Usage: "keep the resources that the job's tasks have now"},
 			&cli.Uint64Flag{Name: "check-index", HideDefault: true, Usage: "submit only if the job's modify index is `N`; 0 means that the job must be new"},
 		}),
 	}, 1, 1, (*client).runJob)
@@ -51,6 +54,7 @@ func (c *client) runJob(ctx context.Context) error {
 	}
 	submitted, err := put[nomadcompat.SubmittedView](ctx, c, "/v1/jobs", &api.JobRegisterRequest{
 		Job: file.Job, Submission: file.Submission,
+		PreserveCounts: c.cmd.Bool("preserve-counts"), PreserveResources: c.cmd.Bool("preserve-resources"),
 		EnforceIndex: c.cmd.IsSet("check-index"), JobModifyIndex: c.cmd.Uint64("check-index"),
 	})
 	if err != nil {
@@ -61,7 +65,7 @@ func (c *client) runJob(ctx context.Context) error {
 	if c.cmd.Bool("detach") {
 		return nil
 	}
-	return c.followRun(ctx, *file.Job.ID, submitted)
+	return c.followRun(ctx, *file.Job.ID, submitted, hasUpdateBlock(file.Job))
 }
 
 func jobValidateCommand() *cli.Command {

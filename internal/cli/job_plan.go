@@ -20,14 +20,6 @@ const (
 	exitPlanFailed  = 255
 )
 
-// exitWith ends a command with its own code, after printing the error if there is one.
-type exitWith struct {
-	code int
-	err  error
-}
-
-func (e exitWith) Error() string { return fmt.Sprint(e.err) }
-
 func jobPlanCommand() *cli.Command {
 	command := clientCommand(&cli.Command{
 		Name: "plan", Usage: "Show what running a job file would change", ArgsUsage: "FILE",
@@ -40,10 +32,11 @@ func jobPlanCommand() *cli.Command {
 	plan := command.Action
 	command.Action = func(ctx context.Context, c *cli.Command) error {
 		err := plan(ctx, c)
-		if err == nil || errors.Is(err, exitWith{code: exitPlanChanges}) {
+		if err == nil || errors.Is(err, commandExit(exitPlanChanges)) {
 			return err
 		}
-		return exitWith{code: exitPlanFailed, err: err}
+		fmt.Fprintln(c.Root().ErrWriter, "Error:", err)
+		return commandExit(exitPlanFailed)
 	}
 	return command
 }
@@ -76,7 +69,7 @@ func (c *client) planJob(ctx context.Context) error {
 	c.say("\nJob Modify Index: %d\nTo submit the job only if it has not changed since:\n\nberth job run -check-index %[1]d %s", plan.JobModifyIndex, c.arg(0))
 	for _, n := range plan.Annotations.DesiredTGUpdates {
 		if n.Place+n.Stop+n.Migrate+n.DestructiveUpdate+n.Canary > 0 {
-			return exitWith{code: exitPlanChanges}
+			return commandExit(exitPlanChanges)
 		}
 	}
 	return nil

@@ -27,8 +27,9 @@ func jobStatusCommand() *cli.Command {
 // jobReport is all that the status of a job is made of.
 type jobReport struct {
 	nomadcompat.JobView
-	Summary     api.JobSummary
-	Allocations []*nomadcompat.AllocStubView
+	Summary          api.JobSummary
+	LatestDeployment *api.Deployment
+	Allocations      []*nomadcompat.AllocStubView
 }
 
 func (c *client) jobStatus(ctx context.Context) error {
@@ -44,6 +45,9 @@ func (c *client) jobStatus(ctx context.Context) error {
 		return err
 	}
 	if report.Summary, err = get[api.JobSummary](ctx, c, route("/v1/job/%s/summary", id)); err != nil {
+		return err
+	}
+	if report.LatestDeployment, err = get[*api.Deployment](ctx, c, route("/v1/job/%s/deployment", id)); err != nil {
 		return err
 	}
 	if report.Allocations, err = get[[]*nomadcompat.AllocStubView](ctx, c, route("/v1/job/%s/allocations", id)); err != nil {
@@ -93,6 +97,10 @@ func (c *client) printJob(job *jobReport) {
 		})
 	}
 	c.section("Summary", row{"Group", "Queued", "Starting", "Running", "Failed", "Complete"}, groups)
+	if job.LatestDeployment != nil {
+		c.say("\nLatest Deployment")
+		c.printDeployment(job.LatestDeployment)
+	}
 	c.printAllocs(job.Allocations)
 	c.waits(append(job.Waits, c.allocWaits(job.Allocations...)...))
 }

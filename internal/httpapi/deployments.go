@@ -115,3 +115,5 @@ func (h *handler) setAllocHealth(r *http.Request) (*api.DeploymentUpdateResponse
 	}
 	return steered(h.server.SetHealth(r.Context(), deploymentID(r), body.HealthyAllocationIDs, body.UnhealthyAllocationIDs))
 }
+
+func deploymentPlace(d *api.Deployment) string { return byAge(d.CreateIndex, d.ID) }

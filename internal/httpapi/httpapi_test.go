@@ -50,7 +50,10 @@ func TestRefusalsNameTheirCauseAndChangeNothing(t *testing.T) {
 		{"PUT /v1/jobs", `{}`, 400, "has no job"},
 		{"PUT /v1/jobs", `{"Job": {"Priority": "high"}}`, 400, "Priority takes int"},
 		{"PUT /v1/jobs", `{"Job": {"ID": "a", "TaskGroups": [null]}}`, 400, "null entry"},
-		{"PUT /v1/jobs", `{"PreserveCounts": true}`, 400, "PreserveCounts is not built"},
+		{"PUT /v1/jobs", `{"PreserveCounts": true}`, 400, "has no job"},
+		{"PUT /v1/job/web/scale", `{"Count": 1}`, 404, "not found"},
+		{"PUT /v1/deployment/fail/d", "", 404, "not found"},
+		{"PUT /v1/deployment/promote/d", "{}", 400, "set All"},
 		{"PUT /v1/jobs", strings.Repeat(" ", 4<<20+1), 400, "larger than 4 MiB"},
 		{"PUT /v1/jobs?namespace=other", jobBody, 400, "namespace"},
 		{"PUT /v1/job/other", jobBody, 400, `URL names the job "other"`},
@@ -134,7 +137,7 @@ func TestLifeOfAJob(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "team/db", matches[0].ID)
 	require.Equal(t, 1, matches[0].JobSummary.Summary["main"].Starting)
-	require.JSONEq(t, "null", f.send("GET", "/v1/job/team%2Fdb/deployment", "").body)
+	require.Equal(t, 200, f.send("GET", "/v1/job/team%2Fdb/deployment", "").status)
 	require.JSONEq(t, "[]", f.send("GET", "/v1/jobs?namespace=other", "").body)
 
 	changed, source := newJob("team/db").SetMeta("a", "b"), &api.JobSubmission{Source: "text", Format: "hcl2"}

@@ -30,7 +30,7 @@ type HealthCheck string
 const (
 	ByChecks     HealthCheck = "checks"
 	ByTaskStates HealthCheck = "task_states"
-	ByHand   HealthCheck = "manual"
+	ByHand       HealthCheck = "manual"
 )
 
 // Verdict is a deployment's last word on an allocation.

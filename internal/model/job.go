@@ -195,8 +195,8 @@ type Evaluation struct {
 	Created time.Time
 	// Deployment is set if an operator's change to that one called for the evaluation.
 	Deployment DeploymentID `json:",omitempty"`
-	Done    bool
-	Blocked []Blocked `json:",omitempty"`
+	Done       bool
+	Blocked    []Blocked `json:",omitempty"`
 }
 
 // Blocked is a number of a group's allocations that have no place, and why.

@@ -23,7 +23,8 @@ type fieldWalk[T any] struct {
 	samples map[string]any
 	// ignored fields must change nothing.
 	ignored []string
-	// redundant fields repeat something else, and any other value must be refused.
+	// redundant fields repeat something else, or follow from it as canary does from a single-writer
+	// volume, and any other value must be refused.
 	redundant []string
 }
 
@@ -82,9 +83,12 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"Template.Perms":                 "600",
 			"Template.ChangeMode":            "noop",
 			"Template.ChangeSignal":          "SIGHUP",
+
+			"UpdateStrategy.HealthCheck":      "manual",
+			"UpdateStrategy.ProgressDeadline": time.Hour,
 		},
 		ignored:   slices.Concat(serverSetJobFields, templateChangeFields),
-		redundant: []string{"VolumeRequest.Name"},
+		redundant: []string{"VolumeRequest.Name", "UpdateStrategy.Canary"},
 	}.run(t)
 }
 

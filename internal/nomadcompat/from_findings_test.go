@@ -175,10 +175,10 @@ func TestJobWarnings(t *testing.T) {
 		`ui: ui has no effect yet`:                       func(p jobParts) { p.job.UI = &api.JobUIConfig{Description: "x"} },
 		`G.migrate: migrate has no effect yet`:           func(p jobParts) { p.group.Migrate = &api.MigrateStrategy{MaxParallel: new(2)} },
 		`G.ephemeral_disk: ephemeral_disk has no effect`: func(p jobParts) { p.group.EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)} },
-		`update: update has no effect yet`: func(p jobParts) {
+		`update.auto_promote: auto_promote has no effect`: func(p jobParts) {
 			other := *p.group
 			other.Name = new("other")
-			p.job.Update, p.job.TaskGroups = &api.UpdateStrategy{MaxParallel: new(2)}, append(p.job.TaskGroups, &other)
+			p.job.Update, p.job.TaskGroups = &api.UpdateStrategy{AutoPromote: new(true)}, append(p.job.TaskGroups, &other)
 		},
 		`reschedule has no effect in a system job`: func(p jobParts) {
 			p.job.Type, p.job.Reschedule = new("system"), &api.ReschedulePolicy{Attempts: new(1)}

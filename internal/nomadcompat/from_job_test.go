@@ -67,7 +67,10 @@ func TestToJobFillsDefaults(t *testing.T) {
 			Name: "g", Count: 1,
 			Constraints: []model.Constraint{on("job"), on("group"), on("task")},
 			Volumes:     []model.VolumeRequest{{Name: "data", Source: "pg", Use: use}, {Name: "spare", Source: "wal", Use: use}},
-			Reschedule:  model.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, Growth: model.Exponential},
+			Update: model.UpdatePolicy{
+				MaxParallel: 1, HealthCheck: model.ByChecks, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute, ProgressDeadline: 10 * time.Minute,
+			},
+			Reschedule: model.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, Growth: model.Exponential},
 			Tasks: []model.Task{{
 				Name: "t", Driver: model.Exec, KillTimeout: 5 * time.Second,
 				Config:    model.TaskConfig{Command: "/bin/db", Privileged: true},

@@ -33,6 +33,9 @@ func (g groupIn) toUpdate(group *model.Group) model.UpdatePolicy {
 		at.warn("update has no effect in a %s job, whose new version replaces the old at once", *g.job.Type)
 		return model.UpdatePolicy{}
 	}
+	if *update.Stagger != *api.DefaultUpdateStrategy().Stagger && *update.Stagger != 0 {
+		at.child("stagger").warn("stagger has no effect in a service job, whose pace min_healthy_time sets")
+	}
 	policy.HealthCheck = oneOf(at.child("health_check"), model.HealthCheck(*update.HealthCheck), model.ByChecks, model.ByTaskStates, model.ByHand)
 	policy.MinHealthyTime = at.child("min_healthy_time").duration(*update.MinHealthyTime)
 	policy.HealthyDeadline = at.child("healthy_deadline").duration(*update.HealthyDeadline)

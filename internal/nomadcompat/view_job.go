@@ -149,16 +149,16 @@ type EvalView struct {
 // each one poses as a constraint, which the nomad CLI prints.
 func NewEvalView(s model.State, eval *model.Evaluation) *EvalView {
 	v := &EvalView{Waits: viewBlocked(eval), Evaluation: api.Evaluation{
-		ID:          string(eval.ID),
-		Namespace:   eval.Job.Namespace,
-		JobID:       eval.Job.ID,
-		TriggeredBy: "job-register",
+		ID:           string(eval.ID),
+		Namespace:    eval.Job.Namespace,
+		JobID:        eval.Job.ID,
+		TriggeredBy:  "job-register",
 		DeploymentID: viewEvalDeployment(s, eval),
-		Status:      api.EvalStatusPending,
-		CreateIndex: uint64(eval.CreateIndex),
-		ModifyIndex: uint64(eval.ModifyIndex),
-		CreateTime:  viewTime(eval.Created),
-		ModifyTime:  viewTime(eval.Created),
+		Status:       api.EvalStatusPending,
+		CreateIndex:  uint64(eval.CreateIndex),
+		ModifyIndex:  uint64(eval.ModifyIndex),
+		CreateTime:   viewTime(eval.Created),
+		ModifyTime:   viewTime(eval.Created),
 	}}
 	v.StatusDescription = viewFirstWait(v.Waits)
 	if eval.Stop {

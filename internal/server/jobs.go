@@ -62,35 +62,49 @@ func outgrown(have, want model.VolumeSpec) bool {
 // SubmitJob stores the spec as the job's next version, unless it is the current one
 // and running. With checkIndex, the job's ModifyIndex must be that; zero means new.
 func (s *Server) SubmitJob(ctx context.Context, spec *model.JobSpec, checkIndex *int64) (job *model.Job, notices []string, err error) {
-	state, err := s.store.Update(ctx, func(draft *model.Draft) (err error) {
-		if why := draft.Enter(spec.Key.Namespace); why != nil {
-			return why
+	return s.ReviseJob(ctx, checkIndex, func(model.State) (*model.JobSpec, error) { return spec, nil })
+}
+
+// ReviseJob is [Server.SubmitJob] for a spec that derives from the job as it stands. It
+// asks revise again if the job changes meanwhile.
+func (s *Server) ReviseJob(ctx context.Context, checkIndex *int64, revise func(model.State) (*model.JobSpec, error)) (job *model.Job, notices []string, err error) {
+	state, err := s.store.Update(ctx, func(draft *model.Draft) error {
+		spec, err := revise(draft.State)
+		if err == nil {
+			err = enforceIndex(draft.Job(spec.Key), checkIndex)
 		}
-		current := draft.Job(spec.Key)
-		if err := enforceIndex(current, checkIndex); err != nil {
-			return err
+		if err == nil {
+			job, notices, err = submit(draft, spec)
 		}
-		if notices, err = checkJob(draft.State, spec); err != nil {
-			return err
-		}
-		job = &model.Job{Key: spec.Key}
-		if current != nil {
-			job.Version = current.Version + 1
-		}
-		if current != nil && alreadyRuns(draft.State, current, spec) {
-			job.Version = current.Version
-		} else {
-			version := *spec
-			version.Version, version.Submitted = job.Version, time.Now()
-			draft.Put(&version)
-		}
-		evaluate(draft, job)
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
 	return stored(state, job), notices, nil
+}
+
+func submit(draft *model.Draft, spec *model.JobSpec) (job *model.Job, notices []string, err error) {
+	if why := draft.Enter(spec.Key.Namespace); why != nil {
+		return nil, nil, why
+	}
+	if notices, err = checkJob(draft.State, spec); err != nil {
+		return nil, nil, err
+	}
+	current := draft.Job(spec.Key)
+	job = &model.Job{Key: spec.Key}
+	if current != nil {
+		job.Version = current.Version + 1
+	}
+	if current != nil && alreadyRuns(draft.State, current, spec) {
+		job.Version = current.Version
+	} else {
+		version := *spec
+		version.Revision, version.Version, version.Submitted = model.Revision{}, job.Version, time.Now()
+		draft.Put(&version)
+	}
+	evaluate(draft, job)
+	return job, notices, nil
 }
 
 func enforceIndex(job *model.Job, want *int64) error {
@@ -105,9 +119,13 @@ func enforceIndex(job *model.Job, want *int64) error {
 }
 
 // alreadyRuns reports whether submitting the spec asks for nothing new. Submitting a
-// finished batch job runs it again, and submitting any other replaces what has failed.
+// finished batch job runs it again, and submitting any other replaces what has failed,
+// or tries a failed deployment again.
 func alreadyRuns(state model.State, job *model.Job, spec *model.JobSpec) bool {
 	if job.Stopped || !bytes.Equal(state.Spec(job.Key, job.Version).Document, spec.Document) {
+		return false
+	}
+	if d := state.DeploymentOf(job.Key, job.Version); d != nil && d.Status == model.DeploymentFailed {
 		return false
 	}
 	var live, ended int

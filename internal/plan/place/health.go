@@ -64,7 +64,7 @@ func (j *jobPlan) lack(a *model.Alloc, checks bool) string {
 	}
 	for i := range group.Tasks {
 		task := &group.Tasks[i]
-		if state := status.Tasks[task.Name]; state.Failed || state.State != model.TaskRunning && state.State != model.TaskDead && !runsLast(task) {
+		if state := status.Tasks[task.Name]; state.Failed || state.State != model.TaskRunning && state.State != model.TaskDead {
 			return fmt.Sprintf("task %q was not running%s", task.Name, lastTrouble(state))
 		}
 	}
@@ -81,8 +81,6 @@ func (j *jobPlan) lack(a *model.Alloc, checks bool) string {
 	}
 	return ""
 }
-
-func runsLast(task *model.Task) bool { return false }
 
 // steady reports whether an allocation that is well has been so for the period, without a restart.
 func (j *jobPlan) steady(a *model.Alloc, period time.Duration) bool {
