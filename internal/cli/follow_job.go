@@ -138,7 +138,7 @@ func notYet(id, format string, args ...any) wait {
 
 // allocProgress lists what keeps the allocation from counting as started.
 func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
-	if a.ClientStatus == api.AllocClientStatusPending || faltering(a) {
+	if a.ClientStatus == api.AllocClientStatusPending || faltering(a, r.job.LookupTaskGroup(a.TaskGroup)) {
 		if len(a.Waits) > 0 {
 			return allocWaits(a)
 		}
@@ -160,9 +160,13 @@ func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
 }
 
 // faltering reports whether a task of a running allocation has no process yet, or has failed.
-func faltering(a *nomadcompat.AllocStubView) bool {
-	return a.ClientStatus == api.AllocClientStatusRunning && slices.ContainsFunc(slices.Collect(maps.Values(a.TaskStates)),
-		func(task *api.TaskState) bool { return task.State == string(model.TaskPending) || task.Failed })
+func faltering(a *nomadcompat.AllocStubView, group *api.TaskGroup) bool {
+	for name, task := range a.TaskStates {
+		if task.State == string(model.TaskPending) && !runsLast(group, name) || task.Failed {
+			return a.ClientStatus == api.AllocClientStatusRunning
+		}
+	}
+	return false
 }
 
 func allocWaits(a *nomadcompat.AllocStubView) []wait {

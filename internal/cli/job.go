@@ -107,6 +107,7 @@ func jobStopCommand() *cli.Command {
 		Name: "stop", Usage: "Stop a job, and wait until it has let go of its volumes", ArgsUsage: "JOB",
 		Description: "JOB is a whole ID, not a prefix.",
 		Flags: append(followFlags(),
+			noDelayFlag(),
 			&cli.BoolFlag{Name: "purge", Usage: "also forget the job, its versions and its logs"},
 			&cli.BoolFlag{Name: "yes", Usage: "accepted for scripts; Berth asks no question"},
 		),
@@ -115,7 +116,8 @@ func jobStopCommand() *cli.Command {
 
 func (c *client) stopJob(ctx context.Context) error {
 	id := c.arg(0)
-	if _, _, err := c.api.Jobs().Deregister(id, c.cmd.Bool("purge"), c.writeOptions(ctx)); err != nil {
+	options := &api.DeregisterOptions{Purge: c.cmd.Bool("purge"), NoShutdownDelay: c.cmd.Bool("no-shutdown-delay")}
+	if _, _, err := c.api.Jobs().DeregisterOpts(id, options, c.writeOptions(ctx)); err != nil {
 		return c.exactly(ctx, "/v1/jobs", id, c.explain(err))
 	}
 	c.say("Stopping job %q", id)

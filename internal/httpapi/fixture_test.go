@@ -159,6 +159,8 @@ func (n *idleNode) deleted() []model.Secrets {
 	return n.deletes
 }
 
+func (*idleNode) Control(context.Context, wire.Control) ([]string, error) { return nil, nil }
+
 func (*idleNode) Sample(context.Context, model.Handle) (*model.Sample, error) { return nil, nil }
 
 func (*idleNode) Load(context.Context, model.AllocID) (map[string]model.Load, error) { return nil, nil }

@@ -115,6 +115,9 @@ func (h *handler) routes() map[string]methods {
 		"/v1/client/fs/readat/{id}":       {get: h.private(h.catFile)},
 		"/v1/client/fs/stream/{id}":       {get: h.private(h.streamFile)},
 
+		"/v1/client/allocation/{id}/restart": {put: write(h, h.restartAlloc)},
+		"/v1/client/allocation/{id}/signal":  {put: write(h, h.signalAlloc)},
+
 		"/v1/services":                 {get: list(h, listServices, serviceStubPlace)},
 		"/v1/service/{name}":           {get: list(h, getService, registrationPlace)},
 		"/v1/service/{name}/{id}":      {del: write(h, deleteService)},

@@ -9,6 +9,10 @@ import (
 )
 
 func (h *handler) stopAlloc(r *http.Request) (*api.AllocStopResponse, error) {
-	eval, err := h.server.StopAlloc(r.Context(), model.AllocID(r.PathValue("id")))
+	rushed, err := flagParameter(r, "no_shutdown_delay")
+	if err != nil {
+		return nil, err
+	}
+	eval, err := h.server.StopAlloc(r.Context(), model.AllocID(r.PathValue("id")), rushed)
 	return &api.AllocStopResponse{EvalID: string(eval)}, err
 }

@@ -119,7 +119,13 @@ func (h *handler) stopJob(r *http.Request) (*api.JobDeregisterResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, err := h.server.StopJob(r.Context(), jobKey(r), purge)
+	stop := h.server.StopJob
+	if rushed, err := flagParameter(r, "no_shutdown_delay"); err != nil {
+		return nil, err
+	} else if rushed {
+		stop = h.server.RushJob
+	}
+	job, err := stop(r.Context(), jobKey(r), purge)
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,8 @@ type Alloc struct {
 	JobType model.JobType
 	Group   model.Group
 	Tasks   map[string]Task
+	// Boot is the boot of the machine in which the record was written.
+	Boot string `json:",omitempty"`
 	// Offers let the next agent carry on with the services as they were.
 	Offers []model.Offer `json:",omitempty"`
 }
@@ -51,6 +53,8 @@ type Task struct {
 	NextStart time.Time `json:",omitzero"`
 	// StopSignal is the one that the task's image asks to be stopped with.
 	StopSignal string `json:",omitempty"`
+	// Begun is set once the task has started, until its group starts over.
+	Begun bool `json:",omitempty"`
 	// Proven is set once a plugin has been healthy.
 	Proven bool `json:",omitempty"`
 	// Repair is set from before the process is stopped for one until its exit is counted.

@@ -30,6 +30,8 @@ type Alloc struct {
 	StopReason string `json:",omitempty"`
 	// Replace is the evaluation with which a user asked for another allocation in its place.
 	Replace EvalID `json:",omitempty"`
+	// Rushed is set with Replace, to skip any shutdown_delay.
+	Rushed bool `json:",omitempty"`
 	// Lost is set, for good, if the node was down before it had released an allocation that is over.
 	Lost bool `json:",omitempty"`
 	// Held is why a plugin that should stop still runs. It takes no new users.
@@ -111,7 +113,7 @@ func (s *AllocStatus) Finished() time.Time {
 // TaskState is whether a task's process runs.
 type TaskState string
 
-// The states of a task. TaskDead is final.
+// The states of a task. A task leaves TaskDead only when its group starts over.
 const (
 	TaskPending TaskState = "pending"
 	TaskRunning TaskState = "running"
@@ -146,6 +148,7 @@ const (
 	EventNotRestarting EventType = "Not Restarting"
 	EventRestartSignal EventType = "Restart Signaled"
 	EventSignaling     EventType = "Signaling"
+	EventShutdownDelay EventType = "Waiting for shutdown delay"
 	EventKilling       EventType = "Killing"
 	EventKilled        EventType = "Killed"
 )

@@ -13,6 +13,8 @@ type Job struct {
 	Key     JobKey
 	Version uint64
 	Stopped bool
+	// Rushed is a stop without any shutdown_delay.
+	Rushed bool `json:",omitempty"`
 	// Purged hides the job. Its records go once its allocations hold nothing.
 	Purged bool
 	// Eval is the evaluation of the last submission or stop.
@@ -81,19 +83,14 @@ type Group struct {
 	Reschedule  ReschedulePolicy
 	Update      UpdatePolicy `json:",omitzero"`
 	Tasks       []Task
+	// ShutdownDelay passes between the withdrawal of its services and the stop of its tasks.
+	ShutdownDelay time.Duration `json:",omitempty"`
+	// Sticky keeps a replacement on the same node if it can, and hands it the data there.
+	Sticky bool `json:",omitempty"`
 	// Services are those of the group and its tasks together.
 	Services []ServiceSpec `json:",omitempty"`
 	// Transfer is set on a group that has no tasks, and holds its one volume for an export or import.
 	Transfer Transfer `json:",omitempty"`
-}
-
-// Resources is the sum of what the group's tasks ask for.
-func (g *Group) Resources() Resources {
-	var sum Resources
-	for i := range g.Tasks {
-		sum = sum.Add(g.Tasks[i].Resources)
-	}
-	return sum
 }
 
 // VolumeRequest is a group's wish for a volume of the job's namespace.

@@ -33,6 +33,13 @@ type Task struct {
 	Mounts      []VolumeMount `json:",omitempty"`
 	Templates   []Template    `json:",omitempty"`
 	Plugin      *PluginTask   `json:",omitempty"`
+
+	Hook Hook `json:",omitempty"`
+	// Sidecar keeps a prestart or poststart task running for as long as the main tasks do.
+	Sidecar bool `json:",omitempty"`
+	// Leader stops the group when it ends, and is the first to be stopped.
+	Leader        bool          `json:",omitempty"`
+	ShutdownDelay time.Duration `json:",omitempty"`
 }
 
 // TaskConfig holds the options of a task's config block. Each driver takes some of them.

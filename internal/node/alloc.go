@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -44,6 +45,7 @@ type allocRunner struct {
 	saving  sync.Mutex
 	mu      sync.Mutex
 	records map[string]journal.Task
+	turns
 }
 
 func (n *Node) newRunner(record journal.Alloc) *allocRunner {
@@ -52,6 +54,8 @@ func (n *Node) newRunner(record journal.Alloc) *allocRunner {
 		prepared: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}), dismissed: make(chan struct{}),
 	}
 	r.stopping, r.cancel = context.WithCancelCause(context.Background())
+	r.moved = make(chan struct{})
+	r.delay.Store(int64(r.group.ShutdownDelay))
 	if r.records == nil {
 		r.records = map[string]journal.Task{}
 		received := model.TaskEvent{Type: model.EventReceived, At: time.Now(), Message: "Task received by the node"}
@@ -66,6 +70,7 @@ func (n *Node) newRunner(record journal.Alloc) *allocRunner {
 		r.transfer = &transferRunner{allocRunner: r}
 	}
 	r.services = newAdvertiser(r, record.Offers)
+	r.resume(record.Boot)
 	n.volumes.Add(r.alloc)
 	return r
 }
@@ -80,7 +85,10 @@ func (r *allocRunner) task(name string) *taskRunner {
 }
 
 // stop ends the tasks for good. The first reason counts.
-func (r *allocRunner) stop(reason string) { r.cancel(errors.New(reason)) }
+func (r *allocRunner) stop(reason string) {
+	r.cancel(errors.New(reason))
+	r.reconsider()
+}
 
 func (r *allocRunner) dismiss() { r.closeDismiss.Do(func() { close(r.dismissed) }) }
 
@@ -92,6 +100,9 @@ func (r *allocRunner) run(ctx context.Context) {
 		return
 	}
 	close(r.prepared)
+	if r.inherit(ctx) != nil {
+		return
+	}
 	stopAdvertising := r.services.start(ctx)
 	var tasks sync.WaitGroup
 	for _, task := range r.tasks {
@@ -193,15 +204,16 @@ func (r *allocRunner) source(name string) (path model.HostPath, readOnly bool) {
 }
 
 // writers names, for each volume that a task may write to, the user that a new one
-// goes to: the first such task's that is not root.
+// goes to: the first such task's that is not root, with the main tasks ahead of the others.
 func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
 	writers, undecided := map[string]driver.User{}, map[string]bool{}
-	for _, task := range r.tasks {
+	byHook := func(a, b *taskRunner) int { return cmp.Compare(a.spec.Hook, b.spec.Hook) }
+	for _, task := range slices.SortedStableFunc(slices.Values(r.tasks), byHook) {
 		for _, m := range task.spec.Mounts {
 			if claim := r.alloc.Claim(m.Volume); claim == nil || claim.ReadOnly || m.ReadOnly || writers[m.Volume].UID != 0 {
 				continue
 			}
-			user, err := task.prepare(ctx)
+			user, err := task.foresee(ctx)
 			writers[m.Volume], undecided[m.Volume] = user, undecided[m.Volume] || err != nil
 		}
 	}
@@ -212,15 +224,17 @@ func (r *allocRunner) writers(ctx context.Context) map[string]driver.User {
 
 // save writes the allocation to the journal, and fails only when ctx ends.
 func (r *allocRunner) save(ctx context.Context) error {
+	return r.persist(ctx, "record an allocation", r.trySave)
+}
+
+func (r *allocRunner) trySave() error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
-	return r.persist(ctx, "record an allocation", func() error {
-		r.mu.Lock()
-		record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
-		r.mu.Unlock()
-		record.Offers = r.services.set.Offers()
-		return r.node.journal.PutAlloc(record)
-	})
+	r.mu.Lock()
+	record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
+	r.mu.Unlock()
+	record.Offers, record.Boot = r.services.set.Offers(), r.node.self.Home.Boot
+	return r.node.journal.PutAlloc(record)
 }
 
 func (r *allocRunner) status() model.AllocStatus {
@@ -233,24 +247,11 @@ func (r *allocRunner) status() model.AllocStatus {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	count := map[model.TaskState]int{}
-	failed := false
 	for name, record := range r.records {
 		status.Tasks[name] = record.Status
-		count[record.Status.State]++
-		failed = failed || record.Status.Failed
 	}
-	switch {
-	case r.transfer != nil:
+	if status.Phase = r.view().Phase(); r.transfer != nil {
 		status.Phase = r.transfer.phase()
-	case count[model.TaskRunning] > 0:
-		status.Phase = model.Running
-	case count[model.TaskPending] > 0:
-		status.Phase = model.Pending
-	case failed:
-		status.Phase = model.Failed
-	default:
-		status.Phase = model.Complete
 	}
 	return status
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	if err := t.alloc.awaitPrevious(waiting); err != nil {
 		return err
 	}
-	if err := waiting.Err(); err != nil {
+	if err := cmp.Or(t.alloc.await(waiting, t.mayStart), t.over.Err(), waiting.Err()); err != nil {
 		return err
 	}
 	// The next start asks the driver again, since an image can change or go.
@@ -35,7 +36,7 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	if err := t.setUp(ctx, user); err != nil {
 		return setupError{err}
 	}
-	hold, err := t.node.volumes.Acquire(waiting, t.alloc.alloc, t.alloc.writers(waiting))
+	hold, err := t.acquire(waiting)
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,7 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	var process driver.Process
 	if err = t.bindSubPaths(waiting); err != nil {
 		err = setupError{err}
-	} else if err = t.alloc.stopping.Err(); err == nil && hold.Lapsed() == "" {
+	} else if err = t.over.Err(); err == nil && hold.Lapsed() == "" && t.stillDue() {
 		process, err = t.driver.Start(ctx, task)
 	}
 	if err != nil || process == nil {

@@ -33,6 +33,10 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 			n.mu.Unlock()
 		}
 		runner.services.assign(assigned.Group.Services, false)
+		runner.delay.Store(int64(assigned.Group.ShutdownDelay))
+		if a.Stop && assigned.Rushed {
+			runner.rushed.Store(true)
+		}
 		if a.Lost {
 			runner.hurried.Store(true)
 		}
@@ -42,8 +46,8 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 	}
 	for _, runner := range n.runners() {
 		if !awaited[runner.alloc.ID] {
-			runner.stop("Stopping, as the servers do not know the allocation")
 			runner.dismiss()
+			runner.stop("Stopping, as the servers do not know the allocation")
 		}
 	}
 	return fresh

@@ -30,7 +30,7 @@ func (t *taskRunner) watchMounts(ctx context.Context, pid int, doom context.Canc
 
 // excuse spares a task that has failed on a dead mount the restart attempt.
 func (t *taskRunner) excuse(ctx context.Context, exit model.Exit) {
-	if exit.Success() || t.record().Repair != nil || t.alloc.stopping.Err() != nil {
+	if exit.Success() || t.record().Repair != nil || t.over.Err() != nil {
 		return
 	}
 	if repair := t.hold.Blame(ctx); repair != nil {

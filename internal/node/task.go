@@ -29,8 +29,10 @@ type taskRunner struct {
 	driver driver.Driver
 	plugin *plugins.Task
 	dead   chan struct{}
-	// asked is signalled when the record may ask for a restart.
-	asked chan struct{}
+	// halted ends when it is the task's turn to be killed, and over when it must not start
+	// again. Each has the reason as its cause.
+	halted, over context.Context
+	halt         context.CancelCauseFunc
 
 	// process and hold are set from a start until the process is destroyed.
 	process driver.Process
@@ -48,7 +50,10 @@ type taskRunner struct {
 
 func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {
 	t := &taskRunner{alloc: r, node: r.node, spec: spec, driver: r.node.config.Drivers[spec.Driver], dead: make(chan struct{})}
-	t.asked = make(chan struct{}, 1)
+	t.halted, t.halt = context.WithCancelCause(context.Background())
+	if t.over = r.stopping; spec.Hook == model.Poststop {
+		t.over = t.halted
+	}
 	if spec.Plugin != nil && r.records[spec.Name].Status.State != model.TaskDead {
 		t.plugin = r.node.plugins.Add(r.alloc.ID, spec.Name, *spec.Plugin)
 	}
@@ -69,11 +74,16 @@ func (t *taskRunner) update(change func(*journal.Task), events ...model.TaskEven
 	if change != nil {
 		change(&record)
 	}
-	all := slices.Concat(record.Status.Events, events)
-	record.Status.Events = all[max(0, len(all)-mostEvents):]
+	record.Status.Events = withEvents(record.Status.Events, events...)
 	t.alloc.records[t.spec.Name] = record
+	t.alloc.reorder()
 	t.alloc.services.reconsider()
 	t.node.changed()
+}
+
+func withEvents(earlier []model.TaskEvent, events ...model.TaskEvent) []model.TaskEvent {
+	all := slices.Concat(earlier, events)
+	return all[max(0, len(all)-mostEvents):]
 }
 
 func event(kind model.EventType, format string, args ...any) model.TaskEvent {
@@ -105,7 +115,7 @@ func (t *taskRunner) recover(ctx context.Context) error {
 func (t *taskRunner) adopt(process driver.Process, hold volumes.Hold, recovered bool) {
 	t.process, t.hold, t.recovered = process, hold, recovered
 	if started := process.Started(); !t.record().Status.Started.Equal(started) {
-		t.update(func(r *journal.Task) { r.Status.State, r.Status.Started = model.TaskRunning, started },
+		t.update(func(r *journal.Task) { r.Status.State, r.Status.Started, r.Begun = model.TaskRunning, started, true },
 			event(model.EventStarted, "Task started"))
 	}
 }
@@ -130,23 +140,21 @@ func (t *taskRunner) run(ctx context.Context) {
 			t.process = nil
 			t.forgetUser()
 		case record.Status.State == model.TaskDead:
-			t.finish(ctx, record)
-			return
+			if t.finish(ctx); !t.revived(ctx) {
+				return
+			}
 		default:
 			t.start(ctx, record.NextStart)
 		}
 	}
 }
 
-func (t *taskRunner) finish(ctx context.Context, record journal.Task) {
-	if record.Status.Failed {
-		t.alloc.stop(fmt.Sprintf("Stopping, as task %q failed", t.spec.Name))
-	}
+func (t *taskRunner) finish(ctx context.Context) {
 	if t.plugin != nil {
 		t.plugin.Remove()
 	}
 	t.removeSocketAlias()
-	if t.alloc.persist(ctx, "clean up after a task", t.dropSubPaths) == nil && t.alloc.save(ctx) == nil {
+	if t.alloc.persist(ctx, "clean up after a task", t.dropSubPaths) == nil && t.alloc.save(ctx) == nil && !closed(t.dead) {
 		close(t.dead)
 	}
 }
@@ -155,7 +163,7 @@ func (t *taskRunner) finish(ctx context.Context, record journal.Task) {
 func (t *taskRunner) start(ctx context.Context, notBefore time.Time) {
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.alloc.stopping, cancel)()
+	defer context.AfterFunc(t.over, cancel)()
 	select {
 	case <-time.After(time.Until(notBefore)):
 	case <-waiting.Done():
@@ -163,8 +171,8 @@ func (t *taskRunner) start(ctx context.Context, notBefore time.Time) {
 	err := t.launch(ctx, waiting)
 	switch {
 	case err == nil || ctx.Err() != nil:
-	case t.alloc.stopping.Err() != nil:
-		t.update(bury(false), event(model.EventKilled, "%v", context.Cause(t.alloc.stopping)))
+	case t.over.Err() != nil:
+		t.update(bury(false), event(model.EventKilled, "%v", context.Cause(t.over)))
 	default:
 		t.settle(nil, err, time.Time{})
 		_ = t.alloc.save(ctx) // It fails only when ctx ends.
@@ -190,7 +198,8 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	}
 	record, now := t.record(), time.Now()
 	next := restart.Decide(restart.Input{
-		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.alloc.jobType.Finite(),
+		Policy: t.spec.Restart, Window: record.Restarts, Batch: t.spec.Once() || t.alloc.jobType.Finite() && !t.spec.Sidecar,
+		Last:      t.spec.Hook == model.Poststop,
 		Essential: t.alloc.essential(), Exit: exit, Asked: record.Asked, Now: now,
 	})
 	events := []model.TaskEvent{ended}
@@ -205,7 +214,7 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	switch {
 	case errors.Is(startErr, driver.ErrForbidden):
 		next = restart.Decision{Failed: true}
-	case t.alloc.stopping.Err() != nil:
+	case t.over.Err() != nil:
 		next, events = restart.Decision{}, append(events, event(model.EventKilled, "Task stopped"))
 	case lapsed != "":
 		next = restart.Decision{Restart: true, Window: record.Restarts}

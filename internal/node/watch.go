@@ -29,7 +29,7 @@ func (t *taskRunner) watch(ctx context.Context) {
 	alive, end := context.WithCancel(ctx)
 	doomed, doom := context.WithCancelCause(alive)
 	defer doom(nil)
-	defer context.AfterFunc(t.alloc.stopping, func() { doom(context.Cause(t.alloc.stopping)) })()
+	defer context.AfterFunc(t.halted, func() { doom(context.Cause(t.halted)) })()
 	// The watchdog kills too, but the driver also knows a task that has no cgroup.
 	process := t.process
 	defer t.hold.AfterLapse(func() { _ = process.Signal(syscall.SIGKILL) })()
@@ -83,6 +83,11 @@ func (t *taskRunner) watchPlugin(ctx context.Context, doom context.CancelCauseFu
 func (t *taskRunner) kill(alive context.Context, reason error) {
 	t.update(nil, event(model.EventKilling, "%v", reason))
 	t.withdrawServices(alive)
+	// Another task's end may be the reason. With that in the journal, no crash makes this exit a failure.
+	if len(t.alloc.tasks) > 1 && !t.alloc.hurried.Load() {
+		_ = t.alloc.trySave() // A journal that cannot be written must not keep the task alive.
+	}
+	t.linger(alive)
 	defer t.alloc.troubled("", nil)
 	signal, patience := t.killSignal(), t.spec.KillTimeout
 	if t.alloc.hurried.Load() {

@@ -1,6 +1,7 @@
 package nomadcompat_test
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -39,6 +40,11 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 					job.Periodic.Spec = new("@daily")
 				}
 			}
+			if tasks := job.TaskGroups[0].Tasks; tasks[0].Lifecycle != nil { // The block needs a hook, and a task that is no plugin.
+				written := tasks[0].Lifecycle
+				tasks[0].Lifecycle, tasks[1].Lifecycle = nil, &api.TaskLifecycle{Hook: cmp.Or(written.Hook, "prestart"), Sidecar: written.Sidecar}
+				defer func() { tasks[0].Lifecycle, tasks[1].Lifecycle = written, nil }()
+			}
 			spec, findings := nomadcompat.ToJob(job)
 			spec.Document = nil
 			return spec, findings
@@ -58,6 +64,7 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"ReschedulePolicy.DelayFunction": "constant",
 			"RestartPolicy.Mode":             "delay",
 			"TaskGroup.Count":                0,
+			"TaskLifecycle.Hook":             "poststop",
 			"Task.KillSignal":                "SIGHUP",
 			"Task.Config":                    map[string]any{"command": "/bin/other", "privileged": true},
 			"TaskCSIPluginConfig.Type":       "controller",

@@ -171,10 +171,10 @@ func TestGroupVolumeRefusals(t *testing.T) {
 
 func TestJobWarnings(t *testing.T) {
 	assertJobFindings(t, false, map[string]func(jobParts){
-		`priority: priority has no effect yet`:           func(p jobParts) { p.job.Priority = new(80) },
-		`ui: ui has no effect yet`:                       func(p jobParts) { p.job.UI = &api.JobUIConfig{Description: "x"} },
-		`G.migrate: migrate has no effect yet`:           func(p jobParts) { p.group.Migrate = &api.MigrateStrategy{MaxParallel: new(2)} },
-		`G.ephemeral_disk: ephemeral_disk has no effect`: func(p jobParts) { p.group.EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)} },
+		`priority: priority has no effect yet`:             func(p jobParts) { p.job.Priority = new(80) },
+		`ui: ui has no effect yet`:                         func(p jobParts) { p.job.UI = &api.JobUIConfig{Description: "x"} },
+		`G.migrate: migrate has no effect yet`:             func(p jobParts) { p.group.Migrate = &api.MigrateStrategy{MaxParallel: new(2)} },
+		`G.ephemeral_disk.migrate: migrate acts as sticky`: func(p jobParts) { p.group.EphemeralDisk = &api.EphemeralDisk{Migrate: new(true)} },
 		`update.auto_promote: auto_promote has no effect`: func(p jobParts) {
 			other := *p.group
 			other.Name = new("other")

@@ -149,6 +149,7 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		group.Tasks = append(group.Tasks, g.toTask(at, task, group.Network))
 	}
 	group.Services = g.toServices(group.Network)
+	g.addGroupLifecycle(&group)
 	checkPluginRoles(g.at, group.Tasks)
 	group.Update = g.toUpdate(&group)
 	network.noticeUnmappedPorts(group.Tasks)
@@ -175,7 +176,6 @@ func (g groupIn) checkFeatures() {
 		"max_run_duration":             orZero(group.MaxRunDuration) != 0,
 		"prevent_reschedule_on_lost":   orZero(group.PreventRescheduleOnLost),
 		"scaling":                      group.Scaling != nil,
-		"shutdown_delay":               orZero(group.ShutdownDelay) != 0,
 		"stop_after_client_disconnect": orZero(group.StopAfterClientDisconnect) != 0,
 	})
 }

@@ -25,11 +25,6 @@ func (g groupIn) noticeIdlePolicies() {
 		fromJob.Canonicalize()
 		g.origin("migrate", reflect.DeepEqual(migrate, fromJob)).warn("migrate has no effect yet")
 	}
-	if disk := g.group.EphemeralDisk; !reflect.DeepEqual(disk, api.DefaultEphemeralDisk()) {
-		at := g.at.child("ephemeral_disk")
-		at.warn("ephemeral_disk has no effect yet: no space is reserved, and nothing passes to the next allocation")
-		at.child("size").between(*disk.SizeMB, 0, math.MaxInt32)
-	}
 }
 
 func (g groupIn) toReschedule() model.ReschedulePolicy {

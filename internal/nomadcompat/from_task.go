@@ -42,6 +42,7 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 		Templates:   toTemplates(at, task.Templates),
 		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
 	}
+	addLifecycle(at, task, &result)
 	toFencing(at, task, result.Plugin)
 	var mounts []configMount
 	if result.Driver != "" {
@@ -60,12 +61,9 @@ func checkTaskFeatures(at field, task *api.Task) {
 		"dispatch_payload": task.DispatchPayload != nil,
 		"identity":         task.Identity != nil || task.Identities != nil,
 		"kind":             task.Kind != "",
-		"leader":           task.Leader,
-		"lifecycle":        task.Lifecycle != nil,
 		"scaling":          task.ScalingPolicies != nil,
 		"schedule":         task.Schedule != nil,
 		"secret":           task.Secrets != nil,
-		"shutdown_delay":   task.ShutdownDelay != 0,
 		"vault":            task.Vault != nil,
 	})
 }

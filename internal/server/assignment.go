@@ -14,6 +14,7 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 		spec := state.Spec(a.Job, a.JobVersion)
 		all.Allocs = append(all.Allocs, wire.AssignedAlloc{
 			Alloc: a, JobName: spec.Name, JobType: spec.Type, Group: spec.Group(a.Group), Released: state.Status(a.ID).Released,
+			Rushed: a.Stop && (a.Rushed || state.Job(a.Job) != nil && state.Job(a.Job).Rushed),
 		})
 	}
 	for at := range state.NodeAttachments(node) {

@@ -143,13 +143,22 @@ func alreadyRuns(state model.State, job *model.Job, spec *model.JobSpec) bool {
 
 // StopJob stops the job's allocations. With purge, it also forgets the job.
 func (s *Server) StopJob(ctx context.Context, key model.JobKey, purge bool) (*model.Job, error) {
+	return s.stopJob(ctx, key, purge, false)
+}
+
+// RushJob is StopJob without any shutdown_delay.
+func (s *Server) RushJob(ctx context.Context, key model.JobKey, purge bool) (*model.Job, error) {
+	return s.stopJob(ctx, key, purge, true)
+}
+
+func (s *Server) stopJob(ctx context.Context, key model.JobKey, purge, rushed bool) (*model.Job, error) {
 	var job *model.Job
 	state, err := s.store.Update(ctx, func(draft *model.Draft) error {
 		current := draft.Job(key)
 		if current == nil || current.Purged {
 			return problem.New(problem.NotFound, "job %q not found", key.ID)
 		}
-		job = &model.Job{Key: key, Version: current.Version, Stopped: true, Purged: purge}
+		job = &model.Job{Key: key, Version: current.Version, Stopped: true, Rushed: rushed, Purged: purge}
 		evaluate(draft, job)
 		return nil
 	})

@@ -12,7 +12,7 @@ import (
 
 // StopAlloc has the allocation stopped and, if its job still asks for one, another placed.
 // One that has been stopped already stays as it is.
-func (s *Server) StopAlloc(ctx context.Context, id model.AllocID) (model.EvalID, error) {
+func (s *Server) StopAlloc(ctx context.Context, id model.AllocID, rushed bool) (model.EvalID, error) {
 	eval := model.EvalID(uuid.NewString())
 	_, err := s.store.Update(ctx, func(draft *model.Draft) error {
 		a := draft.Alloc(id)
@@ -20,7 +20,9 @@ func (s *Server) StopAlloc(ctx context.Context, id model.AllocID) (model.EvalID,
 			return problem.New(problem.NotFound, "allocation %q not found", id)
 		}
 		if !a.Stop {
-			replace(draft, a, eval)
+			marked := *a
+			marked.Rushed = rushed
+			replace(draft, &marked, eval)
 		}
 		draft.Put(&model.Evaluation{ID: eval, Job: a.Job, Created: time.Now()})
 		return nil

@@ -46,6 +46,9 @@ type Node interface {
 	Assign(Assignment)
 	// Controller makes one call to a controller plugin on the node.
 	Controller(ctx context.Context, call model.Call) (model.Reply, error)
+	// Control signals or restarts tasks, and returns their names. It returns from a restart
+	// once the old processes have ended.
+	Control(ctx context.Context, request Control) ([]string, error)
 	// Load measures the allocation's running tasks, by name.
 	Load(ctx context.Context, id model.AllocID) (map[string]model.Load, error)
 	// Sample measures storage that the node has mounted. It is nil if that cannot be done now.
@@ -74,6 +77,8 @@ type AssignedAlloc struct {
 	JobName string
 	JobType model.JobType
 	Group   *model.Group
+	// Rushed skips any shutdown_delay.
+	Rushed bool `json:",omitempty"`
 	// Released allocations are over; the node only keeps their logs.
 	Released bool
 }

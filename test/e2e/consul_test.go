@@ -65,7 +65,9 @@ func TestConsulIsKeptInStep(t *testing.T) {
 	alloc := a.Run(rig.Job{ID: "web", Script: serve, InGroup: dynamicHTTP + serviceBlock("built-in"),
 		InTask: "service {\nname = \"web\"\nport = \"http\"\ntags = [\"a\"]\nmeta {\nindex = \"${NOMAD_ALLOC_INDEX}\"\n}\n" +
 			checkBlock("ready", "http", `path = "/ready"`) + "\n}"})
-	a.UntilLatest("web", func(alloc rig.Alloc) bool { return strings.Contains(noticesOf(alloc), `Cannot tell Consul of service "web"`) })
+	a.UntilLatest("web", func(alloc rig.Alloc) bool {
+		return strings.Contains(noticesOf(alloc), `Cannot tell Consul of service "web"`)
+	})
 
 	client, kill := startConsulWithACLs(t)
 	web := untilInConsul(t, client, "web", consul.HealthCritical)

@@ -98,7 +98,7 @@ func TestAMistakeInAFileIsPlacedAndChangesNothing(t *testing.T) {
 	require.Empty(t, rig.Get[[]struct{}](a, "/v1/jobs"))
 	require.Empty(t, rig.Get[[]struct{}](a, "/v1/volumes?type=csi"))
 
-	said := a.Pipe(rig.Job{ID: "good", InGroup: "ephemeral_disk {\nsticky = true\n}\nupdate {\nauto_promote = true\nmin_healthy_time = \"0s\"\n}"}.String(), "job", "run", "-")
-	require.Contains(t, said, "ephemeral_disk")
+	said := a.Pipe(rig.Job{ID: "good", InGroup: "ephemeral_disk {\nmigrate = true\n}\nupdate {\nauto_promote = true\nmin_healthy_time = \"0s\"\n}"}.String(), "job", "run", "-")
+	require.Contains(t, said, "does not cross nodes")
 	require.Contains(t, said, "update")
 }

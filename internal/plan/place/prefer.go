@@ -26,15 +26,17 @@ func (j *jobPlan) best(group *model.Group, a *model.Alloc, fit []*model.Node) *m
 		}
 	}
 	return slices.MinFunc(fit, func(x, y *model.Node) int {
-		return cmp.Or(cmp.Compare(j.aversion(a, x), j.aversion(a, y)), cmp.Compare(liking[y.ID], liking[x.ID]), cmp.Compare(j.load(x), j.load(y)))
+		return cmp.Or(cmp.Compare(j.aversion(group, a, x), j.aversion(group, a, y)), cmp.Compare(liking[y.ID], liking[x.ID]), cmp.Compare(j.load(x), j.load(y)))
 	})
 }
 
-func (j *jobPlan) aversion(a *model.Alloc, node *model.Node) int {
+func (j *jobPlan) aversion(group *model.Group, a *model.Alloc, node *model.Node) int {
 	previous := j.draft.Alloc(a.Previous)
 	switch {
 	case previous == nil || previous.Node != node.ID:
 		return 0
+	case group.Sticky:
+		return -1
 	case len(a.Reschedules) > 0:
 		return 1
 	case len(a.Claims) > 0 && !previous.Stop:

@@ -21,6 +21,8 @@ type Input struct {
 	// Essential is a task in the group of a plugin that has been healthy or has volumes
 	// attached. Unmounts depend on that group, so it is never given up (G6).
 	Essential bool
+	// Last is a poststop task. Its allocation holds its volumes until it ends, so its attempts always run out.
+	Last bool
 	// Exit is nil when the task could not be started.
 	Exit *model.Exit
 	// Asked is set when the process was stopped in order to restart it.
@@ -49,7 +51,7 @@ func Decide(in Input) Decision {
 		return Decision{Restart: true, Reason: "The task was lost through no fault of its own", Window: in.Window}
 	}
 	window := in.Window
-	if window.Start.IsZero() || in.Now.Sub(window.Start) > in.Policy.Interval {
+	if window.Start.IsZero() || !in.Last && in.Now.Sub(window.Start) > in.Policy.Interval {
 		window = model.RestartWindow{Start: in.Now}
 	}
 	window.Count++
@@ -57,9 +59,9 @@ func Decide(in Input) Decision {
 	switch {
 	case window.Count <= in.Policy.Attempts:
 		next.Reason = fmt.Sprintf("Attempt %d of %d", window.Count, in.Policy.Attempts)
-	case in.Essential:
+	case in.Essential && !in.Last:
 		next.Delay, next.Reason = max(next.Delay, leastPluginDelay), "Volumes depend on this group, so it is always restarted"
-	case in.Policy.Fail:
+	case in.Policy.Fail || in.Last:
 		return Decision{Failed: true, Window: window,
 			Reason: fmt.Sprintf("The restart policy allows %d attempts in %s", in.Policy.Attempts, in.Policy.Interval)}
 	default:

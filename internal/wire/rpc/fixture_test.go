@@ -162,6 +162,8 @@ func (m *member) Controller(ctx context.Context, call model.Call) (model.Reply, 
 
 var refusal = problem.New(problem.PluginRefused, "no").At("data", "n1", "attach")
 
+func (*member) Control(context.Context, wire.Control) ([]string, error) { return nil, nil }
+
 func (*member) Sample(context.Context, model.Handle) (*model.Sample, error) { return nil, nil }
 
 func (m *member) Load(_ context.Context, id model.AllocID) (map[string]model.Load, error) {

@@ -17,11 +17,14 @@ const (
 	sampleCall     nodeCall[model.Handle, nothing, nothing, *model.Sample]          = "Sample"
 	logsCall       nodeCall[wire.LogRequest, nothing, wire.LogChunk, nothing]       = "Logs"
 
+	controlCall nodeCall[wire.Control, nothing, nothing, []string] = "Control"
+
 	transferCall nodeCall[wire.TransferRequest, wire.Bytes, wire.Bytes, model.TransferSummary] = "Transfer"
 )
 
 var nodeHandlers = []nodeHandler{
 	plainHandler(controllerCall, wire.Node.Controller),
+	plainHandler(controlCall, wire.Node.Control),
 	plainHandler(loadCall, wire.Node.Load),
 	plainHandler(filesCall, wire.Node.Files),
 	machineLoadCall.handler(serveMachineLoad),
@@ -54,6 +57,11 @@ func (n remoteNode) Controller(ctx context.Context, call model.Call) (model.Repl
 		return reply, problem.New(problem.PluginUnanswered, "the controller's node did not answer: %v", err)
 	}
 	return reply, err
+}
+
+// Control implements [wire.Node].
+func (n remoteNode) Control(ctx context.Context, request wire.Control) ([]string, error) {
+	return controlCall.call(ctx, n.open, request, nil, nil)
 }
 
 // Load implements [wire.Node].
