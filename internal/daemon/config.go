@@ -64,6 +64,8 @@ type ClientConfig struct {
 	BridgeSubnet string
 	// Interface is the one whose address the node's ports are on.
 	Interface string
+	// Artifacts is nil without an artifact block.
+	Artifacts *model.ArtifactLimits
 }
 
 // ConfigFlags is the agent's command line. What it sets wins over the files.

@@ -77,6 +77,7 @@ func (r *configReader) clientKeys() configRule {
 		"server_join":           r.joinKeys(&c.Client.Join),
 		"join_token_file":       r.text(&c.Client.Join.TokenFile),
 		"node_pool":             configValue(r, &c.Client.Pool, parsePool),
+		"artifact":              r.artifactKeys,
 		"host_volume":           r.each(r.hostVolume),
 		"cni_path":              configValue(r, &c.Client.CNIPath, parseSearchPath),
 		"bridge_network_name":   configValue(r, &c.Client.BridgeName, parseInterfaceName),
@@ -89,7 +90,7 @@ func (r *configReader) clientKeys() configRule {
 				r.warn("this Nomad option has no effect in Berth")(s)
 			}
 		}),
-	}, `alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
+	}, `alloc_dir alloc_mounts_dir bind_wildcard_default_host_network bridge_network_hairpin_mode
 		bridge_network_subnet_ipv6 cgroup_parent client_max_port client_min_port cni_config_dir
 		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys

@@ -220,6 +220,7 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 		Version:     Version,
 		Capacity:    model.Resources{CPUMHz: c.Client.CPUMHz, MemoryMiB: c.Client.MemoryMiB},
 		HostVolumes: c.Client.HostVolumes,
+		Artifacts:   *cmp.Or(c.Client.Artifacts, new(model.DefaultArtifactLimits())),
 		Consul:      c.Consul,
 		Interface:   c.Client.Interface,
 		Bridge:      network.Config{Path: c.Client.CNIPath, Name: c.Client.BridgeName, Subnet: c.Client.BridgeSubnet},

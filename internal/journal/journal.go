@@ -55,6 +55,8 @@ type Task struct {
 	StopSignal string `json:",omitempty"`
 	// Begun is set once the task has started, until its group starts over.
 	Begun bool `json:",omitempty"`
+	// Fetched is set once its artifacts are in place.
+	Fetched bool `json:",omitempty"`
 	// Proven is set once a plugin has been healthy.
 	Proven bool `json:",omitempty"`
 	// Repair is set from before the process is stopped for one until its exit is counted.

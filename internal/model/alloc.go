@@ -141,6 +141,8 @@ const (
 	EventNotice        EventType = "Notice"
 	EventDriver        EventType = "Driver"
 	EventSetupFailure  EventType = "Setup Failure"
+	EventDownloading   EventType = "Downloading Artifacts"
+	EventFetchFailure  EventType = "Failed Artifact Download"
 	EventStarted       EventType = "Started"
 	EventDriverFailure EventType = "Driver Failure"
 	EventTerminated    EventType = "Terminated"

@@ -31,6 +31,7 @@ type Task struct {
 	KillSignal  string `json:",omitempty"`
 	KillTimeout time.Duration
 	Mounts      []VolumeMount `json:",omitempty"`
+	Artifacts   []Artifact    `json:",omitempty"`
 	Templates   []Template    `json:",omitempty"`
 	Plugin      *PluginTask   `json:",omitempty"`
 

@@ -27,6 +27,9 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	if err := cmp.Or(t.alloc.await(waiting, t.mayStart), t.over.Err(), waiting.Err()); err != nil {
 		return err
 	}
+	if err := t.fetchArtifacts(waiting); err != nil {
+		return err
+	}
 	// The next start asks the driver again, since an image can change or go.
 	defer t.forgetUser()
 	user, err := t.prepare(waiting)
@@ -99,6 +102,9 @@ func (t *taskRunner) forgetUser() {
 // setUp readies all that the task needs apart from its CSI volumes.
 func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.furnish(user); err != nil {
+		return err
+	}
+	if err := t.ownArtifacts(ctx, user); err != nil {
 		return err
 	}
 	if err := t.writeTemplates(user); err != nil {

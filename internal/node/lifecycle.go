@@ -152,7 +152,7 @@ func (t *taskRunner) acquire(waiting context.Context) (volumes.Hold, error) {
 // foresee returns the user of a task whose turn may not have come. Its artifacts and
 // templates must wait for that turn, so the driver is asked without them.
 func (t *taskRunner) foresee(ctx context.Context) (driver.User, error) {
-	if !t.alloc.group.Hooked() {
+	if !t.alloc.group.Hooked() && len(t.spec.Artifacts) == 0 {
 		return t.prepare(ctx)
 	}
 	t.preparing.Lock()

@@ -47,6 +47,7 @@ type Config struct {
 	Interface string
 	Bridge    network.Config
 	Drivers   map[model.DriverName]driver.Driver
+	Artifacts model.ArtifactLimits
 	// Consul is nil unless the agent was given one.
 	Consul *model.Consul
 	Log    *slog.Logger

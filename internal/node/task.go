@@ -41,6 +41,7 @@ type taskRunner struct {
 	watched atomic.Pointer[driver.Process]
 	// recovered is whether an earlier agent started the process.
 	recovered bool
+	fetchState
 
 	preparing        sync.Mutex
 	user             *driver.User
@@ -191,6 +192,9 @@ func (t *taskRunner) settle(exit *model.Exit, startErr error, started time.Time)
 	ended := event(model.EventDriverFailure, "%s", t.scrub(fmt.Sprint(startErr)))
 	if _, ours := errors.AsType[setupError](startErr); ours {
 		ended.Type = model.EventSetupFailure
+	}
+	if _, download := errors.AsType[fetchError](startErr); download {
+		ended.Type = model.EventFetchFailure
 	}
 	if exit != nil {
 		ended = event(model.EventTerminated, "%v", exit)

@@ -65,6 +65,8 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"RestartPolicy.Mode":             "delay",
 			"TaskGroup.Count":                0,
 			"TaskLifecycle.Hook":             "poststop",
+			"TaskArtifact.GetterSource":      "https://example.com/other",
+			"TaskArtifact.GetterMode":        "dir",
 			"Task.KillSignal":                "SIGHUP",
 			"Task.Config":                    map[string]any{"command": "/bin/other", "privileged": true},
 			"TaskCSIPluginConfig.Type":       "controller",
@@ -111,6 +113,7 @@ func jobWithEveryBlock() *api.Job {
 	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
 	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
 	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	task.Artifacts = []*api.TaskArtifact{{GetterSource: new("https://example.com/file")}}
 	group.AddTask(api.NewTask("checked", "exec").SetConfig("command", "/bin/true"))
 	for _, services := range []*[]*api.Service{&group.Services, &task.Services} {
 		*services = []*api.Service{{Name: "web", PortLabel: "8080", Checks: []api.ServiceCheck{{Type: "http", Path: "/", Interval: time.Second, Timeout: time.Second}}}}

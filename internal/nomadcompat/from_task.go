@@ -39,6 +39,7 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 		KillSignal:  toSignal(at.child("kill_signal"), task.KillSignal),
 		KillTimeout: at.child("kill_timeout").duration(*task.KillTimeout),
 		Mounts:      g.toVolumeMounts(at, task),
+		Artifacts:   toArtifacts(at, task.Artifacts),
 		Templates:   toTemplates(at, task.Templates),
 		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
 	}
@@ -56,7 +57,6 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 func checkTaskFeatures(at field, task *api.Task) {
 	at.unsupported(map[string]bool{
 		"action":           task.Actions != nil,
-		"artifact":         task.Artifacts != nil,
 		"consul":           usesConsul(task.Consul),
 		"dispatch_payload": task.DispatchPayload != nil,
 		"identity":         task.Identity != nil || task.Identities != nil,

@@ -82,6 +82,11 @@ func (r Root) SubPaths(id model.AllocID, task string) model.HostPath {
 	return Join(r.Run(id), task, "sub")
 }
 
+// Downloads is where a task's artifacts are checked and unpacked.
+func (r Root) Downloads(id model.AllocID, task string) model.HostPath {
+	return Join(r.Run(id), task, "downloads")
+}
+
 // SocketDir is where a plugin task makes its socket.
 func (r Root) SocketDir(id model.AllocID, task string) model.HostPath {
 	return Join(r.Run(id), task, "csi")

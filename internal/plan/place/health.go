@@ -64,7 +64,7 @@ func (j *jobPlan) lack(a *model.Alloc, checks bool) string {
 	}
 	for i := range group.Tasks {
 		task := &group.Tasks[i]
-		if state := status.Tasks[task.Name]; state.Failed || state.State != model.TaskRunning && state.State != model.TaskDead {
+		if state := status.Tasks[task.Name]; state.Failed || state.State != model.TaskRunning && state.State != model.TaskDead && task.Hook != model.Poststop {
 			return fmt.Sprintf("task %q was not running%s", task.Name, lastTrouble(state))
 		}
 	}
@@ -94,7 +94,7 @@ func (j *jobPlan) steady(a *model.Alloc, period time.Duration) bool {
 // lastTrouble quotes the task's last exit or failure to start, in brackets.
 func lastTrouble(task model.TaskStatus) string {
 	for _, e := range slices.Backward(task.Events) {
-		if e.Type == model.EventTerminated || e.Type == model.EventDriverFailure || e.Type == model.EventSetupFailure {
+		if e.Type == model.EventTerminated || e.Type == model.EventDriverFailure || e.Type == model.EventSetupFailure || e.Type == model.EventFetchFailure {
 			return " (" + e.Message + ")"
 		}
 	}
