@@ -168,3 +168,17 @@ func TestWithoutConsulAServiceGoesToTheCatalogue(t *testing.T) {
 	job.InTask = "service {\nconnect {\nsidecar_service {}\n}\n}"
 	require.Regexp(t, `:\d+.*connect is not supported yet`, a.Refused(job.String(), "job", "run", "-"))
 }
+
+func TestAScriptCheckRunsInsideItsTask(t *testing.T) {
+	if !enter(t, "busybox") {
+		return
+	}
+	a := rig.Start(t)
+	alloc := a.Run(rig.Job{ID: "web", Script: serve, InTask: "env {\nWORD = \"well\"\n}", InGroup: dynamicHTTP + serviceBlock("web",
+		checkBlock("script", "script", `command = "/bin/sh"`, `args = ["-c", "test -e /local/ready && echo all is $WORD"]`))})
+	untilChecks(a, alloc, map[string]model.CheckHealth{"script": model.CheckWarning})
+	a.Kill()
+	a.Start()
+	require.NoError(t, os.WriteFile(servedFile(t, a, alloc, "ready"), nil, 0o644))
+	require.Equal(t, "all is well", untilChecks(a, alloc, map[string]model.CheckHealth{"script": model.CheckPassing})["script"].Output)
+}
