@@ -32,7 +32,7 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 			n.allocs[a.ID] = runner
 			n.mu.Unlock()
 		}
-		runner.services.assign(assigned.Group.Services, false)
+		runner.services.assign(assigned.Group.Services, a.Canary)
 		if a.Lost {
 			runner.hurried.Store(true)
 		}
