@@ -137,6 +137,9 @@ func (h *handler) routes() map[string]methods {
 
 		"/v1/job/{id}/periodic/force": {put: write(h, h.forceLaunch)},
 
+		"/v1/vars":          {get: list(h, listVariables, variablePlace)},
+		"/v1/var/{path...}": {get: read(h, getVariable), put: h.putVariable, del: h.purgeVariable},
+
 		"/v1/plugins":         {get: list(h, listPlugins, pluginPlace)},
 		"/v1/plugin/csi/{id}": {get: read(h, getPlugin)},
 

@@ -54,6 +54,8 @@ func NewRecord(path string) (Record, error) {
 		return new(Namespace), nil
 	case "pool":
 		return new(NodePool), nil
+	case "variable":
+		return new(Variable), nil
 	case "runs":
 		return new(Runs), nil
 	case "guard":
