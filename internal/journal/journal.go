@@ -51,6 +51,10 @@ type Task struct {
 	NextStart time.Time `json:",omitzero"`
 	// StopSignal is the one that the task's image asks to be stopped with.
 	StopSignal string `json:",omitempty"`
+	// Templates are the results that the task was given, in the order of its templates.
+	Templates []model.TemplateStamp `json:",omitempty"`
+	// UID and GID are those of the user that their files were written for.
+	UID, GID int `json:",omitempty"`
 	// Proven is set once a plugin has been healthy.
 	Proven bool `json:",omitempty"`
 	// Repair is set from before the process is stopped for one until its exit is counted.

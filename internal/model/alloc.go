@@ -139,6 +139,7 @@ const (
 	EventNotice        EventType = "Notice"
 	EventDriver        EventType = "Driver"
 	EventSetupFailure  EventType = "Setup Failure"
+	EventTemplate      EventType = "Template"
 	EventStarted       EventType = "Started"
 	EventDriverFailure EventType = "Driver Failure"
 	EventTerminated    EventType = "Terminated"

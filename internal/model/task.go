@@ -90,9 +90,13 @@ const (
 	Bidirectional Propagation = "bidirectional"
 )
 
-// Template is a file that is rendered into the task's directory before the task starts.
+// Template is a file that is rendered into the task's directory before the task starts,
+// and again when its data changes.
 type Template struct {
 	Text string
+	// Source is a file that holds the text instead. It is named as Destination is.
+	Source string         `json:",omitempty"`
+	Change TemplateChange `json:",omitzero"`
 	// Destination is relative to the task's directory, or begins with a reference to
 	// one of the task's directories.
 	Destination string
@@ -128,6 +132,8 @@ type RestartPolicy struct {
 	Delay    time.Duration
 	// Fail gives up once the attempts are spent, instead of waiting for the next interval.
 	Fail bool
+	// RenderTemplates renders and writes every template anew at each restart.
+	RenderTemplates bool `json:",omitempty"`
 }
 
 // RestartWindow counts a task's restarts within one interval of its policy.

@@ -227,7 +227,7 @@ func (r *allocRunner) status() model.AllocStatus {
 	// Released is read first: all that is read after it is at least as new.
 	status := model.AllocStatus{ID: r.alloc.ID, Released: closed(r.released), Tasks: map[string]model.TaskStatus{}}
 	status.Services = r.services.status()
-	status.Waits = r.node.volumes.Waits(r.alloc)
+	status.Waits = slices.Concat(r.node.volumes.Waits(r.alloc), r.templateWaits())
 	if why := r.trouble.Load(); why != nil {
 		status.Waits = append(status.Waits, *why)
 	}

@@ -23,6 +23,14 @@ var (
 // environment is the task's variables. Of the agent's own, which may hold
 // credentials, a task gets only PATH, and only if it shares the agent's files.
 func (t *taskRunner) environment() map[string]string {
+	if rendered := t.lastRendered(); rendered != nil {
+		return t.environmentWith(rendered.Variables)
+	}
+	return t.environmentWith(nil)
+}
+
+// environmentWith takes the variables that templates have set.
+func (t *taskRunner) environmentWith(rendered map[string]string) map[string]string {
 	a := t.alloc.alloc
 	env := map[string]string{
 		"NOMAD_ALLOC_ID":       string(a.ID),
@@ -48,10 +56,6 @@ func (t *taskRunner) environment() map[string]string {
 	for key, value := range t.spec.Meta {
 		name, value := "NOMAD_META_"+notInName.ReplaceAllString(key, "_"), t.expand(value, builtIn)
 		env[name], env[strings.ToUpper(name)] = value, value
-	}
-	var rendered map[string]string
-	if stored := t.rendered.Load(); stored != nil {
-		rendered = stored.Variables
 	}
 	maps.Copy(env, rendered)
 	builtIn = maps.Clone(env)

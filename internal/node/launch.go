@@ -28,7 +28,7 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	}
 	// The next start asks the driver again, since an image can change or go.
 	defer t.forgetUser()
-	user, err := t.prepare(waiting)
+	user, err := t.prepareWithData(waiting)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.furnish(user); err != nil {
 		return err
 	}
-	if err := t.writeTemplates(user); err != nil {
+	if err := t.writeTemplates(ctx, user); err != nil {
 		return err
 	}
 	if err := t.makeSources(user); err != nil {

@@ -104,6 +104,8 @@ func (n *Node) link(ctx context.Context, server wire.Server) (linked bool, _ err
 	if n.unlinked.Swap(nil) != &errNotLinked {
 		n.config.Log.Info("linked to the servers")
 	}
+	n.uplink.set(link)
+	defer n.uplink.set(nil)
 	var running sync.WaitGroup
 	running.Go(func() { cut(errors.Join(link.Wait(), errors.New("the link ended"))) })
 	running.Go(func() { cut(n.keepReporting(alive, link, &told)) })

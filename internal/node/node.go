@@ -77,6 +77,7 @@ type Node struct {
 	dirty chan struct{}
 	// unlinked is why there is no link, or nil.
 	unlinked atomic.Pointer[error]
+	uplink   uplink
 
 	mu     sync.Mutex
 	allocs map[model.AllocID]*allocRunner

@@ -13,7 +13,6 @@ import (
 	"github.com/berth-project/berth/internal/journal"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node/plugins"
-	"github.com/berth-project/berth/internal/node/templates"
 	"github.com/berth-project/berth/internal/node/volumes"
 	"github.com/berth-project/berth/internal/plan/restart"
 )
@@ -40,10 +39,9 @@ type taskRunner struct {
 	// recovered is whether an earlier agent started the process.
 	recovered bool
 
-	preparing        sync.Mutex
-	user             *driver.User
-	rendered         atomic.Pointer[templates.Rendered]
-	templatesWritten bool
+	preparing sync.Mutex
+	user      *driver.User
+	templateState
 }
 
 func newTaskRunner(r *allocRunner, spec *model.Task) *taskRunner {

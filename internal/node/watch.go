@@ -37,6 +37,7 @@ func (t *taskRunner) watch(ctx context.Context) {
 	var watchers sync.WaitGroup
 	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until then, the driver's record tells the next agent.
 	watchers.Go(func() { t.watchRestarts(doomed, doom) })
+	watchers.Go(func() { t.followTemplates(doomed, process) })
 	if t.plugin != nil {
 		watchers.Go(func() { t.watchPlugin(doomed, doom) })
 	}

@@ -87,8 +87,8 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"UpdateStrategy.HealthCheck":      "manual",
 			"UpdateStrategy.ProgressDeadline": time.Hour,
 		},
-		ignored:   slices.Concat(serverSetJobFields, templateChangeFields),
-		redundant: []string{"VolumeRequest.Name", "UpdateStrategy.Canary"},
+		ignored:   slices.Concat(serverSetJobFields, retiredJobFields),
+		redundant: []string{"Template.SourcePath", "VolumeRequest.Name", "UpdateStrategy.Canary"},
 	}.run(t)
 }
 
@@ -103,7 +103,10 @@ func jobWithEveryBlock() *api.Job {
 	job := acceptedJob()
 	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
 	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
-	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	task.Templates = []*api.Template{{
+		EmbeddedTmpl: new("text"), DestPath: new("local/file"),
+		ChangeMode: new("script"), ChangeScript: &api.ChangeScript{Command: new("reload")}, Wait: &api.WaitConfig{Min: new(time.Nanosecond)},
+	}}
 	group.AddTask(api.NewTask("checked", "exec").SetConfig("command", "/bin/true"))
 	for _, services := range []*[]*api.Service{&group.Services, &task.Services} {
 		*services = []*api.Service{{Name: "web", PortLabel: "8080", Checks: []api.ServiceCheck{{Type: "http", Path: "/", Interval: time.Second, Timeout: time.Second}}}}
@@ -117,9 +120,8 @@ func jobWithEveryBlock() *api.Job {
 	return job
 }
 
-// templateChangeFields say what follows when a template's result changes, which it never does.
-var templateChangeFields = strings.Fields(`Template.ChangeMode Template.ChangeScript Template.ChangeSignal
-	Template.Once Template.Splay Template.VaultGrace Template.Wait`)
+// retiredJobFields have no effect in Nomad either.
+var retiredJobFields = []string{"Template.VaultGrace"}
 
 var serverSetJobFields = strings.Fields(`Job.Stop Job.ParentID Job.Dispatched Job.DispatchIdempotencyToken
 	Job.NomadTokenID Job.Status Job.StatusDescription Job.Stable Job.Version Job.SubmitTime Job.CreateIndex

@@ -2,6 +2,7 @@ package nomadcompat_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -30,9 +31,10 @@ func TestNetworksHostVolumesAndTemplates(t *testing.T) {
 	assert.Empty(t, group.Volumes)
 	assert.Equal(t, []model.HostVolumeRequest{{Name: "data", Source: "certs", PerAlloc: true, ReadOnly: true}}, group.HostVolumes)
 	assert.True(t, group.Tasks[0].Mounts[0].ReadOnly)
+	usual := model.TemplateChange{Mode: model.ChangeRestart, Splay: 5 * time.Second}
 	assert.Equal(t, []model.Template{
-		{Text: "a", Destination: "${NOMAD_SECRETS_DIR}/a", Mode: 0o644},
-		{Text: "{{ b", Destination: "../alloc/b", Mode: 0o600, UID: new(0), Env: true, LeftDelimiter: "[["},
+		{Text: "a", Destination: "${NOMAD_SECRETS_DIR}/a", Mode: 0o644, Change: usual},
+		{Text: "{{ b", Destination: "../alloc/b", Mode: 0o600, UID: new(0), Env: true, LeftDelimiter: "[[", Change: usual},
 	}, group.Tasks[0].Templates)
 }
 
@@ -88,8 +90,10 @@ func TestTemplateRefusals(t *testing.T) {
 		`another template already has the destination`:       to("${NOMAD_TASK_DIR}/a"),
 		`T.template[1].data: data is required`:               holding(""),
 		`data, line 2: unclosed action`:                      holding("\n{{ env"),
-		`line 1: function "nomadVar" needs Nomad variables`:  holding(`{{ nomadVar "a" }}`),
-		`source is not supported yet`:                        template(func(t *api.Template) { t.SourcePath, t.EmbeddedTmpl = new("x"), nil }),
+		`line 1: function "secret" needs Vault`:              holding(`{{ secret "a" }}`),
+		`either source or data`:                              template(func(t *api.Template) { t.SourcePath = new("x") }),
+		`needs a change_script block`:                        template(func(t *api.Template) { t.ChangeMode = new("script") }),
+		`source "/etc/x" must name a file`:                   template(func(t *api.Template) { t.SourcePath, t.EmbeddedTmpl = new("/etc/x"), nil }),
 		`perms "4755" must be an octal mode`:                 template(func(t *api.Template) { t.Perms = new("4755") }),
 		`unknown change_mode "nop"`:                          template(func(t *api.Template) { t.ChangeMode = new("nop") }),
 	})

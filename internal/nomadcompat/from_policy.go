@@ -76,10 +76,9 @@ func (g groupIn) toRestart(taskAt field, policy *api.RestartPolicy) model.Restar
 	if *policy.Interval <= 0 {
 		at.child("interval").refuse("interval must be longer than zero")
 	}
-	if *policy.RenderTemplates {
-		at.child("render_templates").warn("render_templates has no effect yet")
-	}
 	return model.RestartPolicy{
+		RenderTemplates: *policy.RenderTemplates,
+
 		Attempts: at.child("attempts").between(*policy.Attempts, 0, math.MaxInt32),
 		Interval: *policy.Interval,
 		Delay:    at.child("delay").duration(*policy.Delay),

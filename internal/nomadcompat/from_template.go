@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -39,11 +40,11 @@ func toTemplates(taskAt field, written []*api.Template) []model.Template {
 	return templates
 }
 
-// toTemplate accepts the settings that say what follows a change, and keeps none of
-// them: all that a template can read is fixed before its task starts.
 func toTemplate(at field, written *api.Template) model.Template {
 	template := model.Template{
 		Text:              *written.EmbeddedTmpl,
+		Source:            at.child("source").argument(*written.SourcePath),
+		Change:            toChange(at, written),
 		Destination:       *written.DestPath,
 		Env:               *written.Envvars,
 		Mode:              toPermissions(at.child("perms"), cmp.Or(*written.Perms, "0644")),
@@ -53,19 +54,72 @@ func toTemplate(at field, written *api.Template) model.Template {
 		RightDelimiter:    unlessDefault(*written.RightDelim, "}}"),
 		ErrorOnMissingKey: *written.ErrMissingKey,
 	}
-	oneOf(at.child("change_mode"), cmp.Or(*written.ChangeMode, "restart"), "noop", "restart", "script", "signal")
-	toSignal(at.child("change_signal"), *written.ChangeSignal)
-	at.child("splay").duration(*written.Splay)
-	switch {
-	case *written.SourcePath != "":
-		at.child("source").refuse(`source is not supported yet; put the text in the job, with data = file("PATH")`)
-	case template.Text == "":
-		at.child("data").refuse("data is required; it is the template's text")
+	switch _, inside := templating.Locate(isolatedDirs.Replace(template.Source)); {
+	case template.Source == "" && template.Text == "":
+		at.child("data").refuse("data is required; it is the template's text, unless source names a file that holds it")
+	case template.Source == "":
+		noticeConsul(at.child("data"), template)
+	case template.Text != "":
+		at.child("source").refuse("a template has either source or data; remove one")
+	case !inside:
+		at.child("source").refuse(`source %q must name a file in the task's directories; fetch it with an artifact, or use data = file("PATH")`, template.Source)
 	}
 	for _, err := range templating.Check(template) {
 		at.child("data").refuse("in the template's data, %v", err)
 	}
 	return template
+}
+
+func noticeConsul(at field, template model.Template) {
+	if templating.MayCall(template, templating.ConsulOnly()...) {
+		at.warn("the template reads Consul's keys, so its task waits on a node whose agent has no consul block")
+	}
+}
+
+func toChange(at field, written *api.Template) model.TemplateChange {
+	change := model.TemplateChange{
+		Mode: oneOf(at.child("change_mode"), cmp.Or(model.ChangeMode(*written.ChangeMode), model.ChangeRestart),
+			model.ChangeNoop, model.ChangeRestart, model.ChangeScript, model.ChangeSignal),
+		Splay: at.child("splay").duration(*written.Splay),
+		Once:  orZero(written.Once),
+	}
+	signal := toSignal(at.child("change_signal"), *written.ChangeSignal)
+	switch {
+	case change.Mode == model.ChangeSignal && *written.ChangeSignal == "":
+		at.child("change_signal").refuse(`change_mode = "signal" needs a change_signal, like "SIGHUP"`)
+	case change.Mode == model.ChangeSignal && *written.Envvars:
+		at.child("change_mode").refuse(`a signal cannot change a task's environment; with env = true, use change_mode = "restart"`)
+	case change.Mode == model.ChangeSignal:
+		change.Signal = signal
+	case signal != "":
+		at.child("change_signal").warn(`change_signal has no effect without change_mode = "signal"`)
+	}
+	if change.Mode == model.ChangeScript {
+		change.Script = toChangeScript(at.child("change_script"), orZero(written.ChangeScript))
+	} else if written.ChangeScript != nil {
+		at.child("change_script").warn(`change_script has no effect without change_mode = "script"`)
+	}
+	if wait := written.Wait; wait != nil {
+		at := at.child("wait")
+		change.Quiet = at.child("min").duration(orZero(wait.Min))
+		change.Patience = cmp.Or(at.child("max").duration(orZero(wait.Max)), 4*change.Quiet)
+		if change.Patience < change.Quiet {
+			at.child("max").refuse("max (%v) must not be less than min (%v)", change.Patience, change.Quiet)
+		}
+	}
+	return change
+}
+
+func toChangeScript(at field, written api.ChangeScript) *model.TemplateScript {
+	if orZero(written.Command) == "" {
+		at.refuse(`change_mode = "script" needs a change_script block with a command`)
+	}
+	return &model.TemplateScript{
+		Args:          append([]string{at.child("command").argument(orZero(written.Command))}, written.Args...),
+		Timeout:       cmp.Or(at.child("timeout").duration(orZero(written.Timeout)), 5*time.Second),
+		FailOnError:   orZero(written.FailOnError),
+		OnFirstRender: orZero(written.RunOnFirstRender),
+	}
 }
 
 // toPermissions refuses the set-ID bits, which with uid = 0 would make any task root.

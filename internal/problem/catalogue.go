@@ -33,6 +33,9 @@ const (
 	PluginNeeded    Code = "plugin-needed"
 )
 
+// TemplateData is the wait for something that a template reads.
+const TemplateData Code = "template-data"
+
 // Reasons why a volume is not there yet.
 const (
 	VolumeMissing     Code = "volume-missing"
@@ -119,6 +122,8 @@ var catalogue = map[Code]entry{
 	NodeFull:        {conflict, "Stop a job that uses one; Berth goes on as soon as that is detached."},
 	RescheduleDelay: {conflict, "Submit a corrected job, or shorten the delay in its reschedule block."},
 	PluginNeeded:    {conflict, "Stop the jobs that use its volumes; the plugin then stops by itself."},
+
+	TemplateData: {conflict, "Berth keeps trying, and the task goes on as soon as the data is there."},
 
 	VolumeMissing:     {badRequest, "Make it with `berth volume create` or `berth volume register`."},
 	VolumeNotReady:    {conflict, "`berth volume status` shows how far it is."},

@@ -26,6 +26,9 @@ type Link interface {
 	Beat(ctx context.Context) (lease time.Duration, err error)
 	// Leave is the last beat of an agent that stops cleanly.
 	Leave(ctx context.Context) (lease time.Duration, err error)
+	// Lookup returns data for a template of one of the node's allocations, once that differs
+	// from what the query has seen. It ends with the link.
+	Lookup(ctx context.Context, query Query) (Found, error)
 	// Wait returns the cause once the link has ended, and no further assignment can come.
 	Wait() error
 }

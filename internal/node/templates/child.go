@@ -18,6 +18,9 @@ import (
 // its own, which is the agent's binary under this name.
 const childName = "berth-template"
 
+// childPath lets sockaddr find ip(8), which it asks for the default route.
+const childPath = "PATH=/usr/sbin:/usr/bin:/sbin:/bin"
+
 const (
 	mostMemory = 1 << 30
 	mostOutput = 16 << 20
@@ -25,11 +28,23 @@ const (
 )
 
 type order struct {
-	Template model.Template
-	Env      map[string]string
+	Template  model.Template
+	Env       map[string]string
+	Namespace string
+	HasConsul bool
+	Facts     []fact
 }
 
-type result struct {
+type fact struct {
+	Need   need
+	Answer *answer
+}
+
+// outcome is that of one run. Content and Failure count only if it lacked nothing.
+type outcome struct {
+	Needs   []need
+	Lacks   *need
+	Input   string
 	Content []byte
 	Failure string
 }
@@ -55,8 +70,11 @@ func serve() error {
 	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
 		return err
 	}
-	var r result
-	switch content, err := execute(o.Template, o.Env); {
+	l := newLibrary(o)
+	content, err := execute(o.Template, l.functions())
+	r := outcome{Needs: l.needs, Lacks: l.lacks, Input: l.input()}
+	switch {
+	case r.Lacks != nil:
 	case err != nil:
 		r.Failure = err.Error()
 	case len(content) > mostOutput:
@@ -69,28 +87,24 @@ func serve() error {
 
 // executeApart is execute in a child. What a crashing child prints is dropped, since it
 // may quote a secret.
-func executeApart(ctx context.Context, template model.Template, env map[string]string) ([]byte, error) {
-	input, err := json.Marshal(order{Template: template, Env: env})
+func executeApart(ctx context.Context, o order) (r outcome, _ error) {
+	input, err := json.Marshal(o)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, mostTime)
 	defer cancel()
 	child := exec.CommandContext(ctx, "/proc/self/exe")
-	child.Args, child.Env, child.Stdin = []string{childName}, []string{"GOMAXPROCS=1"}, bytes.NewReader(input)
+	child.Args, child.Env, child.Stdin = []string{childName}, []string{"GOMAXPROCS=1", childPath}, bytes.NewReader(input)
 	output, err := child.Output()
 	if _, died := errors.AsType[*exec.ExitError](err); died {
-		return nil, fmt.Errorf("it needs more than %d MiB or %s to render", mostMemory>>20, mostTime)
+		return r, fmt.Errorf("it needs more than %d MiB or %s to render", mostMemory>>20, mostTime)
 	}
-	var r result
 	if err == nil {
 		err = json.Unmarshal(output, &r)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("render it: %w", err)
+		return r, fmt.Errorf("render it: %w", err)
 	}
-	if r.Failure != "" {
-		return nil, errors.New(r.Failure)
-	}
-	return r.Content, nil
+	return r, nil
 }

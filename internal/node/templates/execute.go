@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	consultemplate "github.com/hashicorp/consul-template/template"
@@ -14,7 +15,7 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat/templating"
 )
 
-func execute(template model.Template, env map[string]string) ([]byte, error) {
+func execute(template model.Template, functions map[string]any) ([]byte, error) {
 	// The library offers all its functions, so this check is what withholds them.
 	if mistakes := templating.Check(template); mistakes != nil {
 		return nil, mistakes[0]
@@ -27,7 +28,7 @@ func execute(template model.Template, env map[string]string) ([]byte, error) {
 		LeftDelim:     template.LeftDelimiter,
 		RightDelim:    template.RightDelimiter,
 		ErrMissingKey: template.ErrorOnMissingKey,
-		ExtFuncMap:    environment(env).functions(),
+		ExtFuncMap:    functions,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("load the template: %w", err)
@@ -38,30 +39,6 @@ func execute(template model.Template, env map[string]string) ([]byte, error) {
 	}
 	return result.Output, nil
 }
-
-// environment is a task's variables.
-type environment map[string]string
-
-// functions replace the library's, which fall back on the agent's own environment.
-func (e environment) functions() map[string]any {
-	return map[string]any{
-		"env": func(name string) string { return e[name] },
-		"envOrDefault": func(name, fallback string) string {
-			if value, ok := e[name]; ok {
-				return value
-			}
-			return fallback
-		},
-		"mustEnv": func(name string) (string, error) {
-			if e[name] == "" {
-				return "", errors.New(unsetVariable)
-			}
-			return e[name], nil
-		},
-	}
-}
-
-const unsetVariable = "the variable is unset or empty"
 
 // The library flattens its errors, so only their text says where they arose. These are
 // compiled on use, because every start of an exec task runs the binary's initializers.
@@ -84,9 +61,10 @@ func withoutValues(err error) error {
 		return errors.New("it failed, for a reason that is left out because it may quote a secret")
 	}
 	line, action, cause := match[1], match[2], match[3]
+	_, said, _ := strings.Cut(cause, ": ")
 	switch {
-	case cause == "error calling mustEnv: "+unsetVariable:
-		cause = unsetVariable
+	case slices.Contains([]harmlessError{unsetVariable, otherNamespace, badNotation}, harmlessError(said)):
+		cause = said
 	case !regexp.MustCompile(harmlessCause).MatchString(cause):
 		cause = "it cannot use the value that it was given, which is left out because it may be a secret"
 	}

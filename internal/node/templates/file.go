@@ -4,10 +4,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/model"
@@ -85,4 +87,40 @@ func makeDirs(root *os.Root, dir string, owner driver.User) error {
 		return err
 	}
 	return root.Lchown(dir, owner.UID, owner.GID)
+}
+
+// read returns a plain file of the task's directories. A link that leads out of them is an error.
+func (d Dirs) read(name string) ([]byte, error) {
+	dir, name, err := d.locate(name)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(string(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	// Opening a pipe would block, and opening a device may act on it.
+	if info, err := root.Stat(name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > mostOutput {
+		return nil, fmt.Errorf("it is not a plain file of at most %d MiB", mostOutput>>20)
+	}
+	in, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	return io.ReadAll(io.LimitReader(in, mostOutput))
+}
+
+func (d Dirs) readSource(name string) (string, error) {
+	text, err := d.read(name)
+	if err == nil && !utf8.Valid(text) {
+		err = errors.New("it is not UTF-8 text")
+	}
+	if err != nil {
+		return "", fmt.Errorf("read its source %q: %w", name, err)
+	}
+	return string(text), nil
 }

@@ -36,11 +36,18 @@ func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s site) render(all ...model.Template) (map[string]string, error) {
 	dirs := templates.Dirs{Task: model.HostPath(s.path("t")), Shared: model.HostPath(s.path("alloc"))}
-	rendered, err := templates.Render(context.Background(), all, map[string]string{"WORD": "hunter2", "EMPTY": "", "node.class": "big"})
-	if err != nil {
-		return nil, err
+	task := templates.Task{Templates: all, Dirs: dirs, Namespace: "default", Env: map[string]string{"WORD": "hunter2", "EMPTY": "", "node.class": "big"}}
+	for rendered := range task.Follow(context.Background(), nil) {
+		waits, err := rendered.Lacking()
+		if waits != nil {
+			return nil, &waits[0]
+		}
+		for i := 0; err == nil && i < len(all); i++ {
+			err = rendered.Results[i].Write(dirs, s.user)
+		}
+		return rendered.Variables, err
 	}
-	return rendered.Variables, rendered.Write(dirs, s.user)
+	return nil, io.EOF
 }
 
 func (s site) write(destination, text string) error {
@@ -90,6 +97,30 @@ func TestPlantedLinksLeadNowhere(t *testing.T) {
 	}
 	assert.Equal(t, "untouched", s.read(t, "other/file"))
 	assert.NoDirExists(t, s.path("other/new"))
+}
+
+func TestASourceLiesInTheTasksDirectories(t *testing.T) {
+	s := newSite(t)
+	for _, name := range []string{"other/text", "t/local/text"} {
+		require.NoError(t, os.WriteFile(s.path(name), []byte(`{{ env "node.class" }}`), 0o644))
+	}
+	require.NoError(t, os.Symlink("text", s.path("t/local/inside")))
+	require.NoError(t, os.Symlink("../../other/text", s.path("t/local/outside")))
+	require.NoError(t, syscall.Mkfifo(s.path("t/local/pipe"), 0o644))
+	require.NoError(t, os.WriteFile(s.path("t/local/reader"), []byte(`{{ file "`+s.path("other/text")+`" }}`), 0o644))
+	from := func(source string) error {
+		_, err := s.render(model.Template{Source: source, Destination: "x", Mode: 0o644})
+		return err
+	}
+	for source, want := range map[string]string{
+		"local/outside": "escapes", "../other/text": "names no file", s.path("other/text"): "names no file",
+		"local/pipe": "not a plain file", "local/reader": `function "file" is not allowed`,
+	} {
+		assert.ErrorContains(t, from(source), want)
+	}
+	assert.NoFileExists(t, s.path("t/x"))
+	require.NoError(t, from("local/inside"))
+	assert.Equal(t, "big", s.read(t, "t/x"))
 }
 
 func TestReadersKeepTheWholeOldFile(t *testing.T) {
@@ -182,18 +213,20 @@ func TestEnvTemplates(t *testing.T) {
 func TestErrorsNameTheLineAndNoValue(t *testing.T) {
 	s := newSite(t)
 	for text, want := range map[string]string{
-		`{{ env "WORD" | parseInt }}`:     "line 2: parseInt: it cannot use the value",
-		`{{ range env "WORD" }}{{ end }}`: `line 2: "WORD": it cannot use the value`,
-		`{{ env "WORD" | sprig_fail }}`:   "line 2: sprig_fail: it cannot use the value",
-		`{{ (parseJSON "{}").a }}`:        `map has no entry for key "a"`,
-		`{{ if }}`:                        "line 2: missing value for if",
-		`{{ key "a" }}`:                   `line 2: function "key" needs Consul`,
+		`{{ env "WORD" | parseInt }}`:               "line 2: parseInt: it cannot use the value",
+		`{{ range env "WORD" }}{{ end }}`:           `line 2: "WORD": it cannot use the value`,
+		`{{ env "WORD" | sprig_fail }}`:             "line 2: sprig_fail: it cannot use the value",
+		`{{ (parseJSON "{}").a }}`:                  `map has no entry for key "a"`,
+		`{{ if }}`:                                  "line 2: missing value for if",
+		`{{ key "a" }}`:                             `waits for Consul's key "a": the node has no Consul`,
+		`{{ nomadVar "a@other" }}`:                  "a template reads only its own job's namespace",
+		`{{ printf "%s!" (env "WORD") | service }}`: "line 2: service: the argument is not of a form",
 		`{{ "x" | writeToFile "` + s.path("other/x") + `" "" "" "0644" }}`: `line 2: function "writeToFile" is not allowed`,
 		`{{ env "WORD" }}`: "line 2 of the result is not of the form NAME=value",
 		`A="\u0000"`:       "holds a NUL character",
 	} {
 		_, err := s.render(model.Template{Destination: "local/x", Text: "\n" + text, Env: true, ErrorOnMissingKey: true})
-		require.ErrorContains(t, err, `template "local/x": `)
+		require.ErrorContains(t, err, `template "local/x"`)
 		assert.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

@@ -14,8 +14,8 @@ import (
 // read neither the environment nor the network.
 const sprigPrefix = "sprig_"
 
-// offered are Go's own functions, and those of consul-template that reach nothing
-// outside the template. One that a new version of the library adds is refused until
+// offered are Go's own functions, and those of consul-template that compute, or read
+// what a task may know. One that a new version of the library adds is refused until
 // it is listed here.
 var offered = strings.Fields(`and call eq ge gt html index js le len lt ne not or print printf println slice urlquery
 
@@ -24,21 +24,21 @@ var offered = strings.Fields(`and call eq ge gt html index js le len lt ne not o
 	loop maximum md5sum mergeMap mergeMapWithOverride minimum modulo multiply mustEnv parseBool parseFloat parseInt
 	parseJSON parseUint parseYAML regexMatch regexReplaceAll replaceAll scratch sha256Hex spew_sdump spew_sprintf
 	split splitToMap subtract timestamp toJSON toJSONPretty toLower toTOML toTitle toUnescapedJSON
-	toUnescapedJSONPretty toUpper toYAML trim trimPrefix trimSpace trimSuffix`)
+	toUnescapedJSONPretty toUpper toYAML trim trimPrefix trimSpace trimSuffix
+
+	key keyExists keyOrDefault ls nomadService nomadServices nomadVar nomadVarExists nomadVarList nomadVarListSafe
+	safeLs safeTree service services sockaddr tree`)
 
 // Functions returns the names that a template may call, apart from Sprig's.
 func Functions() []string { return slices.Clone(offered) }
 
 // withheld are the library's other functions, each with the end of a sentence about it.
 var withheld = []struct{ names, why string }{
-	{`caLeaf caRoots connect datacenters exportedServices key keyExists keyOrDefault ls node nodes partitions
-		peerings safeLs safeTree service services tree`, "needs Consul, which is not supported yet"},
+	{"caLeaf caRoots connect", "needs Consul Connect, which is not supported yet"},
+	{"datacenters exportedServices node nodes partitions peerings", "is not supported yet; of Consul, a template can read keys and services"},
 	{"pkiCert secret secrets", "needs Vault, which is not supported yet"},
-	{"nomadVar nomadVarExists nomadVarList nomadVarListSafe", "needs Nomad variables, which are not supported yet"},
-	{"nomadService nomadServices", "needs service discovery, which is not supported yet"},
 	{"file writeToFile", "is not allowed, since it reaches the node's files"},
 	{"plugin", "is not allowed, since it runs a program on the node"},
-	{"sockaddr", `is not allowed, since it inspects the node's network; use env "attr.unique.network.ip-address"`},
 	{"spew_dump spew_printf", "is not allowed, since it writes to the agent's output; use spew_sdump or spew_sprintf"},
 	{"executeTemplate", `is not allowed, since nothing bounds its recursion; use {{ template "NAME" }}`},
 }

@@ -18,17 +18,10 @@ import (
 // Check returns the template's syntax error, or else one error for each function that
 // it must not call. Each begins with its line.
 func Check(template model.Template) []error {
-	root, trees := parse.New(""), map[string]*parse.Tree{}
-	root.Mode = parse.SkipFuncCheck
-	if _, err := root.Parse(template.Text, template.LeftDelimiter, template.RightDelimiter, trees); err != nil {
+	calls, err := callsOf(template)
+	if err != nil {
 		return []error{errors.New("line " + strings.TrimPrefix(err.Error(), "template: :"))}
 	}
-	var calls []*parse.IdentifierNode
-	for tree := range maps.Values(trees) {
-		calls = append(calls, callsIn(tree.Root)...)
-	}
-	slices.SortFunc(calls, func(a, b *parse.IdentifierNode) int { return int(a.Pos - b.Pos) })
-
 	var mistakes []error
 	seen := map[string]bool{}
 	for _, call := range calls {
@@ -44,19 +37,40 @@ func Check(template model.Template) []error {
 	return mistakes
 }
 
+// call is a mention of a function, with its first argument if that is written after it.
+type call struct {
+	*parse.IdentifierNode
+	argument parse.Node
+}
+
+// callsOf returns the template's calls, in the order of the text.
+func callsOf(template model.Template) ([]call, error) {
+	root, trees := parse.New(""), map[string]*parse.Tree{}
+	root.Mode = parse.SkipFuncCheck
+	if _, err := root.Parse(template.Text, template.LeftDelimiter, template.RightDelimiter, trees); err != nil {
+		return nil, err
+	}
+	var calls []call
+	for tree := range maps.Values(trees) {
+		calls = append(calls, callsIn(tree.Root)...)
+	}
+	slices.SortFunc(calls, func(a, b call) int { return int(a.Pos - b.Pos) })
+	return calls, nil
+}
+
 // callsIn returns every mention of a function beneath the nodes.
-func callsIn[N parse.Node](nodes ...N) []*parse.IdentifierNode {
-	var calls []*parse.IdentifierNode
+func callsIn[N parse.Node](nodes ...N) []call {
+	var calls []call
 	for _, node := range nodes {
-		if call, ok := parse.Node(node).(*parse.IdentifierNode); ok {
-			calls = append(calls, call)
+		if name, ok := parse.Node(node).(*parse.IdentifierNode); ok {
+			calls = append(calls, call{IdentifierNode: name})
 		}
 		calls = append(calls, callsBeneath(node)...)
 	}
 	return calls
 }
 
-func callsBeneath(node parse.Node) []*parse.IdentifierNode {
+func callsBeneath(node parse.Node) []call {
 	switch node := node.(type) {
 	case *parse.ListNode:
 		if node != nil {
@@ -67,7 +81,11 @@ func callsBeneath(node parse.Node) []*parse.IdentifierNode {
 			return callsIn(node.Cmds...)
 		}
 	case *parse.CommandNode:
-		return callsIn(node.Args...)
+		calls := callsIn(node.Args...)
+		if _, named := node.Args[0].(*parse.IdentifierNode); named && len(node.Args) > 1 {
+			calls[0].argument = node.Args[1]
+		}
+		return calls
 	case *parse.ChainNode:
 		return callsIn(node.Node)
 	case *parse.ActionNode:

@@ -29,10 +29,28 @@ func TestCheckFindsACallAnywhere(t *testing.T) {
 
 func TestCheckReportsEachFunctionOnce(t *testing.T) {
 	mistakes := templating.Check(model.Template{
-		Text:          "[[ key 1 ]] {{ file }}\n[[ key 2 ]] [[ toJson 1 ]]\n[[ $labels := 1 ]][[ humanize ]]",
+		Text:          "[[ secret 1 ]] {{ file }}\n[[ secret 2 ]] [[ toJson 1 ]]\n[[ $labels := 1 ]][[ humanize ]]",
 		LeftDelimiter: "[[", RightDelimiter: "]]",
 	})
-	assert.EqualError(t, errors.Join(mistakes...), `line 1: function "key" needs Consul, which is not supported yet
+	assert.EqualError(t, errors.Join(mistakes...), `line 1: function "secret" needs Vault, which is not supported yet
 line 2: unknown function "toJson"; did you mean "toJSON"?
 line 3: unknown function "humanize"; if the braces are meant for another program, set left_delimiter and right_delimiter`)
+}
+
+func TestATemplateMayReadOnlyThePathsThatItCanName(t *testing.T) {
+	for text, want := range map[string][]string{
+		`{{ with nomadVar "/app/db@default" }}{{ end }}`: {"app/db"},
+		`{{ if nomadVarExists "other" }}{{ end }}`:       {"other"},
+		`{{ (nomadVar (printf "app/%s" (env "A"))).a }}`: {"app/db", "app/db2"},
+		`{{ env "A" | nomadVar }}`:                       {"app/db", "app/db2", "other"},
+		`{{ nomadVarList }} {{ key "other" }} nomadVar`:  nil,
+	} {
+		var got []string
+		for _, path := range []string{"app/db", "app/db2", "other"} {
+			if templating.MayRead(model.Template{Text: text}, path) {
+				got = append(got, path)
+			}
+		}
+		assert.Equal(t, want, got, text)
+	}
 }

@@ -88,6 +88,11 @@ func (l *link) Leave(ctx context.Context) (time.Duration, error) {
 	return leaveMethod.call(ctx, l.conn, onLink[nothing]{Link: l.first.Link})
 }
 
+// Lookup implements [wire.Link].
+func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error) {
+	return lookupMethod.call(ctx, l.conn, onLink[wire.Query]{Link: l.first.Link, Body: query})
+}
+
 // Wait implements [wire.Link].
 func (l *link) Wait() error {
 	<-l.ended

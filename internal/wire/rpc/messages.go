@@ -18,6 +18,7 @@ const (
 	reportMethod    method[onLink[wire.Report], nothing]     = "Report"
 	beatMethod      method[onLink[nothing], time.Duration]   = "Beat"
 	leaveMethod     method[onLink[nothing], time.Duration]   = "Leave"
+	lookupMethod    method[onLink[wire.Query], wire.Found]   = "Lookup"
 	answerMethod    method[onLink[callID], frame]            = "Answer"
 	relayMethod     method[model.NodeID, frame]              = "Relay"
 	addMemberMethod method[json.RawMessage, json.RawMessage] = "AddMember"

@@ -61,6 +61,7 @@ func (p *Port) methods() []grpc.StreamDesc {
 		unary(p, reportMethod, linkedNode, inSession(p, (*session).report)),
 		unary(p, beatMethod, linkedNode, inSession(p, (*session).beat)),
 		unary(p, leaveMethod, linkedNode, inSession(p, (*session).leave)),
+		unary(p, lookupMethod, linkedNode, inSession(p, (*session).lookup)),
 		streaming(p, answerMethod, linkedNode, p.answer),
 
 		streaming(p, relayMethod, p.current(trust.Server), relay),

@@ -220,6 +220,10 @@ func (s *session) report(ctx context.Context, report wire.Report) (nothing, erro
 	return nothing{}, s.link.Report(ctx, report)
 }
 
+func (s *session) lookup(ctx context.Context, query wire.Query) (wire.Found, error) {
+	return s.link.Lookup(ctx, query)
+}
+
 func (s *session) beat(ctx context.Context, _ nothing) (time.Duration, error) {
 	return s.link.Beat(ctx)
 }

@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat/templating"
+	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/wire"
+)
+
+// Lookup implements [wire.Link].
+func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error) {
+	var last *wire.Found
+	for {
+		state, changed := l.office.store.Watch()
+		a := state.Alloc(query.Alloc)
+		if a == nil || a.Node != l.id || state.Status(a.ID).Released {
+			return wire.Found{}, problem.New(problem.Untrusted, "the node does not run allocation %s", query.Alloc.Short())
+		}
+		if last == nil && !asks(state.AllocGroup(a), query) {
+			return wire.Found{}, problem.New(problem.Untrusted, "no template of allocation %s asks for it", a.ID.Short())
+		}
+		if found := find(state, a.Job.Namespace, query); last == nil || !reflect.DeepEqual(*last, found) {
+			last = new(found)
+			encoded, err := json.Marshal(found)
+			if found.Version = fmt.Sprintf("%x", sha256.Sum256(encoded)); err != nil || found.Version != query.Seen {
+				return found, err
+			}
+		}
+		select {
+		case <-changed:
+		case <-l.alive.Done():
+			return wire.Found{}, context.Cause(l.alive)
+		case <-ctx.Done():
+			return wire.Found{}, ctx.Err()
+		}
+	}
+}
+
+// asks reports whether one of the group's templates can make the query.
+func asks(group *model.Group, query wire.Query) bool {
+	return slices.ContainsFunc(group.Tasks, func(task model.Task) bool {
+		return slices.ContainsFunc(task.Templates, func(template model.Template) bool {
+			switch query.Subject {
+			case wire.OneVariable:
+				return templating.MayRead(template, query.Name)
+			case wire.VariableList:
+				return templating.MayCall(template, "nomadVarList", "nomadVarListSafe")
+			default:
+				return templating.MayCall(template, "nomadService", "nomadServices", "service", "services")
+			}
+		})
+	})
+}
+
+func find(state model.State, namespace string, query wire.Query) (found wire.Found) {
+	add := func(v *model.Variable, items model.Secrets) {
+		found.Variables = append(found.Variables, wire.Variable{
+			Key: v.Key, Items: items, CreateIndex: v.CreateIndex, ModifyIndex: v.ModifyIndex, Created: v.Created.UTC(), Modified: v.Modified.UTC(),
+		})
+	}
+	switch query.Subject {
+	case wire.OneVariable:
+		if v := state.Variable(model.VariableKey{Namespace: namespace, Path: query.Name}); v != nil {
+			add(v, v.Items)
+		}
+	case wire.VariableList:
+		for v := range state.VariablesUnder(namespace, query.Name) {
+			add(v, nil)
+		}
+	case wire.Services:
+		for _, r := range state.Services(namespace, query.Name) {
+			found.Services = append(found.Services, wire.Service{
+				ID: r.Key(), Name: r.Name, Address: r.Address, Port: r.Port, Tags: r.Tags, Meta: r.Meta, Health: r.Health(),
+				Job: r.Job.ID, Alloc: r.Alloc, Node: r.Node, NodeName: r.NodeName, NodeAddress: state.Node(r.Node).Address, Datacenter: r.Datacenter,
+			})
+		}
+	}
+	return found
+}
