@@ -58,7 +58,6 @@ func toTemplate(at field, written *api.Template) model.Template {
 	case template.Source == "" && template.Text == "":
 		at.child("data").refuse("data is required; it is the template's text, unless source names a file that holds it")
 	case template.Source == "":
-		noticeConsul(at.child("data"), template)
 	case template.Text != "":
 		at.child("source").refuse("a template has either source or data; remove one")
 	case !inside:
@@ -68,12 +67,6 @@ func toTemplate(at field, written *api.Template) model.Template {
 		at.child("data").refuse("in the template's data, %v", err)
 	}
 	return template
-}
-
-func noticeConsul(at field, template model.Template) {
-	if templating.MayCall(template, templating.ConsulOnly()...) {
-		at.warn("the template reads Consul's keys, so its task waits on a node whose agent has no consul block")
-	}
 }
 
 func toChange(at field, written *api.Template) model.TemplateChange {

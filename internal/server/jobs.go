@@ -51,7 +51,7 @@ func checkJob(state model.State, spec *model.JobSpec) (notices []string, err err
 			}
 		}
 	}
-	return append(notices, noticeNoConsul(state, spec)...), nil
+	return append(notices, append(noticeNoConsul(state, spec), noticeNoKeys(state, spec)...)...), nil
 }
 
 // outgrown reports whether a create block asks for something that its volume lacks.

@@ -84,3 +84,21 @@ func find(state model.State, namespace string, query wire.Query) (found wire.Fou
 	}
 	return found
 }
+
+// noticeNoKeys names the templates that read Consul's keys when no node has a Consul.
+func noticeNoKeys(state model.State, spec *model.JobSpec) (notices []string) {
+	for _, group := range spec.Groups {
+		for _, task := range group.Tasks {
+			for _, template := range task.Templates {
+				if template.Source == "" && templating.MayCall(template, templating.ConsulOnly()...) {
+					notices = append(notices, fmt.Sprintf("template %q of task %q reads Consul's keys, and no node's agent has a consul block; "+
+						"the task waits until its node has one", template.Destination, task.Name))
+				}
+			}
+		}
+	}
+	if notices != nil && slices.ContainsFunc(slices.Collect(state.Nodes()), func(n *model.Node) bool { return n.Consul }) {
+		return nil
+	}
+	return notices
+}

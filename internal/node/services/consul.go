@@ -39,6 +39,7 @@ type Listed struct {
 // Mirror keeps a Consul agent's registrations like the node's offers. The node runs
 // the checks, which Consul sees as TTL checks.
 type Mirror struct {
+	client *consul.Client
 	agent  *consul.Agent
 	node   model.NodeID
 	wanted func() []Listed
@@ -68,9 +69,17 @@ func NewMirror(config model.Consul, node model.NodeID, wanted func() []Listed, o
 		return nil, fmt.Errorf("use the consul block: %w", err)
 	}
 	return &Mirror{
-		agent: client.Agent(), node: node, wanted: wanted, outcome: outcome,
+		client: client, agent: client.Agent(), node: node, wanted: wanted, outcome: outcome,
 		wake: make(chan struct{}, 1), passed: make(chan struct{}),
 	}, nil
+}
+
+// Client is the one that the mirror uses, or nil if there is no mirror.
+func (m *Mirror) Client() *consul.Client {
+	if m == nil {
+		return nil
+	}
+	return m.client
 }
 
 // Wake says that what is wanted may have changed.

@@ -58,6 +58,9 @@ func tenant(s model.State, name string) (what, command string) {
 			return fmt.Sprintf("volume %q", v.Key.ID), "volume delete"
 		}
 	}
+	for v := range s.VariablesUnder(name, "") {
+		return fmt.Sprintf("variable %q", v.Key.Path), "var purge"
+	}
 	for snap := range s.Snapshots() {
 		if snap.Namespace == name {
 			return fmt.Sprintf("snapshot %q", snap.Key.Name), "volume snapshot delete"
