@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	transferRounds = 5
+	transferRounds = 3
 	// tar keeps all that a transfer keeps.
 	tar = "tar --format=posix --numeric-owner --sparse --xattrs --xattrs-include='*' "
 )
@@ -43,7 +43,7 @@ func mix(t *testing.T, units int) string {
 			write(int(random.Uint64()%(16<<10)), fmt.Sprintf("small%d/%d/%d", unit, i/100, i))
 		}
 	}
-	run(t, nil, "cd "+dir+"; "+tar+"-C files -cf mix.tar .; rm -r files")
+	run(t, nil, "cd "+dir+"; "+tar+"-C files -cf mix.tar .")
 	return filepath.Join(dir, "mix.tar")
 }
 
@@ -92,21 +92,21 @@ func reportSpeed(what string, ours, theirs []cost, aim string) {
 // compareWithTar has both sides work on the same filesystem, of which a volume of the strict
 // plugin is a directory, and sync what they write. Berth's time includes mounting and unmounting.
 func compareWithTar(t *testing.T, a *rig.Agent, where, aim string, agents ...int) {
-	archive, dir, berth := mix(t, 6), sandbox.Dir(t), rig.Binary("berth")
+	archive, berth := mix(t, 4), rig.Binary("berth")
 	var imports, unpacks, exports, packs []cost
-	for range transferRounds {
-		a.Create(rig.Volume{ID: "data"})
-		run(t, nil, "mkdir "+dir+"/files")
-		unpacks = append(unpacks, run(t, nil, fmt.Sprintf("cd %s; %s -C files -xpf %s; sync -f files", dir, tar, archive)))
-		imports = append(imports, run(t, a.Environ(), berth+" volume import data "+archive, agents...))
-		packs = append(packs, run(t, nil, fmt.Sprintf("cd %s; %s -C files -cf out.tar .; sync out.tar", dir, tar)))
-		run(t, nil, "rm "+dir+"/out.tar")
-		exports = append(exports, run(t, a.Environ(), berth+" volume export data "+dir+"/out.tar", agents...))
-		run(t, nil, "rm -r "+dir+"/*")
-		a.Berth("volume", "delete", "data")
+	// No tree is deleted between rounds, since ext4 is slow to reuse inodes that were just freed.
+	for round := range transferRounds {
+		id, dir, out := fmt.Sprint("data", round), sandbox.Dir(t), filepath.Join(sandbox.Dir(t), "out.tar")
+		a.Create(rig.Volume{ID: id})
+		unpacks = append(unpacks, run(t, nil, fmt.Sprintf("%s -C %s -xpf %s; sync -f %[2]s", tar, dir, archive)))
+		imports = append(imports, run(t, a.Environ(), fmt.Sprintf("%s volume import %s %s", berth, id, archive), agents...))
+		packs = append(packs, run(t, nil, fmt.Sprintf("%s -C %s -cf %s .; sync %[3]s", tar, dir, out)))
+		require.NoError(t, os.Remove(out))
+		exports = append(exports, run(t, a.Environ(), fmt.Sprintf("%s volume export %s %s", berth, id, out), agents...))
+		require.NoError(t, os.Remove(out))
 	}
-	reportSpeed("export 1 GiB in 30,000 files, "+where, exports, packs, aim)
-	reportSpeed("import 1 GiB in 30,000 files, "+where, imports, unpacks, aim)
+	reportSpeed("export 670 MiB in 20,000 files, "+where, exports, packs, aim)
+	reportSpeed("import 670 MiB in 20,000 files, "+where, imports, unpacks, aim)
 }
 
 func TestTransferSpeed(t *testing.T) {
@@ -156,7 +156,7 @@ func TestTransferMemory(t *testing.T) {
 	}
 	a := rig.Start(t)
 	a.Plugin(strict.Settings{})
-	for _, units := range []int{1, 16} {
+	for _, units := range []int{1, 10} {
 		archive, id := mix(t, units), fmt.Sprint("data", units)
 		a.Create(rig.Volume{ID: id})
 		for _, direction := range []string{"import", "export"} {

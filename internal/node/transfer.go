@@ -143,6 +143,11 @@ func (t *transferRunner) work(ctx context.Context, cancel context.CancelCauseFun
 	defer hold.End()
 	lapse := cutOff("the node's lease ran out")
 	defer hold.AfterLapse(func() { cancel(lapse) })()
+	go func() { // It ends with ctx, which ends with the allocation's run.
+		if repair := hold.Follow(ctx, 0, nil); repair != nil {
+			cancel(cutOff("its mount is being repaired (" + repair.Reason + ")"))
+		}
+	}()
 	t.begun.Store(true)
 	t.node.changed()
 	emit := func(chunk []byte) error {
