@@ -154,10 +154,25 @@ func (p *planner) collectEphemeral() {
 		if p.draft.Full() {
 			return
 		}
-		if !v.Deleting() && v.Failure == nil && v.Exists() && !p.wanted(v.Origin) {
+		if !v.Deleting() && v.Failure == nil && v.Exists() && (!p.wanted(v.Origin) || p.stranded(v)) {
 			_ = provision.Delete(p.draft, v, nil, p.NewID()) // Whatever is in the way wakes the scheduler when it goes.
 		}
 	}
+}
+
+// stranded reports whether the volume has had no allocation, and is only within reach of nodes that take none.
+func (p *planner) stranded(v *model.Volume) (closed bool) {
+	if v.Origin.Alloc != "" || v.Storage == nil || len(v.Storage.Topologies) == 0 {
+		return false
+	}
+	for node, instance := range p.draft.Instances(v.Spec.Plugin) {
+		if instance.Type.Serves(model.NodePlugin) && instance.Info.Topology.Within(v.Storage.Topologies...) {
+			if closed = p.draft.Order(node.ID).Ineligible; !closed {
+				return false
+			}
+		}
+	}
+	return closed
 }
 
 func (p *planner) wanted(origin *model.Origin) bool {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -47,34 +48,49 @@ func (j *jobPlan) stillNeeded(a *model.Alloc) *problem.Problem {
 		if why := j.neededForSnapshot(a, plugin); why != nil {
 			return why
 		}
-		for _, role := range []model.PluginType{model.NodePlugin, model.ControllerPlugin} {
-			if !plugin.Type.Serves(role) || j.covered(a, plugin.ID, role) {
-				continue
-			}
-			if volume, needed := j.dependant(plugin.ID, role, a.Node); needed {
-				return problem.New(problem.PluginNeeded, "plugin %q stays until the volume is unmounted and detached", plugin.ID).
-					At(volume.ID, j.draft.NodeName(a.Node), "")
-			}
+		if volume, needed := j.dependant(a, plugin); needed {
+			return problem.New(problem.PluginNeeded, "plugin %q stays until the volume is unmounted and detached", plugin.ID).
+				At(volume.ID, j.draft.NodeName(a.Node), "")
 		}
 	}
 	return nil
 }
 
-// covered reports whether another task takes over the role: the allocation's
-// replacement, or a healthy instance that is staying.
-func (j *jobPlan) covered(a *model.Alloc, id model.PluginID, role model.PluginType) bool {
+// covered reports whether another task takes over the role: the allocation's replacement, or a
+// healthy instance that is staying. For storage in places, a controller must be able to serve them.
+func (j *jobPlan) covered(a *model.Alloc, id model.PluginID, role model.PluginType, places ...model.Topology) bool {
 	near := func(node model.NodeID) bool { return role == model.ControllerPlugin || node == a.Node }
-	plays := func(p model.PluginTask) bool { return p.ID == id && p.Type.Serves(role) }
 	if next := j.draft.Alloc(a.Next); next != nil && near(next.Node) && j.draft.Live(next) &&
-		slices.ContainsFunc(j.draft.AllocGroup(next).Plugins(), plays) {
+		slices.ContainsFunc(j.draft.AllocGroup(next).Plugins(), func(p model.PluginTask) bool {
+			// Only once a monolith runs is it known which place it serves.
+			return p.ID == id && p.Type.Serves(role) && (len(places) == 0 || next.Node == a.Node || p.Type != model.MonolithPlugin)
+		}) {
 		return true
 	}
 	for node, instance := range j.draft.Instances(id) {
-		if instance.Alloc != a.ID && near(node.ID) && instance.Type.Serves(role) && j.staying(instance) {
+		if instance.Alloc != a.ID && near(node.ID) && instance.Type.Serves(role) && reaches(instance, places) && j.staying(instance) {
 			return true
 		}
 	}
 	return false
+}
+
+// reaches reports whether the instance's controller may be asked about storage in the places.
+func reaches(instance *model.PluginInstance, places []model.Topology) bool {
+	return len(places) == 0 || !instance.Bound() || instance.Info.Topology.Within(places...)
+}
+
+// soleController returns the test of whether storage in some places has only the allocation's controller to rely on.
+func (j *jobPlan) soleController(a *model.Alloc, plugin model.PluginTask) func([]model.Topology) bool {
+	own := &model.PluginInstance{}
+	for _, instance := range j.draft.Instances(plugin.ID) {
+		if instance.Alloc == a.ID {
+			own = instance
+		}
+	}
+	return func(places []model.Topology) bool {
+		return plugin.Type.Serves(model.ControllerPlugin) && reaches(own, places) && !j.covered(a, plugin.ID, model.ControllerPlugin, places...)
+	}
 }
 
 // staying reports whether the instance is healthy and not on its way out.
@@ -83,33 +99,39 @@ func (p *planner) staying(instance *model.PluginInstance) bool {
 	return instance.Healthy() && a != nil && !a.Stop && a.Held == nil
 }
 
-// dependant returns a volume that needs the plugin in that role.
-func (j *jobPlan) dependant(id model.PluginID, role model.PluginType, node model.NodeID) (model.VolumeKey, bool) {
-	needs := func(h model.Handle, on model.NodeID, attaches bool) bool {
-		return h.Plugin == id && (role == model.NodePlugin && on == node || role == model.ControllerPlugin && attaches)
+// dependant returns a volume that needs the allocation's plugin, and has no other to turn to.
+func (j *jobPlan) dependant(a *model.Alloc, plugin model.PluginTask) (model.VolumeKey, bool) {
+	mounts := plugin.Type.Serves(model.NodePlugin) && !j.covered(a, plugin.ID, model.NodePlugin)
+	controls := j.soleController(a, plugin)
+	needs := func(h model.Handle, on model.NodeID, attaches bool, places []model.Topology) bool {
+		return h.Plugin == plugin.ID && (mounts && on == a.Node || attaches && controls(places))
 	}
 	for at := range j.draft.Attachments() {
-		if needs(at.Handle, at.Node, at.NeedsAttach && at.Phase != model.Stale) {
+		if needs(at.Handle, at.Node, at.NeedsAttach && at.Phase != model.Stale, at.Topologies) {
 			return at.Volume, true
 		}
 	}
 	// An allocation that was just placed has no attachment yet.
 	for user := range j.draft.Allocs() {
 		for _, claim := range user.Claims {
-			if j.draft.Live(user) && needs(claim.Handle, user.Node, j.draft.Volume(claim.Volume).Storage.NeedsAttach) {
+			if v := j.draft.Volume(claim.Volume); j.draft.Live(user) && needs(claim.Handle, user.Node, v.Storage.NeedsAttach, v.Storage.Topologies) {
 				return claim.Volume, true
 			}
 		}
 	}
-	for v := range j.draft.AllEphemeralVolumes() {
-		if role == model.ControllerPlugin && v.Spec.Plugin == id && v.Exists() && v.Failure == nil {
-			return v.Key, true
-		}
-	}
-	for v := range j.draft.BusyVolumes() {
-		if role == model.ControllerPlugin && v.Spec.Plugin == id && v.Work != nil && !v.Work.Stalled && v.Work.Step != model.StepValidate {
+	for _, v := range slices.AppendSeq(slices.Collect(j.draft.AllEphemeralVolumes()), j.draft.BusyVolumes()) {
+		if v.Spec.Plugin == plugin.ID && owedACall(v) && controls(provision.Errand(v, v.Spec).Places) {
 			return v.Key, true
 		}
 	}
 	return model.VolumeKey{}, false
+}
+
+// owedACall reports whether a create or a delete is under way, or is sure to come. One that has
+// stalled may never end, and keeps no plugin.
+func owedACall(v *model.Volume) bool {
+	if v.Work != nil && v.Work.Step != model.StepValidate {
+		return !v.Work.Stalled
+	}
+	return v.Origin != nil && v.Origin.Ephemeral && v.Storage != nil && v.Failure == nil
 }
