@@ -123,10 +123,13 @@ func finish(fd, top int, made bool) {
 
 // DropSubPath undoes BindSubPath, touching nothing in the volume. It may be repeated.
 func DropSubPath(at model.HostPath) error {
-	// While it is shared, unmounting what lies beneath it would unmount that in the volume too.
-	err := unix.Mount("", string(at), "", unix.MS_PRIVATE|unix.MS_REC, "")
-	if err == nil {
-		err = unix.Unmount(string(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	// An unmount is the one call that asks a stale or absent server nothing about the path.
+	err := unix.Unmount(string(at), unix.UMOUNT_NOFOLLOW)
+	if errors.Is(err, unix.EBUSY) {
+		// While it is shared, unmounting what lies beneath it would unmount that in the volume too.
+		if err = unix.Mount("", string(at), "", unix.MS_PRIVATE|unix.MS_REC, ""); err == nil {
+			err = unix.Unmount(string(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+		}
 	}
 	if err == nil || errors.Is(err, unix.EINVAL) {
 		err = os.Remove(string(at))

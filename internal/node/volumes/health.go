@@ -133,7 +133,7 @@ func (m *Manager) conclude(v *volume, seen map[*lookout]mounts.Seen) time.Durati
 	if verdict.Worst.Words != h.sight.Words {
 		m.Changed()
 	}
-	// Once the users of a repair have gone for good, no start will end it.
+	// A start ends a repair, but its users may have gone for good while others run on.
 	if h.repair != nil && !v.have.Repairing() && len(round.Seen) > 0 && len(mounts.Owed(&v.have, s.want)) == 0 {
 		h.repair = nil
 		m.Changed()
