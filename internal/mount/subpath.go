@@ -54,7 +54,10 @@ func BindSubPath(ctx context.Context, volume model.HostPath, sub string, create 
 			return found{}, err
 		}
 		var stat unix.Stat_t
-		return found{os.NewFile(uintptr(fd), sub), unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
+		if err := unix.Fstat(fd, &stat); err != nil {
+			return found{}, errors.Join(err, unix.Close(fd))
+		}
+		return found{os.NewFile(uintptr(fd), sub), stat.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
 	})
 	switch {
 	case errors.Is(err, unix.EXDEV):

@@ -24,7 +24,7 @@ func (t *taskRunner) watchMounts(ctx context.Context, pid int, doom context.Canc
 		t.update(func(r *journal.Task) { r.Repair = repair })
 	}
 	if t.alloc.save(ctx) == nil {
-		doom(errors.New("Stopping, as " + repair.Reason)) //nolint:staticcheck // It is an event's text.
+		doom(errors.New("Stopping, as " + repair.Reason))
 	}
 }
 

@@ -47,7 +47,7 @@ func (m *Manager) growthProblem(v *volume) *problem.Problem {
 		return nil
 	}
 	why := cmp.Or(v.have.Attempts[mounts.Expand].Problem, s.noPlugin)
-	if why == nil && len(s.want.Users) > 0 && len(s.want.Writers) == 0 && !(s.want.Stages && s.want.WritableStage) {
+	if why == nil && len(s.want.Users) > 0 && len(s.want.Writers) == 0 && (!s.want.Stages || !s.want.WritableStage) {
 		why = problem.New(problem.VolumeNotReady, "it is mounted read-only, so its filesystem grows at the next mount for writing")
 	}
 	if why == nil {
