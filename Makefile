@@ -16,9 +16,9 @@ quick:
 	go test -short ./...
 
 # Everything. A test that lacks root or a tool skips and says which; with
-# BERTH_TEST_NO_SKIP=1 it fails instead.
+# BERTH_TEST_NO_SKIP=1 it fails instead. The end-to-end tests mostly wait, so more run at once than there may be cores.
 test:
-	go test -v -count=1 -timeout 25m ./...
+	go test -v -count=1 -parallel 4 -timeout 25m ./...
 
 # The simulator, on all cores. FIRST=n SEEDS=1 replays a seed.
 simulate:
