@@ -72,7 +72,7 @@ func (w *world) checkForce(at *model.Attachment) {
 	const lag = 6 * time.Second
 	var all, silent int
 	for n := range w.store.state.Nodes() {
-		if absence := w.store.state.Absence(n.ID); absence != nil && absence.Fenced {
+		if absence := w.store.state.Absence(n.ID); absence != nil && (absence.Fenced || w.retired(n.ID)) {
 			continue
 		}
 		all++
@@ -83,4 +83,11 @@ func (w *world) checkForce(at *model.Attachment) {
 	if 2*silent > all && w.now > w.store.stalled+lag {
 		w.fail(leftAlone, "%s is taken from %s while %d of %d nodes are silent", at.Handle.External, at.Node, silent, all)
 	}
+}
+
+// retired reports whether the node has been drained, so that its silence is expected.
+func (w *world) retired(id model.NodeID) bool {
+	s := w.store.state
+	return s.Order(id).Ineligible && len(slices.Collect(s.NodeAttachments(id))) == 0 &&
+		!slices.ContainsFunc(slices.Collect(s.NodeAllocs(id)), func(a *model.Alloc) bool { return !s.Status(a.ID).Released })
 }

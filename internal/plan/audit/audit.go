@@ -23,7 +23,7 @@ func Pause(s model.State, plugin model.PluginID, now time.Time) time.Duration {
 	pause := longestPause
 	for doubt := range s.Doubts() {
 		if doubt.Attachment.Handle.Plugin == plugin && !doubt.Since.IsZero() {
-			pause = min(pause, now.Sub(doubt.Since))
+			pause = min(pause, now.Sub(doubt.Since)/2)
 		}
 	}
 	return max(pause, shortestPause)
