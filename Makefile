@@ -1,6 +1,7 @@
 BERTH := bin/berth
 FIRST ?= 1
 SEEDS ?= 100000
+VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
 
 .PHONY: build demo quick test simulate lint bench image clean
 
@@ -16,9 +17,11 @@ quick:
 	go test -short ./...
 
 # Everything. A test that lacks root or a tool skips and says which; with
-# BERTH_TEST_NO_SKIP=1 it fails instead. The end-to-end tests mostly wait, so more run at once than there may be cores.
+# BERTH_TEST_NO_SKIP=1 it fails instead. Most tests mainly wait, so more run at once than there
+# may be cores. An emulated machine needs a core to itself, so those tests run apart.
 test:
-	go test -v -count=1 -parallel 4 -timeout 25m ./...
+	go test -v -count=1 -timeout 20m -parallel 4 -skip '^TestVM' ./...
+	go test -v -count=1 -timeout 20m -run '^TestVM' $(VM_PACKAGES)
 
 # The simulator, on all cores. FIRST=n SEEDS=1 replays a seed.
 simulate:
