@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -17,9 +18,10 @@ type backend struct {
 	*world
 	info model.PluginInfo
 	// cuts is whether a detach takes a machine's access, and fencing is what the job declares.
-	cuts    bool
-	fencing model.Fencing
-	disks   []*disk
+	cuts      bool
+	fencing   model.Fencing
+	disks     []*disk
+	snapshots []*cut
 	// latest is when the newest call to a controller was issued, by the name of its disk.
 	latest map[string]time.Duration
 	// limbo counts the attaches that have yet to land.
@@ -38,6 +40,9 @@ func newBackend(w *world) *backend {
 	if b.cuts && w.chance(0.85) {
 		b.fencing = model.FencingDetach
 	}
+	if w.wholeLife() {
+		b.drawAbilities()
+	}
 	return b
 }
 
@@ -53,6 +58,9 @@ func (b *backend) disk(h model.Handle) *disk {
 func (b *backend) name(r *request) string {
 	if r.step == model.StepCreate {
 		return r.work.Spec.Name
+	}
+	if r.call.Snapshot != nil {
+		return r.call.Snapshot.Key.Name
 	}
 	return b.disk(r.handle).name
 }
@@ -100,11 +108,11 @@ func (b *backend) serve(r *request) {
 		b.reply(r, model.Reply{}, problem.New(problem.PluginRefused, "PERMISSION_DENIED"))
 	case b.chance(b.mix.errors):
 		// A delete that is answered with an error has had no effect; anything else may have.
-		if r.step != model.StepDelete && b.chance(0.5) {
+		if r.step != model.StepDelete && r.step != model.StepDeleteSnapshot && b.chance(0.5) {
 			_, _ = b.effect(r)
 		}
 		b.reply(r, model.Reply{}, problem.New(problem.PluginFailed, "INTERNAL"))
-	case r.link == nil && b.chance(b.mix.lies):
+	case r.link == nil && r.step != model.StepExpand && b.chance(b.mix.lies):
 		b.logf("plugin", "only pretends to %s", r)
 		if r.step == model.StepStage {
 			b.disk(r.handle).promised[r.host] = true
@@ -129,8 +137,15 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 	b.logf("plugin", "performs %s", r)
 	b.unchecked = true
 	d := b.disk(r.handle)
-	if r.step == model.StepCreate {
-		d = b.create(r.work.Spec.Name, r.issued)
+	switch r.step {
+	case model.StepSnapshot:
+		return b.snapshot(r)
+	case model.StepDeleteSnapshot:
+		b.deleteSnapshot(r)
+		return model.Reply{}, nil
+	case model.StepCreate:
+		return b.create(r)
+	default:
 	}
 	if d.deleted && !r.step.Undoes() && r.step != model.StepDelete {
 		if r.step == model.StepValidate {
@@ -139,9 +154,13 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 		return model.Reply{}, problem.New(problem.PluginNotFound, "NOT_FOUND")
 	}
 	switch r.step {
-	case model.StepCreate, model.StepValidate:
-		storage := model.Storage{External: d.handle.External, Made: r.step == model.StepCreate, NeedsAttach: b.info.Attaches}
-		return model.Reply{Storage: &storage}, nil
+	case model.StepValidate:
+		return model.Reply{Storage: r.work.Spec.Registered(b.info.Attaches)}, nil
+	case model.StepExpand, model.StepModify:
+		if r.link == nil {
+			return model.Reply{}, b.extend(r, d)
+		}
+		return b.adjust(r, d), nil
 	case model.StepDelete:
 		b.checkDelete(r, d)
 		d.deleted = true
@@ -153,6 +172,9 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 		if !r.step.Undoes() && d.cut[r.host] {
 			return model.Reply{}, problem.New(problem.PluginFailed, "there is no such device")
 		}
+		if r.step == model.StepPublish {
+			b.serveEphemeral(r, d)
+		}
 		d.change(r, b.info.Stages)
 		if w := r.agent.watch(r.handle); w != nil && w.swept {
 			r.agent.sweep(w)
@@ -161,14 +183,25 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 	return model.Reply{}, nil
 }
 
-// create returns the disk of that name, which is new if there was none.
-func (b *backend) create(name string, asked time.Duration) *disk {
-	if i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.name == name && !d.deleted }); i >= 0 {
-		return b.disks[i]
+// create answers with the disk of that name, which is new if there was none, and is as the spec says.
+func (b *backend) create(r *request) (model.Reply, *problem.Problem) {
+	spec, from := r.work.Fit.Onto(r.work.Spec), r.work.Source
+	copied, ok := b.sourceSize(from)
+	i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.name == spec.Name && !d.deleted })
+	if i < 0 && !ok {
+		return model.Reply{}, problem.New(problem.PluginNotFound, "NOT_FOUND")
 	}
-	d := newDisk(name, b.newID(), asked)
-	b.disks = append(b.disks, d)
-	return d
+	if i < 0 {
+		i, b.disks = len(b.disks), append(b.disks, newDisk(spec.Name, b.newID(), r.issued))
+		b.reached[madeAs(r.call.Volume)]++
+	}
+	d := b.disks[i]
+	d.bytes = max(d.bytes, spec.MinBytes, copied, 1)
+	d.usable = d.bytes
+	maps.Copy(d.mutable, spec.Mutable)
+	return model.Reply{Storage: &model.Storage{
+		External: d.handle.External, Bytes: d.bytes, Granted: r.work.Spec.MinBytes, Mutable: spec.Mutable, Made: true, NeedsAttach: b.info.Attaches,
+	}}, nil
 }
 
 // mounted is the kernel's word on the path that an unpublish or an unstage is about.

@@ -23,6 +23,7 @@ func (w *world) check() {
 			w.checkRecords(d)
 		}
 	}
+	w.checkListed()
 }
 
 // checkExclusion goes by who can really write, and not by what Berth believes.
@@ -50,7 +51,7 @@ func (w *world) checkExclusion(d *disk) {
 // The servers may forget a mount that is cut off, and have yet to hear of one after a restore.
 func (w *world) checkRecords(d *disk) {
 	id := d.handle.External
-	if !d.named(w.store.state) && w.wishes.forgotten[d.name] < d.asked {
+	if !d.named(w.store.state) && w.forgotten(d.name) < d.asked {
 		w.fail(nothingSticks, "%s exists, no volume stands for it, and nobody deregistered it", id)
 	}
 	for _, m := range w.machines {
@@ -96,6 +97,8 @@ func (b *backend) checkOrder(r *request) {
 	forced := r.attachment != nil && b.taken[r.attachment.ID]
 	switch {
 	case r.step == model.StepDetach && forced:
+	case r.step == model.StepExpand && r.link != nil:
+		b.checkOffline(r, d)
 	case up && b.info.Attaches && d.attached[r.host] == "" && !forced:
 		b.fail(rightOrder, "%s comes before the attach", r)
 	case r.step == model.StepPublish && b.info.Stages && !d.promised[r.host]:
@@ -118,7 +121,9 @@ func (b *backend) checkDelete(r *request, d *disk) {
 		b.fail(nothingDestroyed, "%s is deleted while it is on %s", d.handle.External, node)
 	}
 	// A limit of G7: a restore gives a delete up, but cannot recall one that was sent.
-	if b.wishes.deletes[r.work.ID] != d.name && r.issued > b.restoredAt {
+	if ephemeral(d.name) {
+		b.reached[collected]++
+	} else if b.wishes.deletes[r.work.ID] != d.name && r.issued > b.restoredAt {
 		b.fail(nothingDestroyed, "%s is deleted unasked, or after its user was told that it stays", d.handle.External)
 	}
 	// A limit of G7: deregistering cannot recall a delete that was sent, and drops the
@@ -126,6 +131,7 @@ func (b *backend) checkDelete(r *request, d *disk) {
 	if b.wishes.unwatched[d.handle] >= r.issued {
 		return
 	}
+	b.checkCopies(d)
 	for a := range b.store.state.Claims(d.handle) {
 		if b.store.state.Live(a) {
 			b.fail(nothingDestroyed, "%s is deleted while %s is placed on it", d.handle.External, a.ID)

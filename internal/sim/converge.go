@@ -30,10 +30,19 @@ func (w *world) idle() string {
 	if why := w.unsettled(); why != "" {
 		return why
 	}
-	for v := range state.BusyVolumes() {
-		if v.Work != nil {
+	for v := range state.Volumes() {
+		if v.Work != nil && !w.sourceless(v) {
 			return fmt.Sprintf("volume %s is still to %s", v.Key.ID, v.Work.Step)
 		}
+		if w.outlived(v) {
+			return fmt.Sprintf("volume %s is ephemeral, and stays", v.Key.ID)
+		}
+		if why := w.unapplied(v); why != "" {
+			return why
+		}
+	}
+	if why := w.overdueSnapshot(); why != "" {
+		return why
 	}
 	var live []*model.Alloc
 	for a := range state.Allocs() {
@@ -125,13 +134,17 @@ func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
 	return nil
 }
 
-// placeable reports whether the volumes exist, and some node could have them all.
+// placeable reports whether the volumes exist or can be made, and some node could have them all.
 func (w *world) placeable(spec *model.JobSpec, index int, live []*model.Alloc) bool {
 	others := slices.DeleteFunc(slices.Clone(live), func(a *model.Alloc) bool { return a.Job == spec.Key && a.Index == index })
 	return slices.ContainsFunc(w.machines, func(m *machine) bool {
 		var handles []model.Handle
 		for _, request := range spec.Groups[0].Volumes {
-			v := w.store.state.Volume(volumeKey(request.Source))
+			v := w.store.state.Volume(volumeKey(request.VolumeID(index)))
+			if request.Create != nil && request.Create.Spec.Source == (model.Source{}) && (v == nil || !v.Exists()) {
+				handles = append(handles, model.Handle{External: model.ExternalID(request.Name)})
+				continue
+			}
 			if v == nil || v.Storage == nil || slices.Contains(handles, v.Handle()) || opposed(v.Handle(), useOf(request), m.id, others) {
 				return false
 			}
@@ -188,6 +201,11 @@ func (w *world) leftover() string {
 		// The audit may take up a late attach to an old machine just as the plugin goes.
 		if !w.moved[hostID(at.CSINode)] || at.Phase != model.Detaching || at.Evidence != "" {
 			return "the store has " + at.Path()
+		}
+	}
+	for v := range w.store.state.Volumes() {
+		if w.outlived(v) {
+			return "the store has " + v.Path()
 		}
 	}
 	for job := range w.store.state.Jobs() {

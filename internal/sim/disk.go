@@ -17,6 +17,13 @@ type disk struct {
 	// asked is when the leader issued the call that made it.
 	asked   time.Duration
 	deleted bool
+	// bytes is its size, and usable is its filesystem's.
+	bytes, usable int64
+	mutable       map[string]string
+	// registered is set once a user has tried to give it another name.
+	registered bool
+	// served is the last allocation of an ephemeral one.
+	served model.AllocID
 
 	attached, staged map[hostID]model.AccessMode
 	// promised holds the nodes on which the plugin takes the disk to be staged, truly or not.
@@ -76,7 +83,7 @@ func newDisk(name, id string, asked time.Duration) *disk {
 	return &disk{
 		name: name, handle: model.Handle{Plugin: pluginID, External: model.ExternalID(name + "-" + id)}, filesystem: id, asked: asked,
 		attached: map[hostID]model.AccessMode{}, staged: map[hostID]model.AccessMode{}, promised: map[hostID]bool{},
-		cut: map[hostID]bool{}, unknown: map[hostID]surprise{}, detaches: map[hostID]int{},
+		cut: map[hostID]bool{}, unknown: map[hostID]surprise{}, detaches: map[hostID]int{}, mutable: map[string]string{},
 	}
 }
 

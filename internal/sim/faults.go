@@ -43,6 +43,16 @@ func (w *world) drawMix() mix {
 	} {
 		add(pick(w.rand, []int{0, 0, 1, 2}), action)
 	}
+	if w.wholeLife() {
+		for _, action := range []func(){
+			w.growVolume, w.modifyVolume, w.takeSnapshot, w.deleteSnapshot, w.copyVolume, w.submitMaker,
+		} {
+			add(pick(w.rand, []int{0, 3, 8}), action)
+		}
+		for _, action := range []func(){w.protectVolume, w.scheduleSnapshots, w.transfer} {
+			add(pick(w.rand, []int{0, 0, 3}), action)
+		}
+	}
 	// A restore does not meet a copy, since it would name as the node whichever was so then.
 	add(w.rand.IntN(4), pick(w.rand, []func(){w.cloneNode, w.backUp, w.partition}))
 	return m

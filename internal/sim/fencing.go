@@ -19,9 +19,39 @@ const (
 	undoneAttach milestone = "a late attach is undone"
 	restored     milestone = "a snapshot is restored"
 	adoptedMount milestone = "an unknown mount is adopted"
+
+	grownOnline      milestone = "a controller grows a volume online"
+	grownOffline     milestone = "a controller grows a volume offline"
+	grownByNode      milestone = "a node alone grows a volume"
+	extended         milestone = "a node extends what a controller has grown"
+	modified         milestone = "a volume is modified"
+	processed        milestone = "a snapshot is cut, and ready later"
+	groupSnapshot    milestone = "a group snapshot is ready"
+	failedSnapshot   milestone = "a snapshot that failed is cleared away"
+	deletedSnapshot  milestone = "a user's delete of a snapshot lands"
+	pruned           milestone = "a snapshot is pruned"
+	madeEmpty        milestone = "a user creates an empty volume"
+	madeByJob        milestone = "a job makes an empty volume"
+	madeFromSnapshot milestone = "a volume is made from a snapshot"
+	cloned           milestone = "a volume is cloned"
+	collected        milestone = "an ephemeral volume is deleted"
+	transferred      milestone = "an export or an import has its volume"
 )
 
 func handedOver(by model.Evidence) milestone { return milestone("a handover by " + by) }
+
+func madeAs(v *model.Volume) milestone {
+	switch {
+	case v.Work.Source.Snapshot != "":
+		return madeFromSnapshot
+	case v.Work.Source.Clone != "":
+		return cloned
+	case v.Origin != nil:
+		return madeByJob
+	default:
+		return madeEmpty
+	}
+}
 
 // observe comes just before the store replaces one record with another. Either may be nil.
 func (w *world) observe(was, is model.Record) {
@@ -33,6 +63,16 @@ func (w *world) observe(was, is model.Record) {
 	case *model.Volume:
 		if is.Failure != nil {
 			delete(w.wishes.deletes, is.Failure.Work)
+		}
+		if was, ok := was.(*model.Volume); ok && is.Deleting() && !was.Deleting() {
+			w.checkProtection(is)
+		}
+	case *model.Snapshot:
+		was, _ := was.(*model.Snapshot)
+		w.observeSnapshot(was, is)
+	case *model.AllocStatus:
+		if a := w.store.state.Alloc(is.ID); is.Phase == model.Running && a != nil && w.store.state.AllocGroup(a).Transfer != "" {
+			w.reached[transferred]++
 		}
 	case *model.Guard:
 		if was, ok := was.(*model.Guard); ok && was.Handover != is.Handover {

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/plan/place"
 	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/plan/snapshot"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -98,7 +99,7 @@ func (l *leader) update(decide func(*model.Draft) bool, done func(stored bool)) 
 func (l *leader) resume() {
 	var more bool
 	l.update(func(draft *model.Draft) bool {
-		more = provision.Resume(draft) || attach.Resume(draft)
+		more = provision.Resume(draft) || attach.Resume(draft) || snapshot.Resume(draft)
 		return true
 	}, func(bool) {
 		if more {
@@ -158,13 +159,15 @@ func (l *leader) attach() {
 	l.calls.Linked = l.linked()
 	maps.DeleteFunc(l.calls.Attempts, func(subject string, _ model.Attempt) bool { return state.At(subject) == nil })
 	attachCalls, attachRetry := l.decide.attachCalls(state, l.calls, now)
-	volumeCalls, volumeRetry := provision.Calls(state, l.calls, now)
-	for _, call := range append(attachCalls, volumeCalls...) {
+	volumeCalls, volumeRetry := l.decide.volumeCalls(state, l.calls, now)
+	snapshotCalls, snapshotRetry := snapshot.Calls(state, l.calls, now)
+	for _, call := range slices.Concat(attachCalls, volumeCalls, snapshotCalls) {
 		l.perform(call)
 	}
 	draft := model.NewDraft(state)
 	l.decide.attach(draft, l.newID)
 	wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
+	wake = model.Earliest(wake, model.Earliest(l.decide.schedule(draft, now, l.newID), snapshotRetry))
 	l.commit(draft, func() { l.control.rest(wake) })
 }
 
@@ -177,13 +180,18 @@ func (l *leader) perform(call model.Call) {
 			switch {
 			case call.Attachment != nil:
 				attach.Finish(draft, call, reply, failure)
+			case call.Snapshot != nil:
+				l.decide.finishSnapshot(draft, call, reply, failure)
 			case failure == nil:
-				provision.Succeed(draft, call, reply, now)
+				l.decide.succeed(draft, call, reply, now)
 			default:
 				l.decide.fail(draft, call, failure, before.Fail(call.Request, failure, now).Failures, now)
 			}
 			return true
 		}, func(bool) {
+			if failure == nil {
+				failure = snapshot.Unready(call, reply)
+			}
 			l.calls.End(call, failure, l.clock.read())
 			l.control.poke()
 		})

@@ -107,9 +107,6 @@ func (w *world) restore(snapshot model.State) {
 	w.store.replace(snapshot)
 	w.restoredAt = w.now
 	clear(w.left)
-	for _, name := range diskNames {
-		w.wishes.forgotten[name] = w.now
-	}
 	for _, d := range w.backend.disks {
 		w.wishes.unwatched[d.handle] = w.now
 		for host := range d.attached {

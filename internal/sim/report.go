@@ -125,7 +125,7 @@ func (a *agent) attachmentReports() (reports []model.AttachmentReport) {
 		case at.Unwanted():
 			report.Released = v.have.Nothing()
 		default:
-			report.Filesystem = v.filesystem
+			report.Filesystem, report.Grown = v.filesystem, v.have.Grown
 		}
 		reports = append(reports, report)
 	}

@@ -28,6 +28,9 @@ type request struct {
 	use        use
 	// work is set for create, validate and delete.
 	work *model.VolumeWork
+	// call is set for a controller, and bytes for a node's expand.
+	call  model.Call
+	bytes int64
 
 	// link brought a call to a controller, which the leader issued at that time.
 	link   *link
@@ -39,7 +42,7 @@ type request struct {
 }
 
 func (l *leader) request(call model.Call) *request {
-	r := &request{step: call.Step, handle: call.Handle(), attachment: call.Attachment, issued: l.now}
+	r := &request{step: call.Step, handle: call.Handle(), attachment: call.Attachment, issued: l.now, call: call}
 	if at := call.Attachment; at != nil {
 		r.host, r.use.access = hostID(at.CSINode), at.Capability.Access
 	} else if call.Volume != nil {
@@ -54,7 +57,9 @@ func (r *request) String() string {
 		return fmt.Sprint("create ", r.work.Spec.Name)
 	case r.step == model.StepList:
 		return "list"
-	case r.work != nil:
+	case r.call.Snapshot != nil:
+		return fmt.Sprint(r.step, " ", r.call.Snapshot.Key.Name)
+	case r.call.Volume != nil:
 		return fmt.Sprint(r.step, " ", r.handle.External)
 	case r.alloc != "":
 		return fmt.Sprint(r.step, " ", r.handle.External, " on ", r.host, " for ", r.alloc)

@@ -80,6 +80,8 @@ type world struct {
 	snapshot   *model.State
 	restoredAt time.Duration
 	reached    map[milestone]int
+	// runs holds those that schedules have made.
+	runs map[run]bool
 
 	ids int
 	// unchecked is set by whatever changes the store, the back end, a journal or a process.
@@ -93,7 +95,7 @@ func newWorld(seed uint64, decide decisions) *world {
 	w := &world{
 		timeline: timeline{rand: rand.New(rand.NewPCG(seed, 0))}, seed: seed, decide: decide, wishes: newWishes(),
 		left: map[model.NodeID]time.Duration{}, taken: map[model.AttachmentID]bool{}, moved: map[hostID]bool{},
-		reached: map[milestone]int{},
+		reached: map[milestone]int{}, runs: map[run]bool{},
 	}
 	w.period = pick(w.rand, []time.Duration{3 * time.Second, presence.DefaultPeriod})
 	w.mix = w.drawMix()

@@ -52,6 +52,8 @@ func TestTheGuaranteesHold(t *testing.T) {
 	for _, m := range []milestone{
 		handedOver(model.ByUnmount), handedOver(model.ByReboot), handedOver(model.ByDetach), handedOver(model.ByOperator), handedOver(model.ByLease),
 		refusedCopy, sparedNode, graceOver, purgedNode, undoneAttach, restored, adoptedMount,
+		grownOnline, grownOffline, grownByNode, extended, modified, processed, groupSnapshot, failedSnapshot, deletedSnapshot, pruned,
+		madeEmpty, madeByJob, madeFromSnapshot, cloned, collected, transferred,
 	} {
 		_, ok := reached.Load(m)
 		assert.True(t, ok, "no seed reaches this: %s", m)

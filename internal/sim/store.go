@@ -145,8 +145,16 @@ func gist(record model.Record) string {
 	case *model.Node:
 		_, why := model.NodeService(r.Plugins, pluginID)
 		return fmt.Sprintf(": %v, plugin healthy=%t", r.Home, why == nil)
+	case *model.Guard:
+		return fmt.Sprintf(": owes %d bytes", r.Grow.Bytes)
+	case *model.Snapshot:
+		return ":" + mark("cut", r.IsCut()) + mark("ready", r.Ready) + mark("doomed", r.Removal != nil) + mark("failed", r.Failure != nil) +
+			mark("stalled", r.Effort.Stalled) + mark("uncertain", r.Effort.Uncertain)
 	case *model.Volume:
 		text := fmt.Sprintf(": storage=%q", r.Handle().External)
+		if r.Storage != nil {
+			text += fmt.Sprintf(" of %d bytes %v", r.Storage.Size(), r.Storage.Mutable)
+		}
 		if r.Work != nil {
 			text += fmt.Sprintf(", to %s, stalled=%t uncertain=%t", r.Work.Step, r.Work.Stalled, r.Work.Uncertain)
 		}

@@ -25,9 +25,9 @@ var (
 
 // wishes are what users have allowed to be lost.
 type wishes struct {
-	// deletes holds the name of the disk for each accepted delete that has not been given up, by work.
+	// deletes holds the name of the disk or snapshot for each accepted delete that has not been given up, by work.
 	deletes map[string]string
-	// forgotten is when a volume was last deregistered, by the name of its disk.
+	// forgotten is when a volume was last deregistered, by the name of its disk, or a snapshot forgotten.
 	forgotten map[string]time.Duration
 	// unwatched is when a volume was last deregistered in the middle of its delete.
 	unwatched map[model.Handle]time.Duration
@@ -35,6 +35,11 @@ type wishes struct {
 
 func newWishes() wishes {
 	return wishes{deletes: map[string]string{}, forgotten: map[string]time.Duration{}, unwatched: map[model.Handle]time.Duration{}}
+}
+
+// forgotten is when Berth was last made to forget the disk or snapshot of that name.
+func (w *world) forgotten(name string) time.Duration {
+	return max(w.wishes.forgotten[name], w.restoredAt)
 }
 
 func jobKey(id string) model.JobKey { return model.JobKey{Namespace: model.DefaultNamespace, ID: id} }
@@ -79,16 +84,17 @@ func (w *world) registerVolume() {
 		return
 	}
 	d := pick(w.rand, w.backend.disks)
-	spec := model.VolumeSpec{Name: d.name, External: d.handle.External, SkipValidation: w.chance(0.3)}
+	if ephemeral(d.name) {
+		return
+	}
+	d.registered = true
+	spec := model.VolumeSpec{Name: d.name, Protect: w.wholeLife() && w.chance(0.2), External: d.handle.External, SkipValidation: w.chance(0.3)}
 	w.applyVolume("register", provision.Request{Spec: spec, Register: true})
 }
 
 func (w *world) applyVolume(verb string, r provision.Request) {
 	r.Key, r.Work, r.Now, r.Spec.Plugin = volumeKey(pick(w.rand, volumeIDs)), w.newID(), w.leader.clock.read(), pluginID
-	r.Spec.Lease = w.chance(w.mix.leases)
-	for _, access := range model.AccessModes {
-		r.Spec.Uses = append(r.Spec.Uses, model.Use{Access: access, Attachment: model.FileSystem})
-	}
+	r.Spec.Lease, r.Spec.Uses = w.chance(w.mix.leases), allUses()
 	what := fmt.Sprintf("%s %s as %s", verb, r.Spec.Name, r.Key.ID)
 	w.askOfVolumes(what, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, r) }, nil)
 }
@@ -110,7 +116,7 @@ func (w *world) deregisterVolume() {
 }
 
 func (w *world) removeVolume(verb string, decide func(*model.Draft, *model.Volume) *problem.Problem, accepted func(*model.Volume)) {
-	key := volumeKey(pick(w.rand, volumeIDs))
+	key := volumeKey(w.someVolume())
 	var v *model.Volume
 	w.askOfVolumes(verb+" "+key.ID, func(draft *model.Draft) *problem.Problem {
 		if v = draft.Volume(key); v == nil || !v.Exists() {

@@ -73,6 +73,7 @@ func (a *agent) want(v *volume) (want mounts.Want, callable bool) {
 				want.Users = append(want.Users, id)
 			}
 		}
+		a.wantGrowth(v, &want)
 	}
 	return want, why == nil
 }
@@ -93,7 +94,9 @@ func (a *agent) work(v *volume) time.Time {
 	}
 	want, callable := a.want(v)
 	action, ok, wake := mounts.Next(&v.have, want, a.clock.read())
-	if ok && callable {
+	if ok && callable && action == mounts.Expand {
+		a.expand(v, want)
+	} else if ok && callable {
 		v.have.Begin(action)
 		a.perform(v, action, want.Request)
 	}
@@ -165,6 +168,6 @@ func (a *agent) acquire(alloc *model.Alloc) bool {
 func (a *agent) ready(id model.AllocID, h model.Handle) bool {
 	v, assigned := a.volume(h), a.assigned(h)
 	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.attachment.ID &&
-		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && !a.lapsed(h) &&
+		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && !a.lapsed(h) && !a.growing(v) &&
 		(v.filesystem == nil || *v.filesystem == assigned.Guard.Filesystem)
 }
