@@ -82,6 +82,11 @@ type Setback struct {
 	Stalled bool `json:",omitempty"`
 }
 
+// GrowthRefused reports whether the plugin has refused to grow the storage as the spec asks.
+func (v *Volume) GrowthRefused() bool {
+	return v.Setback != nil && v.Setback.Problem.Code == problem.PluginRefused && v.Setback.Problem.Step == string(StepExpand)
+}
+
 // AttachedTo lists the storage's attachments that a node may be using.
 func (s State) AttachedTo(h Handle) (all []*Attachment) {
 	for at := range s.HandleAttachments(h) {

@@ -35,8 +35,7 @@ func settleGrowth(draft *model.Draft, at *model.Attachment) {
 // returns nil. A growth that the plugin has refused holds up nobody.
 func growingOffline(s model.State, h model.Handle) *problem.Problem {
 	for v := range s.HandleVolumes(h) {
-		refused := v.Setback != nil && v.Setback.Problem.Code == problem.PluginRefused
-		if v.GrowsOffline && v.Growing() && !refused && len(s.AttachedTo(h)) == 0 {
+		if v.GrowsOffline && v.Growing() && !v.GrowthRefused() && len(s.AttachedTo(h)) == 0 {
 			return problem.New(problem.VolumeNotReady, "it is being grown, which its plugin does only while it is detached")
 		}
 	}

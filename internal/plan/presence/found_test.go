@@ -143,3 +143,15 @@ func TestAnUnknownMountDetachesNothingFromAnotherNode(t *testing.T) {
 		require.Equal(t, detaches, w.Attachment(handle, "b").NeedsAttach, csiNode)
 	}
 }
+
+func TestARestoreDoesNotReviveTheDeleteOfASnapshot(t *testing.T) {
+	w := newWorld()
+	for name, byUser := range map[string]bool{"deleted": true, "pruned": false} {
+		w.Put(&model.Snapshot{Key: model.SnapshotKey{Name: name}, Members: []model.Member{{ID: name}}, Ready: true, Removal: &model.Removal{ByUser: byUser}})
+	}
+	w.recoverWith(t, presence.Arrival{}, presence.Arrival{})
+	kept := w.Snapshot(model.SnapshotKey{Name: "deleted"})
+	require.Nil(t, kept.Removal)
+	require.Contains(t, kept.Effort.Problem.Message, "restored")
+	require.NotNil(t, w.Snapshot(model.SnapshotKey{Name: "pruned"}).Removal)
+}

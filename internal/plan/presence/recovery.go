@@ -127,15 +127,25 @@ func endRecovery(draft *model.Draft, now time.Time) {
 // dropDeletes gives up the deletes that the snapshot had under way. Each may have failed
 // or been called off since, and its storage been put to use again (G7).
 func dropDeletes(draft *model.Draft, now time.Time) (more bool) {
+	why := problem.New(problem.Recovering, "its delete dates from before the state was restored, and may or may not have happened").
+		Fix("Delete it again if it should go.")
 	for v := range draft.BusyVolumes() {
 		if draft.Full() {
 			return true
 		}
 		if v.Deleting() {
-			why := problem.New(problem.Recovering, "its delete dates from before the state was restored, and may or may not have happened").
-				Fix("Delete it again if it should go.").At(v.Key.ID, "", string(model.StepDelete))
 			kept := *v
-			kept.Work, kept.Failure = nil, &model.VolumeFailure{Work: v.Work.ID, At: now, Problem: *why}
+			kept.Work, kept.Failure = nil, &model.VolumeFailure{Work: v.Work.ID, At: now, Problem: *why.At(v.Key.ID, "", string(model.StepDelete))}
+			draft.Put(&kept)
+		}
+	}
+	for snap := range draft.BusySnapshots() {
+		if draft.Full() {
+			return true
+		}
+		if snap.Ready && snap.Removal != nil && snap.Removal.ByUser {
+			kept := *snap
+			kept.Removal, kept.Effort = nil, model.Effort{Problem: why.At(snap.Members[0].Volume, "", string(model.StepDeleteSnapshot))}
 			draft.Put(&kept)
 		}
 	}

@@ -30,12 +30,39 @@ func checkMutable(s model.State, v *model.Volume, spec model.VolumeSpec) *proble
 	return why
 }
 
+// doubtMutable forgets the parameters that the volume's spec was changing. A call may have
+// changed them unheard, so going back to the earlier value takes a call too.
+func doubtMutable(v *model.Volume) {
+	if !v.Modifying() {
+		return
+	}
+	storage := *v.Storage
+	storage.Mutable = maps.Clone(storage.Mutable)
+	maps.DeleteFunc(storage.Mutable, func(key, have string) bool {
+		want, ok := v.Spec.Mutable[key]
+		return ok && want != have
+	})
+	v.Storage = &storage
+}
+
 // prepareGrowth settles how the storage will reach the spec's size, or says why it cannot.
 // Without a controller that grows volumes, the nodes do it alone (CSI, NodeExpandVolume).
 func prepareGrowth(draft *model.Draft, v *model.Volume, spec model.VolumeSpec) *problem.Problem {
 	guard := *draft.Guard(v.Handle())
-	if guard.Grow.Bytes > max(spec.MinBytes, v.Storage.Size()) {
-		guard.Grow = model.Extension{}
+	// What the nodes owe under the storage's other names is not this spec's to withdraw.
+	var others model.Extension
+	reached := v.Storage.Size()
+	for other := range draft.HandleVolumes(v.Handle()) {
+		if other.Key == v.Key {
+			continue
+		}
+		draft.DependOn(other)
+		if reached = max(reached, other.Storage.Size()); other.Growing() && other.Spec.MinBytes <= guard.Grow.Bytes && other.Spec.MinBytes > others.Bytes {
+			others = model.Extension{Bytes: other.Spec.MinBytes, Limit: other.Spec.MaxBytes}
+		}
+	}
+	if guard.Grow.Bytes > max(spec.MinBytes, reached) {
+		guard.Grow = others
 		draft.Put(new(guard))
 	}
 	if spec.MinBytes <= v.Storage.Size() {
@@ -51,7 +78,9 @@ func prepareGrowth(draft *model.Draft, v *model.Volume, spec model.VolumeSpec) *
 	}
 	for _, instance := range draft.Instances(spec.Plugin) {
 		if instance.Info.NodeExpands && instance.Info.ExpandsOnline {
-			v.GrowsOffline, guard.Grow = false, model.Extension{Bytes: spec.MinBytes, Limit: spec.MaxBytes}
+			if v.GrowsOffline = false; spec.MinBytes >= guard.Grow.Bytes {
+				guard.Grow = model.Extension{Bytes: spec.MinBytes, Limit: spec.MaxBytes}
+			}
 			draft.Put(&guard)
 			return nil
 		}
@@ -65,6 +94,10 @@ func adjustment(s model.State, v *model.Volume, controller *model.PluginInstance
 	case s.Deleting(v.Handle()) != nil:
 		return ""
 	case v.Growing() && controller.Info.Expands && (!v.GrowsOffline || len(s.AttachedTo(v.Handle())) == 0):
+		// A refused growth holds up no user, and only an attach would wait for its repetition.
+		if v.GrowsOffline && v.GrowthRefused() && !controller.Info.Attaches {
+			return ""
+		}
 		return model.StepExpand
 	case v.Modifying() && controller.Info.Modifies:
 		return model.StepModify

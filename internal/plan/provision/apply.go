@@ -53,6 +53,9 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 	default:
 		why = create(draft, v, r)
 	}
+	if why == nil && v.Work == nil {
+		why = protect(draft, v.Handle(), v.Spec)
+	}
 	if why != nil {
 		return why.At(r.Key.ID, "", "")
 	}
@@ -131,6 +134,9 @@ func change(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 		return why
 	}
 	r.Spec.External = v.Spec.External
+	if !maps.Equal(v.Spec.Mutable, r.Spec.Mutable) {
+		doubtMutable(v)
+	}
 	if slices.Equal(v.Spec.Uses, r.Spec.Uses) && v.Spec.Options.Equal(r.Spec.Options) && maps.Equal(v.Spec.Context, r.Spec.Context) &&
 		v.Spec.Lease == r.Spec.Lease {
 		adopt(v, r.Spec, nil, r.Now)

@@ -75,6 +75,12 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 		v.Storage = reply.Storage
 		deleteFound(draft, v, now)
 	default:
+		if call.Step == model.StepValidate {
+			if why := protect(draft, call.Handle(), v.Work.Spec); why != nil {
+				giveUp(draft, v, why.At(v.Key.ID, "", ""), now)
+				return
+			}
+		}
 		adopt(v, v.Work.Spec, reply.Storage, now)
 		draft.Put(v)
 	}

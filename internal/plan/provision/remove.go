@@ -86,6 +86,19 @@ func protected(draft *model.Draft, v *model.Volume) *problem.Problem {
 	return nil
 }
 
+// protect refuses to promise protection to storage whose delete has begun. It takes the guard, so
+// that a delete through another name cannot cross it.
+func protect(draft *model.Draft, h model.Handle, spec model.VolumeSpec) *problem.Problem {
+	if !spec.Protect {
+		return nil
+	}
+	if draft.Deleting(h) != nil {
+		return problem.New(problem.VolumeNotReady, "its storage is being deleted through another volume, so it is too late to protect it")
+	}
+	draft.TakeGuard(h)
+	return nil
+}
+
 // inUse names a user of the storage. If there is none it takes the guard, so that a
 // placement racing with this draft makes one of the two start again.
 func inUse(draft *model.Draft, v *model.Volume) *problem.Problem {
