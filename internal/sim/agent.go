@@ -35,6 +35,8 @@ type runner struct {
 	// leased is whether a process may be using the volumes.
 	leased                            bool
 	stop, killed, released, dismissed bool
+	// condemned is set while its process is being ended for a repair.
+	condemned bool
 	// since is when the process was last seen to start or end.
 	since, notBefore time.Time
 }
@@ -117,13 +119,14 @@ func (a *agent) runner(id model.AllocID) *runner {
 func (a *agent) advance(r *runner) (wake time.Time) {
 	switch previous := a.runner(r.alloc.Previous); {
 	case a.runs(r.alloc.ID):
-		if r.stop && !r.killed {
+		if (r.stop || r.condemned) && !r.killed {
 			r.killed = true
 			a.after(a.pause(), func() { a.exit(r.task) })
 		}
 	case r.leased:
 		r.leased = false
 		a.settle(r)
+		r.killed, r.condemned = false, false
 	case r.phase.Final():
 		a.release(r)
 	case a.assignment == nil, previous != nil && previous.stop && !previous.phase.Final():
@@ -146,6 +149,8 @@ func (a *agent) settle(r *runner) {
 		a.loop.poke()
 	case r.stop:
 		a.enter(r, model.Complete)
+	case r.condemned:
+		a.enter(r, model.Pending)
 	case r.plugin || r.swept || a.chance(0.5):
 		r.notBefore = a.clock.read().Add(a.pause())
 		a.enter(r, model.Pending)

@@ -172,6 +172,9 @@ func (b *backend) effect(r *request) (model.Reply, *problem.Problem) {
 		if !r.step.Undoes() && d.cut[r.host] {
 			return model.Reply{}, problem.New(problem.PluginFailed, "there is no such device")
 		}
+		if d.blocked(r) && b.chance(0.5) {
+			return model.Reply{}, problem.New(problem.PluginFailed, "transport endpoint is not connected")
+		}
 		if r.step == model.StepPublish {
 			b.serveEphemeral(r, d)
 		}
@@ -193,11 +196,12 @@ func (b *backend) create(r *request) (model.Reply, *problem.Problem) {
 	}
 	if i < 0 {
 		i, b.disks = len(b.disks), append(b.disks, newDisk(spec.Name, b.newID(), r.issued))
+		b.disks[i].maker = r.call.Volume.Key
 		b.reached[madeAs(r.call.Volume)]++
 	}
 	d := b.disks[i]
 	d.bytes = max(d.bytes, spec.MinBytes, copied, 1)
-	d.usable = d.bytes
+	d.usable, d.shared = d.bytes, d.shared || d.maker != r.call.Volume.Key
 	maps.Copy(d.mutable, spec.Mutable)
 	return model.Reply{Storage: &model.Storage{
 		External: d.handle.External, Bytes: d.bytes, Granted: r.work.Spec.MinBytes, Mutable: spec.Mutable, Made: true, NeedsAttach: b.info.Attaches,

@@ -99,7 +99,10 @@ func (w *world) owesUndo(d *disk, host hostID) bool {
 
 // works reports whether the allocation runs, with access to its storage.
 func (m *machine) works(a *model.Alloc) bool {
-	return m.runs(a.ID) && !slices.ContainsFunc(a.Claims, func(c model.Claim) bool { return m.backend.disk(c.Handle).cut[m.host] })
+	return m.runs(a.ID) && !slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
+		d := m.backend.disk(c.Handle)
+		return d.cut[m.host] || !d.publication(m.host, a.ID).live()
+	})
 }
 
 // strandedByRestore is a limit of G6: if storage was taken from a node after the snapshot,

@@ -30,6 +30,7 @@ type decisions struct {
 	finishSnapshot func(*model.Draft, model.Call, model.Reply, *problem.Problem)
 	succeed        func(*model.Draft, model.Call, model.Reply, time.Time)
 	volumeCalls    func(model.State, model.Calls, time.Time) ([]model.Call, time.Time)
+	judge          func(*mounts.Vigil, mounts.Round, time.Time) mounts.Verdict
 	// lease is what a beat is granted by a leader that last made sure of its term so long ago.
 	lease func(doubt time.Duration) time.Duration
 	// verify is the kernel's word on a publication, which is nil if nothing is mounted.
@@ -40,7 +41,7 @@ func realDecisions() decisions {
 	return decisions{
 		attach: attach.Plan, attachCalls: attach.Calls, hear: attach.Hear,
 		delete: provision.Delete, fail: provision.Fail, mountFailed: (*mounts.Have).Fail,
-		changes: (*model.Draft).Changes, verify: (*publication).sound,
+		changes: (*model.Draft).Changes, verify: (*publication).live, judge: (*mounts.Vigil).Judge,
 		presence: presence.Plan, admit: presence.Admit, compare: audit.Compare,
 		schedule: snapshot.Plan, finishSnapshot: snapshot.Finish, succeed: provision.Succeed, volumeCalls: provision.Calls,
 		lease: func(doubt time.Duration) time.Duration { return max(model.LeaseTime-doubt, 0) },

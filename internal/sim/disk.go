@@ -20,8 +20,9 @@ type disk struct {
 	// bytes is its size, and usable is its filesystem's.
 	bytes, usable int64
 	mutable       map[string]string
-	// registered is set once a user has tried to give it another name.
-	registered bool
+	// maker is the volume that it was created as, and shared is set once it may have had another name.
+	maker  model.VolumeKey
+	shared bool
 	// served is the last allocation of an ephemeral one.
 	served model.AllocID
 
@@ -29,6 +30,8 @@ type disk struct {
 	// promised holds the nodes on which the plugin takes the disk to be staged, truly or not.
 	promised  map[hostID]bool
 	published []*publication
+	// deadStage holds the machines whose stage answers every access with an error.
+	deadStage map[hostID]bool
 	// cut holds the machines from which a detach has taken all access, whatever they have mounted.
 	cut map[hostID]bool
 	// unknown holds the machines that it is attached to although Berth cannot know that.
@@ -56,6 +59,8 @@ type publication struct {
 	alloc model.AllocID
 	// hollow is a bind of a staging directory with nothing mounted on it.
 	hollow bool
+	// dead is a mount that answers every access with an error.
+	dead bool
 }
 
 func (p *publication) String() string { return fmt.Sprintf("%s on %s (%s)", p.alloc, p.host, p.use) }
@@ -83,7 +88,7 @@ func newDisk(name, id string, asked time.Duration) *disk {
 	return &disk{
 		name: name, handle: model.Handle{Plugin: pluginID, External: model.ExternalID(name + "-" + id)}, filesystem: id, asked: asked,
 		attached: map[hostID]model.AccessMode{}, staged: map[hostID]model.AccessMode{}, promised: map[hostID]bool{},
-		cut: map[hostID]bool{}, unknown: map[hostID]surprise{}, detaches: map[hostID]int{}, mutable: map[string]string{},
+		cut: map[hostID]bool{}, unknown: map[hostID]surprise{}, detaches: map[hostID]int{}, mutable: map[string]string{}, deadStage: map[hostID]bool{},
 	}
 }
 
@@ -96,6 +101,9 @@ func (d *disk) publication(host hostID, id model.AllocID) *publication {
 
 // sound reports whether there is a mount, and the disk is behind it.
 func (p *publication) sound() bool { return p != nil && !p.hollow }
+
+// live reports whether it is sound, and answers.
+func (p *publication) live() bool { return p.sound() && !p.dead }
 
 func (d *disk) publishedOn(host hostID) bool {
 	return slices.ContainsFunc(d.published, func(p *publication) bool { return p.host == host })
@@ -110,6 +118,7 @@ func (d *disk) writableFrom(host hostID) bool {
 // unmount takes the machine's mounts away without the plugin.
 func (d *disk) unmount(host hostID) {
 	delete(d.staged, host)
+	delete(d.deadStage, host)
 	d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.host == host })
 }
 
@@ -120,12 +129,13 @@ func (d *disk) change(r *request, stages bool) {
 		d.staged[r.host], d.promised[r.host] = r.use.access, true
 	case model.StepPublish:
 		if d.publication(r.host, r.alloc) == nil {
-			d.published = append(d.published, &publication{r.use, r.host, r.alloc, stages && d.staged[r.host] == ""})
+			d.published = append(d.published, &publication{r.use, r.host, r.alloc, stages && d.staged[r.host] == "", d.deadStage[r.host]})
 		}
 	case model.StepUnpublish:
 		d.published = slices.DeleteFunc(d.published, func(p *publication) bool { return p.host == r.host && p.alloc == r.alloc })
 	case model.StepUnstage:
 		delete(d.staged, r.host)
+		delete(d.deadStage, r.host)
 		delete(d.promised, r.host)
 	default:
 	}

@@ -49,7 +49,7 @@ func (w *world) drawMix() mix {
 		} {
 			add(pick(w.rand, []int{0, 3, 8}), action)
 		}
-		for _, action := range []func(){w.protectVolume, w.scheduleSnapshots, w.transfer} {
+		for _, action := range []func(){w.protectVolume, w.scheduleSnapshots, w.transfer, w.killMount} {
 			add(pick(w.rand, []int{0, 0, 3}), action)
 		}
 	}

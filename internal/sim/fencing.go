@@ -35,6 +35,7 @@ const (
 	madeFromSnapshot milestone = "a volume is made from a snapshot"
 	cloned           milestone = "a volume is cloned"
 	collected        milestone = "an ephemeral volume is deleted"
+	repaired         milestone = "a dead mount is repaired"
 	transferred      milestone = "an export or an import has its volume"
 )
 

@@ -39,7 +39,7 @@ func (b *backend) adjust(r *request, d *disk) model.Reply {
 
 // extend is a node's expand, which needs the disk to be mounted where it is told.
 func (b *backend) extend(r *request, d *disk) *problem.Problem {
-	if d.cut[r.host] || r.alloc == "" && d.staged[r.host] == "" || r.alloc != "" && !d.publication(r.host, r.alloc).sound() {
+	if d.cut[r.host] || d.deadStage[r.host] || r.alloc == "" && d.staged[r.host] == "" || r.alloc != "" && !d.publication(r.host, r.alloc).live() {
 		return problem.New(problem.PluginFailed, "nothing is mounted there")
 	}
 	switch {
@@ -121,7 +121,11 @@ func (w *world) unapplied(v *model.Volume) string {
 		return ""
 	}
 	remembered := w.forgotten(d.name) == 0
-	if v.Modifying() || remembered && !d.registered && len(v.Spec.Mutable) > 0 && !maps.Equal(d.mutable, v.Spec.Mutable) {
+	// Only applying the spec again repeats such a growth.
+	if v.GrowsOffline && v.GrowthRefused() && !w.backend.info.Attaches {
+		return ""
+	}
+	if v.Modifying() || remembered && !d.shared && len(v.Spec.Mutable) > 0 && !maps.Equal(d.mutable, v.Spec.Mutable) {
 		return fmt.Sprintf("%s has %v, and volume %s wants %v", d.handle.External, d.mutable, v.Key.ID, v.Spec.Mutable)
 	}
 	if v.Growing() && !w.backend.info.ExpandsOnline && len(state.AttachedTo(d.handle)) > 0 {

@@ -62,7 +62,7 @@ func (w *world) someSource() model.Source {
 	return model.Source{Snapshot: snap.Key.Name}
 }
 
-// amend applies a volume's spec again, with a change. Soon after, its user may think better of it.
+// amend applies a volume's spec again, with a change. A fault may strike its call, and its user may think better of it.
 func (w *world) amend(verb string, change func(*model.VolumeSpec)) {
 	v := w.store.state.Volume(volumeKey(w.someVolume()))
 	if v == nil || v.Storage == nil {
@@ -75,6 +75,9 @@ func (w *world) amend(verb string, change func(*model.VolumeSpec)) {
 	}
 	spec := v.Spec
 	change(&spec)
+	if w.chance(w.mix.ambushes * 2) {
+		w.after(w.upTo(3*ambushDelay), w.depose)
+	}
 	apply(spec)
 	if w.chance(0.25) {
 		w.after(w.pause(), func() { apply(v.Spec) })

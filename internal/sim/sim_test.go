@@ -53,7 +53,7 @@ func TestTheGuaranteesHold(t *testing.T) {
 		handedOver(model.ByUnmount), handedOver(model.ByReboot), handedOver(model.ByDetach), handedOver(model.ByOperator), handedOver(model.ByLease),
 		refusedCopy, sparedNode, graceOver, purgedNode, undoneAttach, restored, adoptedMount,
 		grownOnline, grownOffline, grownByNode, extended, modified, processed, groupSnapshot, failedSnapshot, deletedSnapshot, pruned,
-		madeEmpty, madeByJob, madeFromSnapshot, cloned, collected, transferred,
+		madeEmpty, madeByJob, madeFromSnapshot, cloned, collected, transferred, repaired,
 	} {
 		_, ok := reached.Load(m)
 		assert.True(t, ok, "no seed reaches this: %s", m)

@@ -19,12 +19,14 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// sabotages each take one safety check away, by changing what a decision sees or says.
-var sabotages = []struct {
+// sabotage takes one safety check away, by changing what a decision sees or says.
+type sabotage struct {
 	check  string
 	breaks guarantee
 	remove func(*decisions)
-}{
+}
+
+var sabotages = []sabotage{
 	{"a task starts only on the kernel's word", noPhantoms, func(d *decisions) {
 		d.verify = func(*publication) bool { return true }
 	}},
@@ -162,16 +164,21 @@ func hideAllocs(draft *model.Draft, hidden func(*model.Alloc) bool) {
 
 func TestTheSimulatorHasTeeth(t *testing.T) {
 	const mostSeeds = 2000
-	all := sabotages
+	all := slices.Concat(sabotages, lifeSabotages)
 	if testing.Short() {
 		all = all[:4]
 	}
-	for _, sabotage := range all {
+	for i, sabotage := range all {
 		t.Run(sabotage.check, func(t *testing.T) {
 			t.Parallel()
 			decide := realDecisions()
 			sabotage.remove(&decide)
-			for seed := range uint64(mostSeeds) {
+			for n := range uint64(mostSeeds) {
+				// The odd seeds are those of a volume's whole life.
+				seed := 2 * n
+				if i >= len(sabotages) {
+					seed++
+				}
 				failure := newWorld(seed, decide).run()
 				if failure == nil || failure.guarantee != sabotage.breaks {
 					continue

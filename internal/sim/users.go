@@ -87,7 +87,7 @@ func (w *world) registerVolume() {
 	if ephemeral(d.name) {
 		return
 	}
-	d.registered = true
+	d.shared = true
 	spec := model.VolumeSpec{Name: d.name, Protect: w.wholeLife() && w.chance(0.2), External: d.handle.External, SkipValidation: w.chance(0.3)}
 	w.applyVolume("register", provision.Request{Spec: spec, Register: true})
 }

@@ -15,6 +15,7 @@ import (
 type volume struct {
 	record  mountRecord
 	have    mounts.Have
+	vigil   mounts.Vigil
 	calling bool
 	// filesystem is the UUID that the last check found.
 	filesystem *string
@@ -130,6 +131,10 @@ func (a *agent) perform(v *volume, action mounts.Action, attempt string) {
 		}
 		if why != nil {
 			a.decide.mountFailed(&v.have, action, attempt, why, a.clock.read())
+			if a.backend.disk(r.handle).blocked(r) {
+				want, _ := a.want(v)
+				v.have.Blocked(action, want)
+			}
 			return
 		}
 		v.record, a.unchecked = after, true
