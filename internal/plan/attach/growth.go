@@ -7,7 +7,7 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// settleGrowth ends the nodes' debt once each that has the storage has extended it.
+// settleGrowth ends the nodes' debt once each that has the storage, and can extend it, has done so.
 func settleGrowth(draft *model.Draft, at *model.Attachment) {
 	if at.Grown == 0 {
 		return
@@ -15,7 +15,7 @@ func settleGrowth(draft *model.Draft, at *model.Attachment) {
 	guard := *draft.Guard(at.Handle)
 	owed := guard.Grow.Bytes
 	if owed == 0 || at.Grown < owed || slices.ContainsFunc(draft.AttachedTo(at.Handle), func(other *model.Attachment) bool {
-		return other.Phase == model.Attached && other.Grown < owed
+		return other.Phase == model.Attached && other.Grown < owed && extends(draft.State, other)
 	}) {
 		return
 	}
@@ -29,6 +29,17 @@ func settleGrowth(draft *model.Draft, at *model.Attachment) {
 			draft.Put(&grown)
 		}
 	}
+}
+
+// extends reports whether the node is sure to take part in a growth. One that only reads a
+// filesystem may be unable to, and sees what a writer has added.
+func extends(s model.State, at *model.Attachment) bool {
+	for a, claim := range s.Claims(at.Handle) {
+		if at.Serves(a.ID) && !claim.ReadOnly {
+			return true
+		}
+	}
+	return at.Capability.Attachment == model.BlockDevice
 }
 
 // growingOffline says that detached storage must grow before it is attached again, or
