@@ -114,16 +114,16 @@ func (b *backend) checkOrder(r *request) {
 
 // checkDelete comes just before a disk is destroyed.
 func (b *backend) checkDelete(r *request, d *disk) {
-	if d.deleted {
+	// A limit of G7: a restore gives a delete up, but cannot recall one that was sent.
+	if d.deleted || r.issued <= b.restoredAt {
 		return
 	}
 	if node := d.presence(d.holds); node != "" {
 		b.fail(nothingDestroyed, "%s is deleted while it is on %s", d.handle.External, node)
 	}
-	// A limit of G7: a restore gives a delete up, but cannot recall one that was sent.
 	if ephemeral(d.name) {
 		b.reached[collected]++
-	} else if b.wishes.deletes[r.work.ID] != d.name && r.issued > b.restoredAt {
+	} else if b.wishes.deletes[r.work.ID] != d.name {
 		b.fail(nothingDestroyed, "%s is deleted unasked, or after its user was told that it stays", d.handle.External)
 	}
 	// A limit of G7: deregistering cannot recall a delete that was sent, and drops the
