@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -19,6 +20,10 @@ import (
 const (
 	importRoute = "/v1/volume/csi/{id}/import"
 	importChunk = 256 << 10
+	// importBacklog chunks may wait for the node, so that it and the client seldom wait for each other.
+	importBacklog = 14
+	// refusalLinger is how long a client gets to read a refusal while it still sends.
+	refusalLinger = 10 * time.Second
 )
 
 // newTransfer tells of waits only a client that has asked, since not all can read interim replies.
@@ -100,7 +105,7 @@ func (h *handler) importVolume(w http.ResponseWriter, r *http.Request) error {
 	if t.Replace, err = flagParameter(r, "replace"); err != nil {
 		return err
 	}
-	input, over := make(chan wire.Bytes), make(chan struct{})
+	input, over := make(chan wire.Bytes, importBacklog), make(chan struct{})
 	var reader sync.WaitGroup
 	t.Input = input
 	t.Emit = func(wire.Bytes) error {
@@ -110,17 +115,21 @@ func (h *handler) importVolume(w http.ResponseWriter, r *http.Request) error {
 	summary, err := h.server.Transfer(r.Context(), t)
 	close(over)
 	if err != nil {
-		_ = control.SetReadDeadline(time.Now()) // It ends a read that waits for the client.
+		// Closing on a client that still sends would reset the connection, and lose the reason.
+		w.Header().Set("Connection", "close")
+		w.Header().Set("Content-Length", strconv.Itoa(len(err.Error())))
+		h.fail(w, r, err)
+		_, _ = control.Flush(), control.SetReadDeadline(time.Now().Add(refusalLinger)) // A client that has gone needs neither.
+		reader.Wait()
+		_, _ = io.Copy(io.Discard, r.Body) // It ends when the client hangs up.
+		return nil                         //nolint:nilerr // The failure has been written.
 	}
 	reader.Wait()
-	if err != nil {
-		return err
-	}
 	h.setIndex(w, h.server.State().Index)
 	return reply(w, http.StatusOK, summary)
 }
 
-// pour passes the body on as [wire.Bytes] asks, filling one buffer while the other is in use.
+// pour passes the body on as [wire.Bytes] asks, filling one buffer while the others wait or are in use.
 func pour(body io.Reader, input chan<- wire.Bytes, over <-chan struct{}) {
 	defer close(input)
 	send := func(chunk wire.Bytes) bool {
@@ -131,14 +140,15 @@ func pour(body io.Reader, input chan<- wire.Bytes, over <-chan struct{}) {
 			return false
 		}
 	}
-	buffer, spare := make([]byte, importChunk), make([]byte, importChunk)
-	for {
+	var ring [importBacklog + 2][importChunk]byte
+	for turn := 0; ; {
+		buffer := ring[turn][:]
 		n, err := body.Read(buffer)
 		if n > 0 {
 			if !send(buffer[:n]) {
 				return
 			}
-			buffer, spare = spare, buffer
+			turn = (turn + 1) % len(ring)
 		}
 		if errors.Is(err, io.EOF) {
 			send(nil)

@@ -21,10 +21,9 @@ const meetingPatience = 20 * time.Second
 type transferCall struct {
 	replace bool
 	input   <-chan wire.Bytes
-	output  chan wire.Bytes
-	// left closes when the caller has gone, and done once the outcome is set.
+	// left closes when the caller has gone, and output once the outcome is set.
 	left    <-chan struct{}
-	done    chan struct{}
+	output  chan wire.Bytes
 	summary model.TransferSummary
 	err     error
 }
@@ -52,7 +51,7 @@ func (n *Node) Transfer(
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer n.endMeeting(request.Alloc)
-	call := &transferCall{replace: request.Replace, input: input, output: make(chan wire.Bytes), left: ctx.Done(), done: make(chan struct{})}
+	call := &transferCall{replace: request.Replace, input: input, output: make(chan wire.Bytes, archive.Backlog), left: ctx.Done()}
 	select {
 	case n.meeting(request.Alloc) <- call:
 	case <-time.After(meetingPatience):
@@ -62,12 +61,13 @@ func (n *Node) Transfer(
 	}
 	for {
 		select {
-		case chunk := <-call.output:
+		case chunk, more := <-call.output:
+			if !more {
+				return call.summary, call.err
+			}
 			if err := emit(chunk); err != nil {
 				return none, err
 			}
-		case <-call.done:
-			return call.summary, call.err
 		case <-ctx.Done():
 			return none, ctx.Err()
 		}
@@ -108,14 +108,16 @@ func (t *transferRunner) run(ctx context.Context) {
 	}
 	working, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
+	done := make(chan struct{})
 	go func() {
-		defer close(call.done)
+		defer close(done)
+		defer close(call.output)
 		if call.summary, call.err = t.work(working, cancel, call); call.err != nil {
 			call.err = problem.From(call.err).At(t.alloc.Claims[0].Volume.ID, t.node.config.Name, "")
 		}
 	}()
 	select {
-	case <-call.done:
+	case <-done:
 	case <-call.left:
 		cancel(cutOff("its caller has gone"))
 	case <-t.stopping.Done():
@@ -124,7 +126,7 @@ func (t *transferRunner) run(ctx context.Context) {
 		cancel(cutOff("the node's agent is stopping"))
 	}
 	select {
-	case <-call.done:
+	case <-done:
 	case <-ctx.Done():
 	}
 }

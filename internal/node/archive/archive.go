@@ -21,6 +21,8 @@ const (
 	blockSize = 512
 	// ChunkSize is the most that an export emits at once.
 	ChunkSize = 256 << 10
+	// Backlog is how many of an export's chunks may wait in a queue, beside the one in use.
+	Backlog   = 14
 	lostFound = "lost+found"
 	// batch is how many of a directory's names are in memory at once.
 	batch = 1024

@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"errors"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -11,8 +12,8 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// Export emits the directory's files as a pax archive. A chunk stays valid until the
-// next call of emit has returned. Only a whole archive gets the blocks that end one.
+// Export emits the directory's files as a pax archive. A chunk stays valid until
+// [Backlog]+1 further calls of emit have returned. Only a whole archive gets the blocks that end one.
 func Export(dir model.HostPath, emit func([]byte) error) (model.TransferSummary, error) {
 	top, err := openDir(unix.AT_FDCWD, string(dir))
 	if err != nil {
@@ -24,7 +25,7 @@ func Export(dir model.HostPath, emit func([]byte) error) (model.TransferSummary,
 			Fix("Wait for it or, if it was cut off, run it again.")
 	}
 	e := &exporter{
-		out:   output{emit: emit, chunk: make([]byte, 0, ChunkSize), spare: make([]byte, 0, ChunkSize)},
+		out:   output{emit: emit, chunk: make([]byte, 0, ChunkSize)},
 		links: map[inode]link{}, names: make([]byte, mostXattrBytes), value: make([]byte, mostXattrBytes),
 	}
 	if err := e.directory(top, ".", eachContent); err != nil {
@@ -187,10 +188,12 @@ func (e *exporter) emit(h *header) error {
 	return e.out.write(e.blocks)
 }
 
-// output fills one chunk while the last is on its way.
+// output fills one chunk while earlier ones are on their way.
 type output struct {
-	emit         func([]byte) error
-	chunk, spare []byte
+	emit  func([]byte) error
+	chunk []byte
+	ring  [Backlog + 2][]byte
+	turn  int
 }
 
 // room returns free space, of at most so many bytes. What is put there counts after advance.
@@ -220,6 +223,7 @@ func (o *output) write(data []byte) error {
 
 func (o *output) flush() error {
 	full := o.chunk
-	o.chunk, o.spare = o.spare[:0], full
+	o.ring[o.turn], o.turn = full, (o.turn+1)%len(o.ring)
+	o.chunk = slices.Grow(o.ring[o.turn][:0], ChunkSize)
 	return o.emit(full)
 }

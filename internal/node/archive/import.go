@@ -158,11 +158,12 @@ func (i *importer) swap(work, root int) error {
 // moves are first undone or, once all of the former files were out, completed.
 func (i *importer) tidy() error {
 	work, err := openDir(i.top, model.ImportDir)
-	if errors.Is(err, unix.ENOENT) {
+	switch {
+	case errors.Is(err, unix.ENOENT):
 		return nil
-	} else if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	case errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP):
 		return unix.Unlinkat(i.top, model.ImportDir, 0)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	defer unix.Close(work)
