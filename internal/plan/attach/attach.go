@@ -79,6 +79,9 @@ func settle(draft *model.Draft, at *model.Attachment) (settled bool) {
 	case at.Phase == model.Stale && absence != nil && absence.Down && (at.Abandon || absence.Purge):
 		draft.Delete(at)
 		draft.DependOn(absence)
+	case at.Phase == model.Stale && draft.Node(at.Node) == nil:
+		draft.Delete(at)
+		draft.DependOn(&model.Node{ID: at.Node})
 	case at.Phase == model.Detaching && at.Abandon && !unconfirmed(at) && !hasController(draft.State, at):
 		end(draft, at)
 	default:

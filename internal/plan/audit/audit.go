@@ -76,6 +76,8 @@ func undoLate(draft *model.Draft, h model.Handle, csiNode string, newID func() s
 			continue
 		}
 		switch at := draft.Attachment(h, again.Node); {
+		case at == nil && again.Forced && (draft.Node(again.Node) == nil || draft.Absence(again.Node) != nil):
+			// The node may never have cleaned up, so this detach is as forced as the first.
 		case at == nil:
 			again.ID, again.Forced, again.Evidence = model.AttachmentID(newID()), false, ""
 		case at.CSINode != csiNode:

@@ -23,3 +23,14 @@ func TestALateAttachToANodesOldMachineIsReported(t *testing.T) {
 		require.Same(t, current, draft.Attachment(h, "a"), phase)
 	}
 }
+
+func TestALateAttachToAPurgedNodeIsUndoneByForce(t *testing.T) {
+	h := model.Handle{Plugin: "p", External: "disk"}
+	purged := model.NewState(&model.Doubt{Attachment: model.Attachment{Handle: h, Node: "a", CSINode: "a", Forced: true, Evidence: model.ByDetach}})
+	for forced, state := range map[bool]model.State{true: purged, false: purged.With(&model.Node{ID: "a"})} {
+		draft := model.NewDraft(state)
+		listing := audit.Listing{Plugin: "p", Before: state, Published: map[model.ExternalID][]string{"disk": {"a"}}}
+		audit.Compare(draft, listing, func() string { return "again" })
+		require.Equal(t, forced, draft.Attachment(h, "a").Forced)
+	}
+}

@@ -38,7 +38,8 @@ func Admit(draft *model.Draft, a Arrival) (more bool, _ *problem.Problem) {
 		if draft.Full() {
 			return true, nil
 		}
-		if draft.Attachment(mounted.Handle, id) == nil {
+		// A stale record of another attachment is older than the mount, and owes it no detach.
+		if at := draft.Attachment(mounted.Handle, id); at == nil || at.Phase == model.Stale && at.ID != mounted.Attachment {
 			adopt(draft, a.Node, mounted)
 		}
 	}

@@ -155,3 +155,12 @@ func TestARestoreDoesNotReviveTheDeleteOfASnapshot(t *testing.T) {
 	require.Contains(t, kept.Effort.Problem.Message, "restored")
 	require.NotNil(t, w.Snapshot(model.SnapshotKey{Name: "pruned"}).Removal)
 }
+
+func TestAStaleRecordHidesNoLaterMount(t *testing.T) {
+	for id, want := range map[model.AttachmentID]model.AttachPhase{"fenced": model.Stale, "later": model.Releasing} {
+		w := newWorld()
+		w.Put(&model.Attachment{ID: "fenced", Handle: handle, Node: "a", Phase: model.Stale, Forced: true})
+		require.Nil(t, w.admit("a", presence.Arrival{Mounted: []model.Mounted{{Attachment: id, Handle: handle}}}))
+		require.Equal(t, want, w.Attachment(handle, "a").Phase)
+	}
+}
