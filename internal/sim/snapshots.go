@@ -19,8 +19,9 @@ type cut struct {
 	spoiled, deleted bool
 }
 
-// run is one of a schedule's, which is known by the index at which the schedule began.
+// run is one of a schedule's, which is known by its series and the index at which it began.
 type run struct {
+	series   string
 	schedule int64
 	due      time.Time
 }
@@ -151,7 +152,7 @@ func (w *world) observeSnapshot(was, is *model.Snapshot) {
 		if is.Series == "" {
 			return
 		}
-		this := run{w.store.state.Runs(volumeKey(is.Members[0].Volume)).CreateIndex, is.Asked}
+		this := run{is.Series, w.store.state.Runs(volumeKey(is.Members[0].Volume)).CreateIndex, is.Asked}
 		if w.runs[this] && w.restoredAt == 0 {
 			w.fail(nothingSticks, "the run that makes %s is doubled", is.Key.Name)
 		}
