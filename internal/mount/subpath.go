@@ -54,7 +54,10 @@ func BindSubPath(ctx context.Context, volume model.HostPath, sub string, create 
 			return found{}, err
 		}
 		var stat unix.Stat_t
-		return found{os.NewFile(uintptr(fd), sub), unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
+		if err := unix.Fstat(fd, &stat); err != nil {
+			return found{}, errors.Join(err, unix.Close(fd))
+		}
+		return found{os.NewFile(uintptr(fd), sub), stat.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
 	})
 	switch {
 	case errors.Is(err, unix.EXDEV):
@@ -123,10 +126,13 @@ func finish(fd, top int, made bool) {
 
 // DropSubPath undoes BindSubPath, touching nothing in the volume. It may be repeated.
 func DropSubPath(at model.HostPath) error {
-	// While it is shared, unmounting what lies beneath it would unmount that in the volume too.
-	err := unix.Mount("", string(at), "", unix.MS_PRIVATE|unix.MS_REC, "")
-	if err == nil {
-		err = unix.Unmount(string(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	// An unmount is the one call that asks a stale or absent server nothing about the path.
+	err := unix.Unmount(string(at), unix.UMOUNT_NOFOLLOW)
+	if errors.Is(err, unix.EBUSY) {
+		// While it is shared, unmounting what lies beneath it would unmount that in the volume too.
+		if err = unix.Mount("", string(at), "", unix.MS_PRIVATE|unix.MS_REC, ""); err == nil {
+			err = unix.Unmount(string(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+		}
 	}
 	if err == nil || errors.Is(err, unix.EINVAL) {
 		err = os.Remove(string(at))

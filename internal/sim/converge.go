@@ -30,10 +30,19 @@ func (w *world) idle() string {
 	if why := w.unsettled(); why != "" {
 		return why
 	}
-	for v := range state.BusyVolumes() {
-		if v.Work != nil {
+	for v := range state.Volumes() {
+		if v.Work != nil && !w.sourceless(v) {
 			return fmt.Sprintf("volume %s is still to %s", v.Key.ID, v.Work.Step)
 		}
+		if w.outlived(v) {
+			return fmt.Sprintf("volume %s is ephemeral, and stays", v.Key.ID)
+		}
+		if why := w.unapplied(v); why != "" {
+			return why
+		}
+	}
+	if why := w.overdueSnapshot(); why != "" {
+		return why
 	}
 	var live []*model.Alloc
 	for a := range state.Allocs() {
@@ -90,7 +99,10 @@ func (w *world) owesUndo(d *disk, host hostID) bool {
 
 // works reports whether the allocation runs, with access to its storage.
 func (m *machine) works(a *model.Alloc) bool {
-	return m.runs(a.ID) && !slices.ContainsFunc(a.Claims, func(c model.Claim) bool { return m.backend.disk(c.Handle).cut[m.host] })
+	return m.runs(a.ID) && !slices.ContainsFunc(a.Claims, func(c model.Claim) bool {
+		d := m.backend.disk(c.Handle)
+		return d.cut[m.host] || !d.publication(m.host, a.ID).live()
+	})
 }
 
 // strandedByRestore is a limit of G6: if storage was taken from a node after the snapshot,
@@ -125,13 +137,17 @@ func (w *world) unexplained(live []*model.Alloc) *model.Alloc {
 	return nil
 }
 
-// placeable reports whether the volumes exist, and some node could have them all.
+// placeable reports whether the volumes exist or can be made, and some node could have them all.
 func (w *world) placeable(spec *model.JobSpec, index int, live []*model.Alloc) bool {
 	others := slices.DeleteFunc(slices.Clone(live), func(a *model.Alloc) bool { return a.Job == spec.Key && a.Index == index })
 	return slices.ContainsFunc(w.machines, func(m *machine) bool {
 		var handles []model.Handle
 		for _, request := range spec.Groups[0].Volumes {
-			v := w.store.state.Volume(volumeKey(request.Source))
+			v := w.store.state.Volume(volumeKey(request.VolumeID(index)))
+			if request.Create != nil && request.Create.Spec.Source == (model.Source{}) && (v == nil || !v.Exists()) {
+				handles = append(handles, model.Handle{External: model.ExternalID(request.Name)})
+				continue
+			}
 			if v == nil || v.Storage == nil || slices.Contains(handles, v.Handle()) || opposed(v.Handle(), useOf(request), m.id, others) {
 				return false
 			}
@@ -188,6 +204,11 @@ func (w *world) leftover() string {
 		// The audit may take up a late attach to an old machine just as the plugin goes.
 		if !w.moved[hostID(at.CSINode)] || at.Phase != model.Detaching || at.Evidence != "" {
 			return "the store has " + at.Path()
+		}
+	}
+	for v := range w.store.state.Volumes() {
+		if w.outlived(v) {
+			return "the store has " + v.Path()
 		}
 	}
 	for job := range w.store.state.Jobs() {

@@ -15,6 +15,7 @@ import (
 type volume struct {
 	record  mountRecord
 	have    mounts.Have
+	vigil   mounts.Vigil
 	calling bool
 	// filesystem is the UUID that the last check found.
 	filesystem *string
@@ -73,6 +74,7 @@ func (a *agent) want(v *volume) (want mounts.Want, callable bool) {
 				want.Users = append(want.Users, id)
 			}
 		}
+		a.wantGrowth(v, &want)
 	}
 	return want, why == nil
 }
@@ -93,7 +95,9 @@ func (a *agent) work(v *volume) time.Time {
 	}
 	want, callable := a.want(v)
 	action, ok, wake := mounts.Next(&v.have, want, a.clock.read())
-	if ok && callable {
+	if ok && callable && action == mounts.Expand {
+		a.expand(v, want)
+	} else if ok && callable {
 		v.have.Begin(action)
 		a.perform(v, action, want.Request)
 	}
@@ -127,6 +131,10 @@ func (a *agent) perform(v *volume, action mounts.Action, attempt string) {
 		}
 		if why != nil {
 			a.decide.mountFailed(&v.have, action, attempt, why, a.clock.read())
+			if a.backend.disk(r.handle).blocked(r) {
+				want, _ := a.want(v)
+				v.have.Blocked(action, want)
+			}
 			return
 		}
 		v.record, a.unchecked = after, true
@@ -165,6 +173,6 @@ func (a *agent) acquire(alloc *model.Alloc) bool {
 func (a *agent) ready(id model.AllocID, h model.Handle) bool {
 	v, assigned := a.volume(h), a.assigned(h)
 	return v != nil && assigned.Attachment != nil && assigned.Attachment.ID == v.record.attachment.ID &&
-		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && !a.lapsed(h) &&
+		assigned.Attachment.Serves(id) && v.have.Published[id] == mounts.Done && !a.lapsed(h) && !a.growing(v) &&
 		(v.filesystem == nil || *v.filesystem == assigned.Guard.Filesystem)
 }
