@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +23,8 @@ const (
 	showVar = "BERTH_TEST_SHOW"
 	// strictVar makes a test fail where it would skip for lack of something.
 	strictVar = "BERTH_TEST_NO_SKIP"
+	// excusedVar lists the tools that a test may lack all the same.
+	excusedVar = "BERTH_TEST_MAY_LACK"
 )
 
 // Enter reports whether the caller is inside the sandbox. Outside, it runs the same
@@ -70,7 +73,7 @@ func Need(t *testing.T, tools ...string) {
 // Lacks skips the test and names what it lacks. With BERTH_TEST_NO_SKIP set, it fails instead.
 func Lacks(t *testing.T, what string) {
 	t.Helper()
-	if os.Getenv(strictVar) != "" {
+	if os.Getenv(strictVar) != "" && !slices.Contains(strings.Fields(os.Getenv(excusedVar)), what) {
 		t.Fatalf("this test needs %s, and %s is set", what, strictVar)
 	}
 	t.Skipf("this test needs %s", what)
