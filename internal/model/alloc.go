@@ -143,6 +143,7 @@ const (
 	EventSetupFailure  EventType = "Setup Failure"
 	EventDownloading   EventType = "Downloading Artifacts"
 	EventFetchFailure  EventType = "Failed Artifact Download"
+	EventTemplate      EventType = "Template"
 	EventStarted       EventType = "Started"
 	EventDriverFailure EventType = "Driver Failure"
 	EventTerminated    EventType = "Terminated"

@@ -32,7 +32,7 @@ func (t *taskRunner) launch(ctx, waiting context.Context) error {
 	}
 	// The next start asks the driver again, since an image can change or go.
 	defer t.forgetUser()
-	user, err := t.prepare(waiting)
+	user, err := t.prepareWithData(waiting)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.ownArtifacts(ctx, user); err != nil {
 		return err
 	}
-	if err := t.writeTemplates(user); err != nil {
+	if err := t.writeTemplates(ctx, user); err != nil {
 		return err
 	}
 	if err := t.makeSources(user); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/test/rig"
 	"github.com/berth-project/berth/test/strict"
 )
@@ -104,8 +105,29 @@ func TestAFailedPrestartAndAnEndedLeaderStopTheGroup(t *testing.T) {
 	require.Contains(t, lastEvent(led, "proxy", api.TaskKilling).DisplayMessage, "leader")
 }
 
+func TestALostAllocationRunsNoPoststopOnItsVolume(t *testing.T) {
+	if !enter(t, rig.ClusterTools...) {
+		return
+	}
+	c := rig.StartCluster(t, rig.Shape{Servers: 1, Nodes: 2, Grace: grace})
+	c.Plugin(strict.Settings{}, "")
+	c.Create(rig.Volume{ID: "data"})
+	c.Submit(rig.Job{ID: "app", Volume: "data", InGroup: hookTask("bye", model.Poststop, false, "echo bye >> /data/bye; cat /data/bye", dataMount)})
+	first := c.Running("app")
+	node := c.NodeOf(first)
+	node.Partition()
+	c.Waiting("app", problem.Unfenced)
+	node.Heal()
+	second := c.Moved(first)
+	c.Berth("job", "stop", "-detach", "app")
+	lost := c.Settled("app")[0]
+	require.Zero(t, lost.TaskStates["bye"].StartedAt)
+	require.Contains(t, lastEvent(lost, "bye", api.TaskKilled).DisplayMessage, "is lost")
+	require.Equal(t, "bye\n", c.Berth("alloc", "logs", second.ID, "bye"))
+}
+
 func TestHooksRunAgainAfterAReboot(t *testing.T) {
-	if !enter(t) {
+	if !enter(t, rig.ClusterTools...) {
 		return
 	}
 	c := rig.StartCluster(t, rig.Shape{Servers: 1, Nodes: 1})
