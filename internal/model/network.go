@@ -5,6 +5,13 @@ type Network struct {
 	// Bridge gives the group a network namespace of its own, behind the node's bridge.
 	Bridge bool   `json:",omitempty"`
 	Ports  []Port `json:",omitempty"`
+	// DNS is nil for a group that leaves name resolution to its tasks' drivers.
+	DNS *DNS `json:",omitempty"`
+}
+
+// DNS is what a group sets in its tasks' /etc/resolv.conf. Its words may hold references.
+type DNS struct {
+	Servers, Searches, Options []string `json:",omitempty"`
 }
 
 // Port is a port of the node, reserved for a group.

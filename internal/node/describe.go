@@ -30,6 +30,7 @@ func (t *taskRunner) describe() *driver.Task {
 	}
 	if t.driver.Isolated() {
 		t.addOwnMounts(task)
+		t.addResolver(task)
 		t.addVolumes(task, expand)
 	}
 	return task

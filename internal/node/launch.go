@@ -103,6 +103,9 @@ func (t *taskRunner) setUp(ctx context.Context, user driver.User) error {
 	if err := t.writeTemplates(ctx, user); err != nil {
 		return err
 	}
+	if err := t.writeResolver(); err != nil {
+		return err
+	}
 	if err := t.makeSources(user); err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			return spec, findings
 		},
 		samples: map[string]any{
+			"DNSConfig.Servers":              []string{"10.0.0.1"},
 			"Resources.MemoryMaxMB":          4096,
 			"Job.Type":                       "batch",
 			"PeriodicConfig.Spec":            "@hourly",

@@ -3,7 +3,7 @@ package nomadcompat
 import (
 	"cmp"
 	"math"
-	"reflect"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,6 +33,7 @@ func (g groupIn) toNetwork() groupNetwork {
 			break
 		}
 		n.Bridge = isBridge(at.child("mode"), block.Mode)
+		n.DNS = g.toDNS(at.child("dns"), orZero(block.DNS))
 		n.add(at, block)
 	}
 	for _, task := range g.group.Tasks {
@@ -41,11 +42,31 @@ func (g groupIn) toNetwork() groupNetwork {
 			if block.Mode != "" && block.Mode != "host" {
 				at.child("mode").refuse("mode is not supported yet within resources; move the network block to the group")
 			}
+			if block.DNS != nil {
+				at.child("dns").refuse("dns is not supported yet within resources; move the network block to the group")
+			}
 			n.add(at, block)
 		}
 	}
 	slices.SortFunc(n.Ports, func(a, b model.Port) int { return cmp.Compare(a.Label, b.Label) })
 	return n
+}
+
+func (g groupIn) toDNS(at field, dns api.DNSConfig) *model.DNS {
+	if len(dns.Servers)+len(dns.Searches)+len(dns.Options) == 0 {
+		return nil
+	}
+	for _, server := range dns.Servers {
+		if _, err := netip.ParseAddr(server); err != nil && !strings.Contains(server, "${") {
+			at.child("servers").refuse("%q in servers is not an IP address", server)
+		}
+	}
+	for _, task := range g.group.Tasks {
+		if task.Driver == string(model.RawExec) {
+			at.warn("dns has no effect on task %q, since raw_exec uses the host's resolver", task.Name)
+		}
+	}
+	return &model.DNS{Servers: dns.Servers, Searches: dns.Searches, Options: dns.Options}
 }
 
 func isBridge(at field, mode string) bool {
@@ -61,7 +82,6 @@ func (n *groupNetwork) add(at field, block *api.NetworkResource) {
 		"cidr":     block.CIDR != "",
 		"cni":      block.CNI != nil,
 		"device":   block.Device != "",
-		"dns":      !reflect.ValueOf(orZero(block.DNS)).IsZero(),
 		"hostname": block.Hostname != "",
 		"ip":       block.IP != "",
 	})
