@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
@@ -181,4 +182,25 @@ func TestAScriptCheckRunsInsideItsTask(t *testing.T) {
 	a.Start()
 	require.NoError(t, os.WriteFile(servedFile(t, a, alloc, "ready"), nil, 0o644))
 	require.Equal(t, "all is well", untilChecks(a, alloc, map[string]model.CheckHealth{"script": model.CheckPassing})["script"].Output)
+}
+
+func TestACanaryHasItsOwnTagsUntilItIsPromoted(t *testing.T) {
+	if !enter(t, "busybox") {
+		return
+	}
+	a := rig.Start(t)
+	job := rig.Job{ID: "web", Script: serve, InGroup: dynamicHTTP + "update {\ncanary = 1\nmin_healthy_time = \"10ms\"\n}\n" +
+		serviceBlock("web", `tags = ["live"]`, `canary_tags = ["trial"]`, checkBlock("port", "tcp"))}
+	a.Run(job)
+	job.InTask = "env {\nVERSION = \"2\"\n}"
+	a.Submit(job)
+	both := untilInstances(a, "web", 2)
+	require.ElementsMatch(t, []string{"live", "trial"}, slices.Concat(both[0].Tags, both[1].Tags))
+	canary := both[slices.IndexFunc(both, func(r nomadcompat.RegistrationView) bool { return r.Tags[0] == "trial" })]
+	deployment := rig.Until(a, "/v1/job/web/deployment", func(d api.Deployment) bool { return d.TaskGroups["main"].HealthyAllocs == 1 })
+	_, _, err := a.API.Deployments().PromoteAll(deployment.ID, nil)
+	require.NoError(t, err)
+	rig.Until(a, "/v1/service/web", func(found []nomadcompat.RegistrationView) bool {
+		return len(found) == 1 && found[0].ID == canary.ID && found[0].Tags[0] == "live"
+	})
 }
