@@ -100,5 +100,5 @@ func TestAMistakeInAFileIsPlacedAndChangesNothing(t *testing.T) {
 
 	said := a.Pipe(rig.Job{ID: "good", InGroup: "ephemeral_disk {\nsticky = true\n}\nupdate {\nauto_promote = true\nmin_healthy_time = \"0s\"\n}"}.String(), "job", "run", "-")
 	require.Contains(t, said, "ephemeral_disk")
-	require.Contains(t, said, "update")
+	require.Contains(t, said, "auto_promote has no effect")
 }
