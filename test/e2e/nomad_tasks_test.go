@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
@@ -23,7 +24,10 @@ func TestNomadRestartsSignalsAndStopsAllocations(t *testing.T) {
 		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%v: %s", args, output)
 	}
-	alloc := a.Run(rig.Job{ID: "app", Script: noting("main"), InGroup: hookTask("init", model.Prestart, false, "echo ran >> /alloc/data/init", "")})
+	alloc := a.Run(rig.Job{ID: "app", Script: noting("main"), InGroup: "update {\nmin_healthy_time = \"0s\"\n}" +
+		hookTask("init", model.Prestart, false, "echo ran >> /alloc/data/init", "") + hookTask("bye", model.Poststop, false, "true", "")})
+	// Nomad's command restarts no job during a deployment, which a pending poststop task must not hold up.
+	rig.Until(a, "/v1/job/app/deployment", func(d api.Deployment) bool { return d.Status == api.DeploymentStatusSuccessful })
 	untilNoted(a, alloc, "main", "up")
 	nomad("alloc", "signal", "-s", "SIGHUP", alloc.ID[:8], "main")
 	untilNoted(a, alloc, "main", "up hup")
