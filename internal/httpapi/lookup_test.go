@@ -33,10 +33,12 @@ func TestANodeGetsOnlyTheVariablesThatItsTemplatesName(t *testing.T) {
 	require.Empty(t, found.Variables)
 	for _, query := range []wire.Query{
 		{Alloc: alloc, Subject: wire.OneVariable, Name: "theirs"}, {Alloc: alloc, Subject: wire.VariableList},
-		{Alloc: alloc, Subject: wire.Services}, {Alloc: "another", Subject: wire.OneVariable, Name: "mine"},
+		{Alloc: alloc, Subject: wire.Services},
 	} {
 		_, err := f.link.Lookup(t.Context(), query)
 		require.True(t, problem.Is(err, problem.Untrusted), "%v: %v", query, err)
 	}
+	_, err = f.link.Lookup(t.Context(), wire.Query{Alloc: "another", Subject: wire.OneVariable, Name: "mine"})
+	require.True(t, problem.Is(err, problem.NotFound), err)
 	require.ErrorContains(t, f.server.DeleteNamespace(t.Context(), "other"), `still holds variable "abroad"`)
 }

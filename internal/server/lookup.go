@@ -21,7 +21,7 @@ func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error)
 		state, changed := l.office.store.Watch()
 		a := state.Alloc(query.Alloc)
 		if a == nil || a.Node != l.id || state.Status(a.ID).Released {
-			return wire.Found{}, problem.New(problem.Untrusted, "the node does not run allocation %s", query.Alloc.Short())
+			return wire.Found{}, problem.New(problem.NotFound, "the node does not run allocation %s", query.Alloc.Short())
 		}
 		if last == nil && !asks(state.AllocGroup(a), query) {
 			return wire.Found{}, problem.New(problem.Untrusted, "no template of allocation %s asks for it", a.ID.Short())

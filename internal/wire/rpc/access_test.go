@@ -87,7 +87,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"join with a wrong secret", "", ask(certifyMethod, application{Node: "n4", Secret: "wrong"}), ""},
 		{"join with an odd ID", "", ask(certifyMethod, application{Node: "../n4", Secret: secret}), ""},
 		{"beat on n1's link", "n1 expired-n1", ask(beatMethod, onLink[nothing]{Link: id}), ""},
-		{"look up on n1's link", "n1 expired-n1", ask(lookupMethod, onLink[wire.Query]{Link: id}), ""},
+		{"look up on n1's link", "n1 expired-n1", ask(lookupMethod, onLink[wire.Query]{Link: id}), problem.NotFound},
 		{"report on n1's link", "n1 expired-n1", ask(reportMethod, onLink[wire.Report]{Link: id, Body: helloOf("n1").Report}), ""},
 		{"report of n2 on n1's link", "", ask(reportMethod, onLink[wire.Report]{Link: id, Body: helloOf("n2").Report}), ""},
 		{"answer for n1", "n1 expired-n1", ask(answerMethod, onLink[callID]{Link: id, Body: 9}), problem.NotFound},
