@@ -72,7 +72,7 @@ func ParseArtifactSource(text string) (source ArtifactSource, err error) {
 	if top, subdir, ok := strings.Cut(u.Path, "//"); ok {
 		u.Path, u.RawPath, source.Subdir = top, "", subdir
 	}
-	const instead = "use http://, https:// or git::"
+	const instead = "use an http://, https:// or git:: URL"
 	switch web := u.Scheme == "http" || u.Scheme == "https"; {
 	case forced != "" && forced != "git" && forced != "http" && forced != "https":
 		return source, fmt.Errorf("%s sources are not supported; %s", forced, instead)

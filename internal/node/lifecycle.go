@@ -51,7 +51,7 @@ func (t *taskRunner) view() lifecycle.Task {
 // reorder acts on the records as they are now. It needs the lock.
 func (r *allocRunner) reorder() {
 	if why := r.view().Ending(); why != "" {
-		r.cancel(errors.New("Stopping, as " + why)) //nolint:staticcheck // It is an event's text.
+		r.cancel(errors.New("Stopping, as " + why))
 	}
 	view := r.view()
 	if view.Stopping && r.stoppedAt.IsZero() {
@@ -61,7 +61,7 @@ func (r *allocRunner) reorder() {
 		switch why := view.MustStop(view.Tasks[i]); {
 		case why == "":
 		case t.spec.Hook == model.Poststop:
-			t.halt(errors.New("Not running, as " + why)) //nolint:staticcheck // It is an event's text.
+			t.halt(errors.New("Not running, as " + why))
 		default:
 			t.halt(context.Cause(r.stopping))
 		}
