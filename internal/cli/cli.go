@@ -36,7 +36,8 @@ func (e stillWaiting) Error() string { return string(e) }
 
 // Run runs the command line, whose first word is the program, and returns the exit code.
 func Run(ctx context.Context, args []string, streams Streams) int {
-	root := rootCommand()
+	root, args := rootCommand(), neverRun(args)
+	enableCompletion(root, args)
 	root.Reader, root.Writer, root.ErrWriter = streams.In, streams.Out, streams.Err
 	err := root.Run(ctx, args)
 	if waiting, ok := errors.AsType[stillWaiting](err); ok {
@@ -57,7 +58,7 @@ func rootCommand() *cli.Command {
 	root := group("berth", "Run Nomad job files on CSI volumes",
 		agentCommand(),
 		group("job", "Run, stop and examine jobs",
-			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand()),
+			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand(), jobPeriodicCommands()),
 		group("alloc", "Examine allocations", allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
 		group("node", "Examine, drain and fence nodes",
 			nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand(), nodeFenceCommand(), nodePurgeCommand()),
@@ -67,6 +68,7 @@ func rootCommand() *cli.Command {
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
 			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
+		namespaceCommands(), systemCommands(),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",
 			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand())),

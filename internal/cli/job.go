@@ -58,6 +58,10 @@ func (c *client) runJob(ctx context.Context) error {
 	}
 	c.reportRest(submitted.Warnings, findings)
 	c.say("Submitted job %q, version %d", *file.Job.ID, submitted.JobVersion)
+	if file.Job.Periodic != nil {
+		c.say("Next launch: %s", nextLaunch(file.Job))
+		return nil
+	}
 	if c.cmd.Bool("detach") {
 		return nil
 	}

@@ -53,6 +53,9 @@ func (c *client) jobStatus(ctx context.Context) error {
 		return printJSON(c.out, report)
 	}
 	c.printJob(&report)
+	if report.Periodic != nil {
+		return c.printLaunches(ctx, &report.Job)
+	}
 	return nil
 }
 

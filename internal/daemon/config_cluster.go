@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-project/berth/internal/plan/collect"
 	"github.com/berth-project/berth/internal/store"
 )
 
@@ -31,6 +32,7 @@ type ServerConfig struct {
 	// DownAfter is the silence until a node is down. Zero is the server's default.
 	DownAfter      time.Duration
 	CertificateTTL time.Duration
+	Keep           collect.Limits
 	// Etcd is nil for embedded etcd. Its Self is not set.
 	Etcd            *store.External
 	ForceNewCluster bool

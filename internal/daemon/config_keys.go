@@ -3,6 +3,7 @@ package daemon
 import (
 	"math"
 	"strings"
+	"time"
 )
 
 // agentKeys is the grammar of a configuration file.
@@ -52,12 +53,18 @@ func (r *configReader) serverKeys() configRule {
 		"heartbeat_grace": r.duration(&c.DownAfter, leastDownAfter),
 		"certificate_ttl": r.duration(&c.CertificateTTL, leastCertificateTTL),
 		"etcd":            r.etcdKeys(),
-	}, `acl_token_gc_threshold authoritative_region batch_eval_gc_threshold client_introduction
+
+		"eval_gc_threshold":       r.duration(&c.Keep.Eval, time.Second),
+		"batch_eval_gc_threshold": r.duration(&c.Keep.BatchEval, time.Second),
+		"job_gc_threshold":        r.duration(&c.Keep.Job, time.Second),
+		"node_gc_threshold":       r.duration(&c.Keep.Node, time.Second),
+		"job_tracked_versions":    r.number(&c.Keep.Versions, 1, math.MaxInt32),
+	}, `acl_token_gc_threshold authoritative_region client_introduction
 		csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
 		default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
-		enabled_schedulers encrypt eval_gc_threshold event_buffer_size failover_heartbeat_ttl
-		job_default_priority job_gc_interval job_gc_threshold job_max_count job_max_priority job_max_source_size
-		job_tracked_versions license_path max_heartbeats_per_second min_heartbeat_ttl node_gc_threshold
+		enabled_schedulers encrypt event_buffer_size failover_heartbeat_ttl
+		job_default_priority job_gc_interval job_max_count job_max_priority job_max_source_size
+		license_path max_heartbeats_per_second min_heartbeat_ttl
 		non_voting_server num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_multiplier
 		raft_protocol raft_snapshot_interval raft_snapshot_threshold raft_trailing_logs redundancy_zone
 		rejoin_after_leave retry_interval retry_max root_key_gc_interval root_key_gc_threshold

@@ -43,7 +43,7 @@ func (a *agent) openServer(ctx context.Context) error {
 		return err
 	}
 	a.start(func(ctx context.Context) { keeper.Follow(ctx, st, a.log) })
-	a.server = server.New(st, server.Config{Name: self.Name, Log: a.log, DownAfter: a.config.Server.DownAfter, Relay: a.port.Relay})
+	a.server = server.New(st, server.Config{Name: self.Name, Log: a.log, DownAfter: a.config.Server.DownAfter, Keep: a.config.Server.Keep, Relay: a.port.Relay})
 	servers := &roster{store: st, self: self}
 	a.start(servers.follow)
 	a.port.Open(rpc.Backend{Name: self.Name, Server: a.server, Store: st, Servers: servers.addresses, AddMember: rpc.SeatWith(st.AddMember)})

@@ -119,6 +119,11 @@ func (h *handler) routes() map[string]methods {
 		"/v1/node/{id}/purge":       {put: write(h, h.purgeNode)},
 		"/v1/node/{id}/allocations": {get: list(h, listNodeAllocs, allocPlace)},
 
+		"/v1/search":                     {put: global(h, h.search)},
+		"/v1/search/fuzzy":               {put: global(h, h.searchFuzzily)},
+		"/v1/system/gc":                  {put: global(h, h.collect)},
+		"/v1/system/reconcile/summaries": {put: global(h, reconcileSummaries)},
+
 		"/v1/namespaces":     {get: list(h, listNamespaces, namespacePlace)},
 		"/v1/namespace":      {put: global(h, h.applyNamespace)},
 		"/v1/namespace/{id}": {get: read(h, getNamespace), put: global(h, h.applyNamespace), del: global(h, h.deleteNamespace)},

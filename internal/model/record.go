@@ -52,6 +52,8 @@ func NewRecord(path string) (Record, error) {
 		return new(Namespace), nil
 	case "pool":
 		return new(NodePool), nil
+	case "sweep":
+		return new(Sweep), nil
 	case "runs":
 		return new(Runs), nil
 	case "guard":

@@ -42,6 +42,9 @@ func (t *taskRunner) environment() map[string]string {
 	if most := t.spec.Resources.MemoryMaxMiB; most > 0 {
 		env["NOMAD_MEMORY_MAX_LIMIT"] = strconv.Itoa(most)
 	}
+	if at := strings.LastIndex(a.Job.ID, model.ChildInfix); at > 0 {
+		env["NOMAD_JOB_PARENT_ID"] = a.Job.ID[:at]
+	}
 	t.addPaths(env)
 	t.addPorts(env)
 	builtIn := maps.Clone(env)

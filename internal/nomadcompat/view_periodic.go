@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/periodic"
 )
 
 // viewChildren counts what a periodic job has launched, and is not yet collected.
@@ -40,4 +41,19 @@ type LaunchedView struct {
 	JobID           string
 	EvalID          string
 	EvalCreateIndex uint64
+}
+
+// NextLaunch is when the job, as submitted or as shown, next launches. It is zero for never.
+func NextLaunch(job *api.Job, now time.Time) time.Time {
+	if job.Periodic == nil || orZero(job.Stop) {
+		return time.Time{}
+	}
+	config := *job.Periodic
+	config.Canonicalize()
+	schedule := toPeriodic(newReview(), &config, model.Batch)
+	calendar, err := periodic.Parse(*schedule)
+	if err != nil || schedule.Disabled {
+		return time.Time{}
+	}
+	return calendar.Next(now)
 }

@@ -53,7 +53,7 @@ func (s *Server) lead(ctx context.Context, term *store.Term) {
 	s.takeOffice(o)
 	defer s.takeOffice(nil)
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){o.watchNodes, o.schedule, o.launch, o.control, o.audit} {
+	for _, loop := range []func(context.Context){o.watchNodes, o.schedule, o.launch, o.collect, o.control, o.audit} {
 		loops.Go(func() { defer cancel(); loop(ctx) })
 	}
 	loops.Wait()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/collect"
 	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/store"
 	"github.com/berth-project/berth/internal/wire"
@@ -24,6 +25,8 @@ type Config struct {
 	Log  *slog.Logger
 	// DownAfter is how long a node may be silent. Zero is the default.
 	DownAfter time.Duration
+	// Keep says how long what has ended stays.
+	Keep collect.Limits
 	// Relay reaches a node through the leader. A server that is alone needs none.
 	Relay func(model.NodeID) wire.Node
 }
