@@ -6,9 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/cronexpr"
-
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/periodic"
 )
 
 const (
@@ -123,7 +122,7 @@ func toMode(at field, value string, spec *model.VolumeSpec) {
 }
 
 func toCron(at field, value string, spec *model.VolumeSpec) {
-	if _, err := cronexpr.Parse(value); err != nil {
+	if _, err := periodic.ParseCron(value); err != nil {
 		at.refuse(`cron is not a cron expression like "0 3 * * *": %v`, err)
 	}
 	spec.Schedule.Cron = value

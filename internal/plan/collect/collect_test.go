@@ -113,7 +113,9 @@ func TestVersionsInUseAndTheLastStableOneStay(t *testing.T) {
 
 func TestADownNodeGoesOnlyIfItHoldsNothing(t *testing.T) {
 	down := &model.Absence{Node: "n", Down: true, Since: began}
-	purged := func(s model.State, elapsed time.Duration) bool { return after(t, s.With(down), elapsed).Absence("n").Purge }
+	purged := func(s model.State, elapsed time.Duration) bool {
+		return after(t, s.With(down), elapsed).Absence("n").Purge
+	}
 	system := with(job(model.System, 1, model.ReschedulePolicy{}), model.Alloc{ID: "a"}, model.Running)
 	require.True(t, purged(system, 24*time.Hour))
 	require.False(t, purged(system, 23*time.Hour))

@@ -3,6 +3,8 @@ package periodic
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"time"
 	_ "time/tzdata" // A server without a zone database must follow a schedule that another accepted.
 
@@ -23,7 +25,7 @@ func Parse(schedule model.Periodic) (c Calendar, err error) {
 		return c, fmt.Errorf(`time_zone %q is not known; use a name such as "UTC" or "Europe/Paris"`, schedule.Zone)
 	}
 	for _, cron := range schedule.Crons {
-		expression, err := parseCron(cron)
+		expression, err := ParseCron(cron)
 		if err != nil {
 			return c, fmt.Errorf(`%q is not a cron expression such as "*/15 * * * *": %w`, cron, err)
 		}
@@ -32,15 +34,26 @@ func Parse(schedule model.Periodic) (c Calendar, err error) {
 	return c, nil
 }
 
-// parseCron tries the expression once, because the library accepts some on which it then panics.
-func parseCron(cron string) (expression *cronexpr.Expression, err error) {
+var (
+	numberRange  = regexp.MustCompile(`(\d+)-(\d+)`)
+	errBackwards = errors.New("a range in it runs backwards; split it, as in 22-23,0-2")
+)
+
+// ParseCron refuses what the library accepts, and then panics on or searches a century for.
+func ParseCron(cron string) (expression *cronexpr.Expression, err error) {
+	for _, ends := range numberRange.FindAllStringSubmatch(cron, -1) {
+		first, _ := strconv.Atoi(ends[1])
+		if last, _ := strconv.Atoi(ends[2]); last < first {
+			return nil, errBackwards
+		}
+	}
 	defer func() {
 		if recover() != nil {
-			err = errors.New("a range in it is empty")
+			err = errBackwards
 		}
 	}()
-	if expression, err = cronexpr.Parse(cron); err == nil {
-		expression.Next(time.Unix(0, 0).UTC())
+	if expression, err = cronexpr.Parse(cron); err == nil && expression.Next(time.Unix(0, 0).UTC()).IsZero() {
+		err = errors.New("no day matches it")
 	}
 	return expression, err
 }

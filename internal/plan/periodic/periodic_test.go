@@ -136,7 +136,10 @@ func TestCalendars(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 8, paris.Next(began).UTC().Hour())
 	require.Equal(t, 7, paris.Next(began.AddDate(0, 2, 0)).UTC().Hour())
-	for _, bad := range []model.Periodic{{Zone: "Mars"}, {Zone: "Local"}, {Crons: []string{"often"}}, {Crons: []string{"30-10 * * * *"}}} {
+	for _, bad := range []model.Periodic{
+		{Zone: "Mars"}, {Zone: "Local"}, {Crons: []string{"often"}}, {Crons: []string{"30-10 * * * *"}},
+		{Crons: []string{"0 0 * NOV-FEB *"}}, {Crons: []string{"0 0 31 2 *"}},
+	} {
 		_, err := periodic.Parse(bad)
 		require.Error(t, err, bad)
 	}
