@@ -55,5 +55,5 @@ func TestTheNomadCLIManagesNamespacesPoolsAndLaunchesAndFindsByPrefix(t *testing
 	says("job-register", "status", last.EvalID[:8])
 	says("page-token", "eval", "list", "-per-page", "1", "-filter", `JobID matches "^report"`)
 	says("", "system", "gc")
-	says("No previously launched jobs", "job", "status", "report")
+	says("No instances of periodic job found", "job", "status", "report")
 }
