@@ -58,8 +58,11 @@ func rootCommand() *cli.Command {
 	root := group("berth", "Run Nomad job files on CSI volumes",
 		agentCommand(),
 		group("job", "Run, stop and examine jobs",
-			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand(), jobPeriodicCommands()),
+			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobInspectCommand(),
+			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),
+			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand(), jobPeriodicCommands()),
 		group("alloc", "Examine allocations", allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
+		deploymentCommands(), evalCommands(),
 		group("node", "Examine, drain and fence nodes",
 			nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand(), nodeFenceCommand(), nodePurgeCommand()),
 		serviceCommands(),
@@ -69,13 +72,14 @@ func rootCommand() *cli.Command {
 			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
 		namespaceCommands(), systemCommands(),
+		varCommands(),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",
 			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand())),
 		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
 	)
-	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand()} {
+	for _, shortcut := range []*cli.Command{jobRunCommand(), jobStopCommand(), jobStatusCommand(), jobValidateCommand(), jobPlanCommand()} {
 		shortcut.Category = "Short for `berth job …`"
 		root.Commands = append(root.Commands, shortcut)
 	}

@@ -31,6 +31,12 @@ func TestLifeOfANamespace(t *testing.T) {
 		require.ErrorContains(t, err, says)
 	}
 	require.NoError(t, f.CSIVolumes().Deregister("data", false, in))
+	_, _, err = f.Variables().Create(&api.Variable{Path: "key", Items: api.VariableItems{"a": "b"}}, in)
+	require.NoError(t, err)
+	_, err = f.Namespaces().Delete("team", nil)
+	require.ErrorContains(t, err, `holds variable "key"`)
+	_, err = f.Variables().Delete("key", in)
+	require.NoError(t, err)
 	_, err = f.Namespaces().Delete("team", nil)
 	require.NoError(t, err)
 	all, _, err := f.Namespaces().List(nil)

@@ -50,6 +50,10 @@ func findables(s model.State, kind contexts.Context) (all []findable) {
 				add(v.Key.Namespace, v.Key.ID, "")
 			}
 		}
+	case contexts.Variables:
+		for v := range s.Variables() {
+			add(v.Key.Namespace, v.Key.Path, v.Key.Path)
+		}
 	case contexts.Nodes:
 		for n := range s.Nodes() {
 			add("", string(n.ID), n.Name)

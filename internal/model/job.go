@@ -79,6 +79,7 @@ type Group struct {
 	HostVolumes []HostVolumeRequest `json:",omitempty"`
 	Network     Network             `json:",omitzero"`
 	Reschedule  ReschedulePolicy
+	Update      UpdatePolicy `json:",omitzero"`
 	Tasks       []Task
 	// Services are those of the group and its tasks together.
 	Services []ServiceSpec `json:",omitempty"`
@@ -192,8 +193,10 @@ type Evaluation struct {
 	Job     JobKey
 	Stop    bool
 	Created time.Time
-	Done    bool
-	Blocked []Blocked `json:",omitempty"`
+	// Deployment is set if an operator's change to that one called for the evaluation.
+	Deployment DeploymentID `json:",omitempty"`
+	Done       bool
+	Blocked    []Blocked `json:",omitempty"`
 }
 
 // Blocked is a number of a group's allocations that have no place, and why.

@@ -23,7 +23,8 @@ type fieldWalk[T any] struct {
 	samples map[string]any
 	// ignored fields must change nothing.
 	ignored []string
-	// redundant fields repeat something else, and any other value must be refused.
+	// redundant fields repeat something else, or follow from it as canary does from a single-writer
+	// volume, and any other value must be refused.
 	redundant []string
 }
 
@@ -82,9 +83,12 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"Template.Perms":                 "600",
 			"Template.ChangeMode":            "noop",
 			"Template.ChangeSignal":          "SIGHUP",
+
+			"UpdateStrategy.HealthCheck":      "manual",
+			"UpdateStrategy.ProgressDeadline": time.Hour,
 		},
-		ignored:   slices.Concat(serverSetJobFields, templateChangeFields),
-		redundant: []string{"VolumeRequest.Name"},
+		ignored:   slices.Concat(serverSetJobFields, retiredJobFields),
+		redundant: []string{"Template.SourcePath", "VolumeRequest.Name", "UpdateStrategy.Canary"},
 	}.run(t)
 }
 
@@ -99,7 +103,10 @@ func jobWithEveryBlock() *api.Job {
 	job := acceptedJob()
 	group, task := job.TaskGroups[0], job.TaskGroups[0].Tasks[0]
 	group.Networks, task.Resources = network("group", 80), &api.Resources{Networks: network("task", 81)}
-	task.Templates = []*api.Template{{EmbeddedTmpl: new("text"), DestPath: new("local/file")}}
+	task.Templates = []*api.Template{{
+		EmbeddedTmpl: new("text"), DestPath: new("local/file"),
+		ChangeMode: new("script"), ChangeScript: &api.ChangeScript{Command: new("reload")}, Wait: &api.WaitConfig{Min: new(time.Nanosecond)},
+	}}
 	group.AddTask(api.NewTask("checked", "exec").SetConfig("command", "/bin/true"))
 	for _, services := range []*[]*api.Service{&group.Services, &task.Services} {
 		*services = []*api.Service{{Name: "web", PortLabel: "8080", Checks: []api.ServiceCheck{{Type: "http", Path: "/", Interval: time.Second, Timeout: time.Second}}}}
@@ -113,9 +120,8 @@ func jobWithEveryBlock() *api.Job {
 	return job
 }
 
-// templateChangeFields say what follows when a template's result changes, which it never does.
-var templateChangeFields = strings.Fields(`Template.ChangeMode Template.ChangeScript Template.ChangeSignal
-	Template.Once Template.Splay Template.VaultGrace Template.Wait`)
+// retiredJobFields have no effect in Nomad either.
+var retiredJobFields = []string{"Template.VaultGrace"}
 
 var serverSetJobFields = strings.Fields(`Job.Stop Job.ParentID Job.Dispatched Job.DispatchIdempotencyToken
 	Job.NomadTokenID Job.Status Job.StatusDescription Job.Stable Job.Version Job.SubmitTime Job.CreateIndex

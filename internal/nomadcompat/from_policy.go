@@ -20,10 +20,6 @@ func (g groupIn) origin(block string, inherited bool) field {
 // noticeIdlePolicies warns of the blocks that are accepted but do nothing yet. Their
 // defaults pass in silence, since clients fill those in.
 func (g groupIn) noticeIdlePolicies() {
-	if update := g.group.Update; update != nil && !reflect.DeepEqual(update, api.DefaultUpdateStrategy()) {
-		g.origin("update", reflect.DeepEqual(update, g.job.Update)).
-			warn("update has no effect yet: a new version replaces the old without health checks or canaries")
-	}
 	if migrate := g.group.Migrate; migrate != nil && !reflect.DeepEqual(migrate, api.DefaultMigrateStrategy()) {
 		fromJob := g.job.Migrate.Copy()
 		fromJob.Canonicalize()
@@ -80,10 +76,9 @@ func (g groupIn) toRestart(taskAt field, policy *api.RestartPolicy) model.Restar
 	if *policy.Interval <= 0 {
 		at.child("interval").refuse("interval must be longer than zero")
 	}
-	if *policy.RenderTemplates {
-		at.child("render_templates").warn("render_templates has no effect yet")
-	}
 	return model.RestartPolicy{
+		RenderTemplates: *policy.RenderTemplates,
+
 		Attempts: at.child("attempts").between(*policy.Attempts, 0, math.MaxInt32),
 		Interval: *policy.Interval,
 		Delay:    at.child("delay").duration(*policy.Delay),
