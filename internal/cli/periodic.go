@@ -30,7 +30,7 @@ func (c *client) forceLaunch(ctx context.Context) error {
 	if c.cmd.Bool("detach") {
 		return nil
 	}
-	return c.followRun(ctx, child.JobID, nomadcompat.SubmittedView{})
+	return c.followRun(ctx, child.JobID, nomadcompat.SubmittedView{}, false)
 }
 
 // nextLaunch says when a periodic job next launches.

@@ -19,9 +19,40 @@ const (
 	undoneAttach milestone = "a late attach is undone"
 	restored     milestone = "a snapshot is restored"
 	adoptedMount milestone = "an unknown mount is adopted"
+
+	grownOnline      milestone = "a controller grows a volume online"
+	grownOffline     milestone = "a controller grows a volume offline"
+	grownByNode      milestone = "a node alone grows a volume"
+	extended         milestone = "a node extends what a controller has grown"
+	modified         milestone = "a volume is modified"
+	processed        milestone = "a snapshot is cut, and ready later"
+	groupSnapshot    milestone = "a group snapshot is ready"
+	failedSnapshot   milestone = "a snapshot that failed is cleared away"
+	deletedSnapshot  milestone = "a user's delete of a snapshot lands"
+	pruned           milestone = "a snapshot is pruned"
+	madeEmpty        milestone = "a user creates an empty volume"
+	madeByJob        milestone = "a job makes an empty volume"
+	madeFromSnapshot milestone = "a volume is made from a snapshot"
+	cloned           milestone = "a volume is cloned"
+	collected        milestone = "an ephemeral volume is deleted"
+	repaired         milestone = "a dead mount is repaired"
+	transferred      milestone = "an export or an import has its volume"
 )
 
 func handedOver(by model.Evidence) milestone { return milestone("a handover by " + by) }
+
+func madeAs(v *model.Volume) milestone {
+	switch {
+	case v.Work.Source.Snapshot != "":
+		return madeFromSnapshot
+	case v.Work.Source.Clone != "":
+		return cloned
+	case v.Origin != nil:
+		return madeByJob
+	default:
+		return madeEmpty
+	}
+}
 
 // observe comes just before the store replaces one record with another. Either may be nil.
 func (w *world) observe(was, is model.Record) {
@@ -33,6 +64,16 @@ func (w *world) observe(was, is model.Record) {
 	case *model.Volume:
 		if is.Failure != nil {
 			delete(w.wishes.deletes, is.Failure.Work)
+		}
+		if was, ok := was.(*model.Volume); ok && is.Deleting() && !was.Deleting() {
+			w.checkProtection(is)
+		}
+	case *model.Snapshot:
+		was, _ := was.(*model.Snapshot)
+		w.observeSnapshot(was, is)
+	case *model.AllocStatus:
+		if a := w.store.state.Alloc(is.ID); is.Phase == model.Running && a != nil && w.store.state.AllocGroup(a).Transfer != "" {
+			w.reached[transferred]++
 		}
 	case *model.Guard:
 		if was, ok := was.(*model.Guard); ok && was.Handover != is.Handover {
@@ -72,7 +113,7 @@ func (w *world) checkForce(at *model.Attachment) {
 	const lag = 6 * time.Second
 	var all, silent int
 	for n := range w.store.state.Nodes() {
-		if absence := w.store.state.Absence(n.ID); absence != nil && absence.Fenced {
+		if absence := w.store.state.Absence(n.ID); absence != nil && (absence.Fenced || w.retired(n.ID)) {
 			continue
 		}
 		all++
@@ -83,4 +124,11 @@ func (w *world) checkForce(at *model.Attachment) {
 	if 2*silent > all && w.now > w.store.stalled+lag {
 		w.fail(leftAlone, "%s is taken from %s while %d of %d nodes are silent", at.Handle.External, at.Node, silent, all)
 	}
+}
+
+// retired reports whether the node has been drained, so that its silence is expected.
+func (w *world) retired(id model.NodeID) bool {
+	s := w.store.state
+	return s.Order(id).Ineligible && len(slices.Collect(s.NodeAttachments(id))) == 0 &&
+		!slices.ContainsFunc(slices.Collect(s.NodeAllocs(id)), func(a *model.Alloc) bool { return !s.Status(a.ID).Released })
 }

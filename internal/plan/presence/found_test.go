@@ -143,3 +143,24 @@ func TestAnUnknownMountDetachesNothingFromAnotherNode(t *testing.T) {
 		require.Equal(t, detaches, w.Attachment(handle, "b").NeedsAttach, csiNode)
 	}
 }
+
+func TestARestoreDoesNotReviveTheDeleteOfASnapshot(t *testing.T) {
+	w := newWorld()
+	for name, byUser := range map[string]bool{"deleted": true, "pruned": false} {
+		w.Put(&model.Snapshot{Key: model.SnapshotKey{Name: name}, Members: []model.Member{{ID: name}}, Ready: true, Removal: &model.Removal{ByUser: byUser}})
+	}
+	w.recoverWith(t, presence.Arrival{}, presence.Arrival{})
+	kept := w.Snapshot(model.SnapshotKey{Name: "deleted"})
+	require.Nil(t, kept.Removal)
+	require.Contains(t, kept.Effort.Problem.Message, "restored")
+	require.NotNil(t, w.Snapshot(model.SnapshotKey{Name: "pruned"}).Removal)
+}
+
+func TestAStaleRecordHidesNoLaterMount(t *testing.T) {
+	for id, want := range map[model.AttachmentID]model.AttachPhase{"fenced": model.Stale, "later": model.Releasing} {
+		w := newWorld()
+		w.Put(&model.Attachment{ID: "fenced", Handle: handle, Node: "a", Phase: model.Stale, Forced: true})
+		require.Nil(t, w.admit("a", presence.Arrival{Mounted: []model.Mounted{{Attachment: id, Handle: handle}}}))
+		require.Equal(t, want, w.Attachment(handle, "a").Phase)
+	}
+}
