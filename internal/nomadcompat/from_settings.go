@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/cronexpr"
 
@@ -123,10 +124,19 @@ func toMode(at field, value string, spec *model.VolumeSpec) {
 }
 
 func toCron(at field, value string, spec *model.VolumeSpec) {
-	if _, err := cronexpr.Parse(value); err != nil {
+	if expression, err := cronexpr.Parse(value); err != nil {
 		at.refuse(`cron is not a cron expression like "0 3 * * *": %v`, err)
+	} else if !comesDue(expression) {
+		at.refuse(`cron names no time to come; a range must ascend, as in "22-23,0-2", and Sunday counts as 0`)
 	}
 	spec.Schedule.Cron = value
+}
+
+// comesDue reports whether the expression has a next run. The library takes a descending
+// range for an empty one, and may then panic.
+func comesDue(expression *cronexpr.Expression) (due bool) {
+	defer func() { _ = recover() }()
+	return !expression.Next(time.Now().UTC()).IsZero()
 }
 
 func toKeep(at field, value string, spec *model.VolumeSpec) {

@@ -117,3 +117,12 @@ func TestVolumeRefusals(t *testing.T) {
 	_, _, findings := nomadcompat.ToVolume(nil, false)
 	assertOnlyFinding(t, findings, true, "the request holds no volume")
 }
+
+func TestAScheduleMustComeDue(t *testing.T) {
+	for _, cron := range []string{"50-10 3 1 1 *", "0 22-2 1 1 *", "0 3 * 11-2 *", "0 3 30 2 *", "0 3 * * * 1999"} {
+		volume := acceptedVolume()
+		volume.Parameters = map[string]string{"berth/snapshots.cron": cron, "berth/snapshots.keep": "1"}
+		_, _, findings := nomadcompat.ToVolume(volume, false)
+		assertOnlyFinding(t, findings, true, "cron names no time to come")
+	}
+}

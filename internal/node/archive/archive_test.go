@@ -126,6 +126,7 @@ func TestBadArchivesChangeNothing(t *testing.T) {
 	refused(pack(t, first, link(tar.TypeLink, "hard", "before/file")), problem.Invalid, "no earlier file")
 	refused(pack(t, first, tar.Header{Name: "huge", Size: 2 << 20}), problem.VolumeFull, "no room")
 	refused(bytes.Repeat([]byte("garbage "), 1000), problem.Invalid, "no tar archive")
+	refused(pack(t), problem.Invalid, "holds nothing")
 
 	good := pack(t, file("before/file"), link(tar.TypeSymlink, "over", outside+"/file"), file("over"), file("é"))
 	for length := 0; length < len(good); length += 256 {

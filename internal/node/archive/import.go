@@ -120,6 +120,11 @@ func (i *importer) unpackAndSwap(ctx context.Context, stream io.Reader) error {
 	if err := u.run(ctx); err != nil {
 		return err
 	}
+	// That is what tar writes when it finds none of its arguments.
+	if i.replace && u.top == nil && i.entries == 0 {
+		return problem.New(problem.Invalid, "the archive holds nothing, not even a top directory").
+			Fix("Check what made it. To empty the volume, import an empty directory, as from `tar -C DIR -c .`.")
+	}
 	i.described = u.top
 	if err := unix.Syncfs(root); err != nil {
 		return err

@@ -29,6 +29,8 @@ type health struct {
 	sight     model.Sight
 	condition model.Condition
 	asked     time.Time
+	// unanswered is set if the last health call failed, or got no turn.
+	unanswered bool
 	// repair is the reason for one that is under way, until a start has found the volume good.
 	repair *problem.Problem
 }
@@ -92,8 +94,9 @@ func (m *Manager) consult(ctx context.Context, v *volume, seen map[*lookout]moun
 	defer cancel()
 	var condition model.Condition
 	var sample *model.Sample
+	answered := !info.NodeHealth
 	if due && info.NodeHealth {
-		q.inTurn(ctx, func() { condition, _ = q.endpoint.Client.VolumeHealth(ctx, q.call) })
+		q.inTurn(ctx, func() { condition, answered = q.endpoint.Client.VolumeHealth(ctx, q.call) })
 	}
 	if stats {
 		var old model.Condition
@@ -107,6 +110,7 @@ func (m *Manager) consult(ctx context.Context, v *volume, seen map[*lookout]moun
 		m.keep(v, sample, false)
 	}
 	if due {
+		v.health.unanswered = !answered
 		if v.health.asked = time.Now(); v.health.condition != condition {
 			v.health.condition = condition
 			m.Changed()
@@ -120,7 +124,7 @@ func (m *Manager) conclude(v *volume, seen map[*lookout]mounts.Seen) time.Durati
 	defer m.mu.Unlock()
 	s, h := m.situation(v), &v.health
 	round := mounts.Round{
-		Seen: map[model.AllocID]mounts.Seen{}, Inaccessible: h.condition.Inaccessible,
+		Seen: map[model.AllocID]mounts.Seen{}, Inaccessible: h.condition.Inaccessible, Unanswered: h.unanswered,
 		Futile: s.noPlugin != nil || s.endpoint.Unreachable, Leased: s.leased,
 	}
 	for l, found := range seen {

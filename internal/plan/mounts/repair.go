@@ -32,6 +32,8 @@ type Round struct {
 	Seen map[model.AllocID]Seen
 	// Inaccessible is the node plugin's word on the volume.
 	Inaccessible bool
+	// Unanswered is set if the plugin gave no word when last asked, which takes nothing back.
+	Unanswered bool
 	// Futile is set while a new mount could not be made: the plugin is down, or cannot reach its back end.
 	Futile bool
 	// Leased mounts must stay where the lease's watchdog can find them.
@@ -64,7 +66,7 @@ type Verdict struct {
 // unmounted or mounted while its server is away, and it works again once that is back.
 func (v *Vigil) Judge(round Round, now time.Time) Verdict {
 	verdict, needed := Verdict{Pause: probePause}, 0
-	v.Heeded = v.Heeded && round.Inaccessible
+	v.Heeded = v.Heeded && (round.Inaccessible || round.Unanswered)
 	var suspects []model.AllocID
 	for _, id := range slices.Sorted(maps.Keys(round.Seen)) {
 		seen := round.Seen[id]

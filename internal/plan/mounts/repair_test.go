@@ -40,6 +40,22 @@ func TestWhatIsRepaired(t *testing.T) {
 	}
 }
 
+func TestOnlyAnAnswerTakesBackAPluginsWord(t *testing.T) {
+	alive := model.Sight{State: model.MountAlive}
+	seen := map[model.AllocID]mounts.Seen{"a": {Host: alive, Task: alive}}
+	for unanswered, want := range map[bool]int{true: 1, false: 3} {
+		var vigil mounts.Vigil
+		repairs := 0
+		for range 3 {
+			for range 10 {
+				repairs += len(vigil.Judge(mounts.Round{Seen: seen, Inaccessible: true}, time.Now()).Repair)
+			}
+			vigil.Judge(mounts.Round{Seen: seen, Unanswered: unanswered}, time.Now())
+		}
+		require.Equal(t, want, repairs)
+	}
+}
+
 func TestRepairsBackOffAndAreForgotten(t *testing.T) {
 	var vigil mounts.Vigil
 	now := time.Now()
