@@ -77,6 +77,9 @@ func (s *Server) submitTransfer(ctx context.Context, key model.JobKey, t Transfe
 	}
 	_, err = s.store.Update(ctx, func(draft *model.Draft) error {
 		group, why := place.TransferGroup(draft.State, t.Volume, t.Direction)
+		if why == nil && t.Replace && t.Direction == model.Import {
+			why = place.Unreplaceable(draft.State, t.Volume)
+		}
 		if why != nil {
 			return why
 		}

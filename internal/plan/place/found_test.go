@@ -61,6 +61,13 @@ func TestAnEphemeralVolumeThatHasStalledKeepsNoPlugin(t *testing.T) {
 	}
 }
 
+func TestAProtectedEphemeralVolumeKeepsNoPlugin(t *testing.T) {
+	require.True(t, withMonoliths(t).drained("one", model.Volume{
+		Spec: model.VolumeSpec{Protect: true}, Origin: &model.Origin{Ephemeral: true, Alloc: "ended"},
+		Storage: &model.Storage{External: "disk", Topologies: []model.Topology{{"node": "one"}}},
+	}))
+}
+
 func TestAnUnusedEphemeralVolumeOnADrainingNodeGoes(t *testing.T) {
 	for node, goes := range map[model.NodeID]bool{"one": true, "two": false} {
 		w := withMonoliths(t)

@@ -133,5 +133,5 @@ func owedACall(v *model.Volume) bool {
 	if v.Work != nil && v.Work.Step != model.StepValidate {
 		return !v.Work.Stalled
 	}
-	return v.Origin != nil && v.Origin.Ephemeral && v.Storage != nil && v.Failure == nil
+	return v.Origin != nil && v.Origin.Ephemeral && v.Storage != nil && v.Failure == nil && !v.Spec.Protect
 }

@@ -61,6 +61,17 @@ func TransferGroup(state model.State, key model.VolumeKey, direction model.Trans
 	return model.Group{}, why.At(key.ID, "", "")
 }
 
+// Unreplaceable refuses to delete the files of a volume that a job is using, whatever the access mode (G7).
+func Unreplaceable(state model.State, key model.VolumeKey) *problem.Problem {
+	for other, held := range state.Claims(state.Volume(key).Handle()) {
+		if state.Live(other) {
+			return held.InUseBy(other, state.NodeName(other.Node), key).
+				Fix("-replace would delete the files beneath it. Stop it with `berth job stop %s`, or import into a new volume.", other.Job.ID)
+		}
+	}
+	return nil
+}
+
 func excluded(state model.State, v *model.Volume, request model.VolumeRequest) *problem.Problem {
 	claim := model.Claim{Capability: v.Spec.Capability(request.Use, request.Options), ReadOnly: request.ReadOnly}
 	for other, held := range state.Claims(v.Handle()) {

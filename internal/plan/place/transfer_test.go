@@ -29,6 +29,18 @@ func TestATransferThatFindsNoPlaceGoes(t *testing.T) {
 	require.Nil(t, w.State.Job(key))
 }
 
+func TestFilesAreNotReplacedBeneathAJob(t *testing.T) {
+	w := newWorld(t, "a")
+	w.submit("db", model.Service, group(1, 10))
+	v := &model.Volume{Key: model.VolumeKey{ID: "v"}, Storage: &model.Storage{External: "disk"}}
+	require.Nil(t, Unreplaceable(w.State.With(v), v.Key))
+
+	user := *w.live("db")[0]
+	shared := model.Use{Access: model.MultiNodeMultiWriter, Attachment: model.FileSystem}
+	user.Claims = []model.Claim{{Volume: v.Key, Handle: v.Handle(), Capability: v.Spec.Capability(shared, model.MountOptions{})}}
+	require.ErrorContains(t, Unreplaceable(w.State.With(v).With(&user), v.Key), "berth job stop db")
+}
+
 func TestATransferIsPurgedAndNeverReplaced(t *testing.T) {
 	for name, end := range map[string]func(model.State, *model.Alloc) model.State{
 		"its node ends it": func(s model.State, a *model.Alloc) model.State {
