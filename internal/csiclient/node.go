@@ -61,7 +61,8 @@ func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
 			Secrets:           at.Secrets,
 		})
 		if status.Code(err) == codes.FailedPrecondition { // CSI, NodeExpandVolume Errors: "MUST NOT retry".
-			why := problem.New(problem.PluginRefused, "the plugin refused to grow the volume while it is in use")
+			why := problem.New(problem.PluginRefused, "the plugin refused to grow the volume while it is in use").
+				Fix("It is tried again at the next mount, so stop the jobs that use it and run them again.")
 			why.PluginSaid = words(err, at.Secrets, at.Capability.Flags)
 			return why
 		}
