@@ -51,6 +51,9 @@ func (c *client) applyVolume(ctx context.Context, register bool) error {
 	if register {
 		pattern, verb = "/v1/volume/csi/%s", "Registered"
 	}
+	if _, err := get[named](ctx, c, route("/v1/volume/csi/%s", file.Volume.ID)); err == nil {
+		verb = "Updated"
+	}
 	applied, err := put[nomadcompat.VolumesAppliedView](ctx, c, route(pattern, file.Volume.ID),
 		&api.CSIVolumeRegisterRequest{Volumes: []*api.CSIVolume{file.Volume}})
 	if err != nil {

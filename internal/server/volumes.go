@@ -43,7 +43,7 @@ func (s *Server) apply(ctx context.Context, request provision.Request) (*model.V
 		return why
 	})
 	request.Work, request.Now = uuid.NewString(), time.Now()
-	if _, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) }); err != nil {
+	if err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem { return provision.Apply(draft, request) }); err != nil {
 		return nil, nil, err
 	}
 	state := s.awaitApplied(ctx, request.Key)
@@ -103,10 +103,9 @@ func (s *Server) DeleteVolume(ctx context.Context, key model.VolumeKey, secrets 
 		})
 	}
 	work := uuid.NewString()
-	_, err := s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
+	return s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return provision.Delete(draft, v, secrets, work)
 	}))
-	return err
 }
 
 // DeregisterVolume forgets the volume and leaves its storage as it is.
@@ -168,7 +167,7 @@ func (s *Server) decide(ctx context.Context, decision func(*model.Draft) *proble
 
 // work stores a decision on a volume, and waits for the outcome of any work that it
 // leaves for the leader.
-func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*model.Draft) *problem.Problem) (model.State, error) {
+func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*model.Draft) *problem.Problem) error {
 	var work *model.VolumeWork
 	if err := s.decide(ctx, func(draft *model.Draft) *problem.Problem {
 		why := decision(draft)
@@ -177,7 +176,7 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 		}
 		return why
 	}); err != nil || work == nil {
-		return s.State(), err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, workPatience)
 	defer cancel()
@@ -188,13 +187,13 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 	})
 	switch v := state.Volume(key); {
 	case err != nil:
-		return state, problem.New(problem.PluginUnanswered, "the plugin has not finished").At(key.ID, "", string(work.Step))
+		return problem.New(problem.PluginUnanswered, "the plugin has not finished").At(key.ID, "", string(work.Step))
 	case pending(v):
-		return state, v.Work.Problem
+		return v.Work.Problem
 	case v != nil && v.Failure != nil && v.Failure.Work == work.ID:
-		return state, new(v.Failure.Problem)
+		return new(v.Failure.Problem)
 	default:
-		return state, nil
+		return nil
 	}
 }
 

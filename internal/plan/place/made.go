@@ -103,7 +103,10 @@ func (j *jobPlan) makeVolume(request model.VolumeRequest, a *model.Alloc) *probl
 	if key.ID == "" {
 		key.ID = fmt.Sprintf("%s-%s", request.VolumeID(a.Index), model.Digest(j.NewID())[:8])
 	}
-	spec.Name = key.ID
+	// A plugin has one space of names for all namespaces.
+	if spec.Name = key.ID; key.Namespace != model.DefaultNamespace {
+		spec.Name = key.Namespace + "." + key.ID
+	}
 	if instance, _ := j.service(j.draft.Node(a.Node), spec.Plugin); len(instance.Info.Topology) > 0 {
 		here := []model.Topology{instance.Info.Topology}
 		spec.Topology = &model.TopologyRequest{Required: here, Preferred: here}

@@ -61,8 +61,14 @@ func TransferGroup(state model.State, key model.VolumeKey, direction model.Trans
 	return model.Group{}, why.At(key.ID, "", "")
 }
 
-// Unreplaceable refuses to delete the files of a volume that a job is using, whatever the access mode (G7).
+// Unreplaceable refuses to delete the files of a volume that is protected, or that a job is
+// using, whatever the access mode (G7).
 func Unreplaceable(state model.State, key model.VolumeKey) *problem.Problem {
+	for v := range state.HandleVolumes(state.Volume(key).Handle()) {
+		if v.Spec.Protect {
+			return problem.New(problem.Protected, "it is protected, and -replace would delete its files").At(v.Key.ID, "", "")
+		}
+	}
 	for other, held := range state.Claims(state.Volume(key).Handle()) {
 		if state.Live(other) {
 			return held.InUseBy(other, state.NodeName(other.Node), key).

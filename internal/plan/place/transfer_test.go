@@ -34,6 +34,8 @@ func TestFilesAreNotReplacedBeneathAJob(t *testing.T) {
 	w.submit("db", model.Service, group(1, 10))
 	v := &model.Volume{Key: model.VolumeKey{ID: "v"}, Storage: &model.Storage{External: "disk"}}
 	require.Nil(t, Unreplaceable(w.State.With(v), v.Key))
+	alias := &model.Volume{Key: model.VolumeKey{ID: "alias"}, Storage: v.Storage, Spec: model.VolumeSpec{Protect: true}}
+	require.ErrorContains(t, Unreplaceable(w.State.With(v).With(alias), v.Key), "protected")
 
 	user := *w.live("db")[0]
 	shared := model.Use{Access: model.MultiNodeMultiWriter, Attachment: model.FileSystem}
