@@ -36,7 +36,8 @@ func (e stillWaiting) Error() string { return string(e) }
 
 // Run runs the command line, whose first word is the program, and returns the exit code.
 func Run(ctx context.Context, args []string, streams Streams) int {
-	root := rootCommand()
+	root, args := rootCommand(), neverRun(args)
+	enableCompletion(root, args)
 	root.Reader, root.Writer, root.ErrWriter = streams.In, streams.Out, streams.Err
 	err := root.Run(ctx, args)
 	if waiting, ok := errors.AsType[stillWaiting](err); ok {
@@ -59,7 +60,7 @@ func rootCommand() *cli.Command {
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobRestartCommand(), jobInspectCommand(),
 			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),
-			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand()),
+			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand(), jobPeriodicCommands()),
 		group("alloc", "Examine, restart and stop allocations", allocRestartCommand(), allocSignalCommand(), allocStopCommand(),
 			allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
 		deploymentCommands(), evalCommands(),
@@ -71,6 +72,7 @@ func rootCommand() *cli.Command {
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
 			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
+		namespaceCommands(), systemCommands(),
 		varCommands(),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",

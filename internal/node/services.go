@@ -97,7 +97,7 @@ func (a *advertiser) run(owner string) (started time.Time, live bool) {
 	defer r.mu.Unlock()
 	for _, task := range r.group.Tasks {
 		status := r.records[task.Name].Status
-		if (task.Name == owner || owner == "") && status.State == model.TaskRunning && !status.Started.Equal(a.withdrawn[task.Name]) {
+		if (task.Name == owner || owner == "" && task.Hook == model.MainTask) && status.State == model.TaskRunning && !status.Started.Equal(a.withdrawn[task.Name]) {
 			if live = true; status.Started.After(started) {
 				started = status.Started
 			}

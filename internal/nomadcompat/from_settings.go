@@ -1,14 +1,15 @@
 package nomadcompat
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/hashicorp/cronexpr"
+	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/periodic"
 )
 
 const (
@@ -123,8 +124,12 @@ func toMode(at field, value string, spec *model.VolumeSpec) {
 }
 
 func toCron(at field, value string, spec *model.VolumeSpec) {
-	if _, err := cronexpr.Parse(value); err != nil {
-		at.refuse(`cron is not a cron expression like "0 3 * * *": %v`, err)
+	expression, err := periodic.ParseCron(value)
+	if err == nil && expression.Next(time.Now().UTC()).IsZero() {
+		err = errors.New("its last time has passed")
+	}
+	if err != nil {
+		at.refuse(`cron names no time to come, as "0 3 * * *" does: %v`, err)
 	}
 	spec.Schedule.Cron = value
 }

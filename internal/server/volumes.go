@@ -47,7 +47,7 @@ func (s *Server) apply(ctx context.Context, request provision.Request) (*model.V
 		return why
 	})
 	request.Work, request.Now = uuid.NewString(), time.Now()
-	if _, err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem {
+	if err := s.work(ctx, request.Key, func(draft *model.Draft) *problem.Problem {
 		return cmp.Or(draft.Enter(request.Key.Namespace), provision.Apply(draft, request))
 	}); err != nil {
 		return nil, nil, err
@@ -109,10 +109,9 @@ func (s *Server) DeleteVolume(ctx context.Context, key model.VolumeKey, secrets 
 		})
 	}
 	work := uuid.NewString()
-	_, err := s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
+	return s.work(ctx, key, existing(key, func(draft *model.Draft, v *model.Volume) *problem.Problem {
 		return provision.Delete(draft, v, secrets, work)
 	}))
-	return err
 }
 
 // DeregisterVolume forgets the volume and leaves its storage as it is.
@@ -174,7 +173,7 @@ func (s *Server) decide(ctx context.Context, decision func(*model.Draft) *proble
 
 // work stores a decision on a volume, and waits for the outcome of any work that it
 // leaves for the leader.
-func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*model.Draft) *problem.Problem) (model.State, error) {
+func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*model.Draft) *problem.Problem) error {
 	var work *model.VolumeWork
 	if err := s.decide(ctx, func(draft *model.Draft) *problem.Problem {
 		why := decision(draft)
@@ -183,7 +182,7 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 		}
 		return why
 	}); err != nil || work == nil {
-		return s.State(), err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, workPatience)
 	defer cancel()
@@ -194,13 +193,13 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 	})
 	switch v := state.Volume(key); {
 	case err != nil:
-		return state, problem.New(problem.PluginUnanswered, "the plugin has not finished").At(key.ID, "", string(work.Step))
+		return problem.New(problem.PluginUnanswered, "the plugin has not finished").At(key.ID, "", string(work.Step))
 	case pending(v):
-		return state, v.Work.Problem
+		return v.Work.Problem
 	case v != nil && v.Failure != nil && v.Failure.Work == work.ID:
-		return state, new(v.Failure.Problem)
+		return new(v.Failure.Problem)
 	default:
-		return state, nil
+		return nil
 	}
 }
 

@@ -61,6 +61,11 @@ func tenant(s model.State, name string) (what, command string) {
 	for v := range s.VariablesUnder(name, "") {
 		return fmt.Sprintf("variable %q", v.Key.Path), "var purge"
 	}
+	for v := range s.Variables() {
+		if v.Key.Namespace == name {
+			return fmt.Sprintf("variable %q", v.Key.Path), "var purge"
+		}
+	}
 	for snap := range s.Snapshots() {
 		if snap.Namespace == name {
 			return fmt.Sprintf("snapshot %q", snap.Key.Name), "volume snapshot delete"
