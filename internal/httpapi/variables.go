@@ -26,7 +26,7 @@ func listVariables(s model.State, r *http.Request) ([]*api.VariableMetadata, err
 func getVariable(s model.State, r *http.Request) (*api.Variable, error) {
 	v := s.Variable(model.VariableKey{Namespace: namespace(r), Path: r.PathValue("path")})
 	if v == nil {
-		return nil, problem.New(problem.NotFound, "%s: %s", api.ErrVariableNotFound, r.PathValue("path"))
+		return nil, problem.New(problem.NotFound, "%v: %s", api.ErrVariablePathNotFound, r.PathValue("path"))
 	}
 	return nomadcompat.ViewVariable(v), nil
 }

@@ -77,7 +77,7 @@ func ParseArtifactSource(text string) (source ArtifactSource, err error) {
 	case forced != "" && forced != "git" && forced != "http" && forced != "https":
 		return source, fmt.Errorf("%s sources are not supported; %s", forced, instead)
 	case u.Scheme == "" || u.Scheme == "file":
-		return source, errors.New("a source must be a URL, and no path or file:// on the node; " + instead)
+		return source, fmt.Errorf("a source must be a URL, and no path or file:// on the node; %s", instead)
 	case !web && (!source.Git || u.Scheme != "ssh" && u.Scheme != "git"):
 		return source, fmt.Errorf("%s sources are not supported; %s", u.Scheme, instead)
 	case u.Hostname() == "" || strings.HasPrefix(u.Hostname(), "-"):

@@ -27,7 +27,7 @@ func (t *taskRunner) usesGroupResolver() bool {
 	config := t.spec.Config
 	own := config.Container != nil && len(config.Container.DNSServers)+len(config.Container.DNSSearch) > 0
 	for _, m := range config.Mounts {
-		own = own || path.Join("/", string(m.Target)) == resolvConf
+		own = own || path.Join("/", m.Target) == resolvConf
 	}
 	return t.alloc.group.Network.DNS != nil && t.driver.Isolated() && !own
 }

@@ -44,8 +44,9 @@ func startConsulWithACLs(t *testing.T) (_ *consul.Client, kill func()) {
 	return client, kill
 }
 
-func untilInConsul(t *testing.T, client *consul.Client, name, health string) (service *consul.AgentService) {
+func untilInConsul(t *testing.T, client *consul.Client, health string) (service *consul.AgentService) {
 	t.Helper()
+	const name = "web"
 	rig.Eventually(t, name+" is "+health+" in Consul", func() bool {
 		status, found, err := client.Agent().AgentHealthServiceByName(name)
 		if err != nil || len(found) != 1 {
@@ -70,19 +71,19 @@ func TestConsulIsKeptInStep(t *testing.T) {
 	})
 
 	client, kill := startConsulWithACLs(t)
-	web := untilInConsul(t, client, "web", consul.HealthCritical)
+	web := untilInConsul(t, client, consul.HealthCritical)
 	require.Equal(t, []string{"a"}, web.Tags)
 	require.Equal(t, "0", web.Meta["index"])
 	require.Equal(t, hostPort(a, alloc), web.Port)
 	require.NoError(t, os.WriteFile(servedFile(t, a, alloc, "ready"), nil, 0o644))
-	untilInConsul(t, client, "web", consul.HealthPassing)
+	untilInConsul(t, client, consul.HealthPassing)
 	untilChecks(a, alloc, map[string]model.CheckHealth{"ready": model.CheckPassing})
 	untilInstances(a, "built-in", 1)
 	require.Empty(t, rig.Get[[]nomadcompat.RegistrationView](a, "/v1/service/web"))
 
 	kill()
 	client, _ = startConsulWithACLs(t)
-	untilInConsul(t, client, "web", consul.HealthPassing)
+	untilInConsul(t, client, consul.HealthPassing)
 
 	a.Kill()
 	require.NoError(t, client.Agent().ServiceDeregister(web.ID))
@@ -100,7 +101,7 @@ func TestConsulIsKeptInStep(t *testing.T) {
 		return ids
 	}
 	a.Start()
-	untilInConsul(t, client, "web", consul.HealthPassing)
+	untilInConsul(t, client, consul.HealthPassing)
 	others := []string{"_berth-neighbour", "_nomad-task", "copy"}
 	require.ElementsMatch(t, append(others, web.ID), registered())
 	require.Zero(t, a.Running("web").TaskStates["main"].Restarts)

@@ -59,11 +59,11 @@ func (f following) rest() string {
 	return string(rest)
 }
 
-func sleeping(seconds string) bool {
+func sleeping() bool {
 	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	return slices.ContainsFunc(lines, func(path string) bool {
 		line, _ := os.ReadFile(path)
-		return string(line) == "sleep\x00"+seconds+"\x00"
+		return string(line) == "sleep\x001001\x00"
 	})
 }
 
@@ -83,14 +83,14 @@ func TestACommandRunsInATaskAndDiesWithItsClientOrAgent(t *testing.T) {
 
 	for _, killAgent := range []bool{false, true} {
 		client := followClient(t, rig.Binary("berth"), "alloc", "exec", alloc.ID, "sh", "-c", "sleep 1001; :")
-		rig.Eventually(t, "the command runs", func() bool { return sleeping("1001") })
+		rig.Eventually(t, "the command runs", func() bool { return sleeping() })
 		if killAgent {
 			a.Kill()
 		} else {
 			require.NoError(t, client.cmd.Process.Kill())
 		}
 		require.Error(t, client.cmd.Wait())
-		rig.Eventually(t, "the command is killed", func() bool { return !sleeping("1001") })
+		rig.Eventually(t, "the command is killed", func() bool { return !sleeping() })
 	}
 	a.Start()
 	rig.Eventually(t, "the next agent enters the task", func() bool {
@@ -223,8 +223,8 @@ func TestAFollowerReachesIntoATaskOnAnotherMachine(t *testing.T) {
 	require.Contains(t, follower.Berth("node", "status", "-stats", "n1"), "cpu0")
 
 	client := followClient(t, rig.Binary("berth"), "alloc", "exec", "-address", follower.API.Address(), alloc.ID, "sleep", "1001")
-	rig.Eventually(t, "the command runs", func() bool { return sleeping("1001") })
+	rig.Eventually(t, "the command runs", func() bool { return sleeping() })
 	require.NoError(t, client.cmd.Process.Kill())
 	require.Error(t, client.cmd.Wait())
-	rig.Eventually(t, "the command is killed", func() bool { return !sleeping("1001") })
+	rig.Eventually(t, "the command is killed", func() bool { return !sleeping() })
 }

@@ -35,9 +35,9 @@ func untilRendered(a *rig.Agent, alloc rig.Alloc, name, want string) {
 	})
 }
 
-func untilTaskEvent(a *rig.Agent, job, text string) rig.Alloc {
+func untilTaskEvent(a *rig.Agent, text string) rig.Alloc {
 	a.T.Helper()
-	return a.UntilLatest(job, func(alloc rig.Alloc) bool {
+	return a.UntilLatest("web", func(alloc rig.Alloc) bool {
 		return alloc.TaskStates["main"] != nil && strings.Contains(fmt.Sprint(taskMessages(alloc)), text)
 	})
 }
@@ -71,9 +71,9 @@ func TestATaskWaitsForItsVariableAndRestartsWithIt(t *testing.T) {
 	a.Printed(alloc, "started with hunter2\n")
 
 	a.Berth("var", "put", "-force", "app/db", "other=hunter3")
-	untilTaskEvent(a, "web", `map has no entry for key "v"`)
+	untilTaskEvent(a, `map has no entry for key "v"`)
 	a.Berth("var", "purge", "app/db")
-	alloc = untilTaskEvent(a, "web", "it does not exist")
+	alloc = untilTaskEvent(a, "it does not exist")
 	untilRendered(a, alloc, "local/list", "app/pointer false")
 	untilRendered(a, alloc, "secrets/env", "WORD=hunter2")
 	require.EqualValues(t, 1, alloc.TaskStates["main"].Restarts)
@@ -114,7 +114,7 @@ run_on_first_render = true
 	require.Zero(t, a.Running("web").TaskStates["main"].Restarts)
 
 	setItem(a, "script", "bad")
-	untilTaskEvent(a, "web", "exited with code 1")
+	untilTaskEvent(a, "exited with code 1")
 	require.Equal(t, "failed", a.Settled("web")[0].ClientStatus)
 }
 
@@ -129,10 +129,10 @@ func TestASourceIsReadOnlyFromTheTasksDirectories(t *testing.T) {
 	a.Submit(rig.Job{ID: "web", Script: `cat /local/out; echo; echo again >/local/in; exit 1`,
 		InGroup: "restart {\nattempts = 100000\ndelay = \"100ms\"\nrender_templates = true\n}",
 		InTask:  "template {\nsource = \"local/in\"\ndestination = \"local/out\"\n}"})
-	alloc := untilTaskEvent(a, "web", `read its source "local/in"`)
+	alloc := untilTaskEvent(a, `read its source "local/in"`)
 	source := pathInTask(a, alloc, "local/in")
 	require.NoError(t, os.Symlink(outside, source))
-	untilTaskEvent(a, "web", "escapes")
+	untilTaskEvent(a, "escapes")
 	require.NoFileExists(t, pathInTask(a, alloc, "local/out"))
 
 	require.NoError(t, os.WriteFile(source+".new", []byte(itemOf("word")), 0o600))

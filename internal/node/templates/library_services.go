@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/consul-template/dependency"
-	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/nomadcompat/templating"
 	"github.com/berth-project/berth/internal/wire"
 )
 
@@ -29,7 +29,7 @@ func (l *library) nomadService(arguments ...any) (list []*dependency.NomadServic
 	if !ok {
 		return nil, badNotation
 	}
-	if cmp.Or(q["region"], api.GlobalRegion) != api.GlobalRegion {
+	if cmp.Or(q["region"], templating.Region) != templating.Region {
 		return nil, otherNamespace
 	}
 	found := l.registered(q)
@@ -53,7 +53,7 @@ func (l *library) nomadService(arguments ...any) (list []*dependency.NomadServic
 }
 
 func (l *library) nomadServices(region ...string) (list []*dependency.NomadServicesSnippet, _ error) {
-	if named := strings.Join(region, ""); named != "" && named != "@"+api.GlobalRegion {
+	if named := strings.Join(region, ""); named != "" && named != "@"+templating.Region {
 		return nil, otherNamespace
 	}
 	for _, s := range l.registeredNames("") {

@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/consul-template/dependency"
-	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat/templating"
 	"github.com/berth-project/berth/internal/wire"
 )
@@ -19,10 +19,9 @@ func (l *library) variablePath(argument string) (string, error) {
 }
 
 func toVariable(v wire.Variable) *dependency.NomadVariable {
-	return dependency.NewNomadVariable(&api.Variable{
-		Namespace: v.Key.Namespace, Path: v.Key.Path, Items: api.VariableItems(v.Items),
-		CreateIndex: uint64(v.CreateIndex), ModifyIndex: uint64(v.ModifyIndex), CreateTime: v.Created.UnixNano(), ModifyTime: v.Modified.UnixNano(),
-	})
+	return dependency.NewNomadVariable(templating.Variable(&model.Variable{
+		Revision: model.Revision{CreateIndex: v.CreateIndex, ModifyIndex: v.ModifyIndex}, Key: v.Key, Items: v.Items, Created: v.Created, Modified: v.Modified,
+	}))
 }
 
 func (l *library) nomadVar(argument string) (*dependency.NomadVarItems, error) {
