@@ -86,6 +86,16 @@ type AllocStatus struct {
 	Released bool `json:",omitempty"`
 }
 
+// Following returns the status as it may replace the known one. A final phase is never taken
+// back, not even by a node whose journal is older than that.
+func (s *AllocStatus) Following(known *AllocStatus) *AllocStatus {
+	next := *s
+	if known.Phase.Final() {
+		next.Phase = known.Phase
+	}
+	return &next
+}
+
 // Finished is when the last task ended.
 func (s *AllocStatus) Finished() time.Time {
 	var last time.Time

@@ -37,6 +37,8 @@ func (n *Node) reconcile(assignment wire.Assignment) (fresh []*allocRunner) {
 		}
 		if a.Stop {
 			runner.stop("Stopping, as " + a.StopReason)
+		} else if a.Lost {
+			runner.stop("Stopping, as the allocation had ended when its node went down")
 		}
 	}
 	for _, runner := range n.runners() {

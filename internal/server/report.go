@@ -34,8 +34,9 @@ func (o *office) storeReport(ctx context.Context, id model.NodeID, report wire.R
 	}
 	for _, status := range report.Allocs {
 		edits = append(edits, func(draft *model.Draft) {
-			if a, known := draft.Alloc(status.ID), draft.Status(status.ID); a != nil && a.Node == id && !known.Released && !sameStatus(known, status) {
-				draft.Put(status)
+			a, known := draft.Alloc(status.ID), draft.Status(status.ID)
+			if next := status.Following(known); a != nil && a.Node == id && !known.Released && !sameStatus(known, next) {
+				draft.Put(next)
 				draft.DependOn(a)
 			}
 		})

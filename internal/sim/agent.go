@@ -93,7 +93,7 @@ func (a *agent) reconcile(assignment wire.Assignment) {
 			r = &runner{task: &task{alloc: assigned.Alloc, plugin: assigned.Alloc.Job.ID == pluginJob, phase: model.Pending}}
 			a.runners, a.journal.tasks = append(a.runners, r), append(a.journal.tasks, r.task)
 		}
-		r.stop = r.stop || assigned.Alloc.Stop
+		r.stop = r.stop || assigned.Alloc.Stop || assigned.Alloc.Lost
 	}
 	for _, r := range a.runners {
 		if !slices.ContainsFunc(assignment.Allocs, func(as wire.AssignedAlloc) bool { return as.Alloc.ID == r.alloc.ID }) {

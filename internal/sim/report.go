@@ -81,7 +81,7 @@ func (k *link) storeReport(report wire.Report, done func()) {
 		for _, status := range report.Allocs {
 			a, known := draft.Alloc(status.ID), draft.Status(status.ID)
 			if a != nil && a.Node == id && !known.Released && (known.Phase != status.Phase || status.Released) {
-				draft.Put(new(*status))
+				draft.Put(status.Following(draft.Status(status.ID)))
 				draft.DependOn(a)
 			}
 		}
