@@ -53,12 +53,21 @@ type cost struct{ wall, cpu time.Duration }
 // run starts from a disk that has nothing left to write.
 func run(t *testing.T, env []string, script string, agents ...int) cost {
 	syscall.Sync()
+	warm(t)
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Env = env
 	before, began := cpuTime(t, agents), time.Now()
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return cost{time.Since(began), cpuTime(t, agents) - before + cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
+}
+
+// warm touches as much memory as a command's page cache will take, and frees it. A virtual
+// machine pays dearly for a page's first use, and that would fall on whichever command came first.
+func warm(t *testing.T) {
+	pages, err := syscall.Mmap(-1, 0, 1<<30, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
+	require.NoError(t, err)
+	require.NoError(t, syscall.Munmap(pages))
 }
 
 func cpuTime(t *testing.T, pids []int) (sum time.Duration) {
