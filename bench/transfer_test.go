@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -23,7 +24,7 @@ import (
 )
 
 const (
-	transferRounds = 3
+	transferRounds = 5
 	// tar keeps all that a transfer keeps.
 	tar = "tar --format=posix --numeric-owner --sparse --xattrs --xattrs-include='*' "
 )
@@ -53,12 +54,21 @@ type cost struct{ wall, cpu time.Duration }
 // run starts from a disk that has nothing left to write.
 func run(t *testing.T, env []string, script string, agents ...int) cost {
 	syscall.Sync()
+	warm(t)
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Env = env
 	before, began := cpuTime(t, agents), time.Now()
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return cost{time.Since(began), cpuTime(t, agents) - before + cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
+}
+
+// warm touches as much memory as a command's page cache will take, and frees it. A virtual
+// machine pays dearly for a page's first use, and that would fall on whichever command came first.
+func warm(t *testing.T) {
+	pages, err := syscall.Mmap(-1, 0, 1<<30, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
+	require.NoError(t, err)
+	require.NoError(t, syscall.Munmap(pages))
 }
 
 func cpuTime(t *testing.T, pids []int) (sum time.Duration) {
@@ -76,15 +86,10 @@ func cpuTime(t *testing.T, pids []int) (sum time.Duration) {
 	return sum
 }
 
+// reportSpeed compares each side's best round, since what else differs between rounds is the disk's and the host's doing.
 func reportSpeed(what string, ours, theirs []cost, aim string) {
-	middle := func(costs []cost) cost {
-		var walls, cpus []time.Duration
-		for _, c := range costs {
-			walls, cpus = append(walls, c.wall), append(cpus, c.cpu)
-		}
-		return cost{median(walls), median(cpus)}
-	}
-	a, b := middle(ours), middle(theirs)
+	byWall := func(x, y cost) int { return cmp.Compare(x.wall, y.wall) }
+	a, b := slices.MinFunc(ours, byWall), slices.MinFunc(theirs, byWall)
 	fmt.Printf("FIGURE %-52s %3d%% of tar's speed: %d ms (CPU %d ms) against %d ms (CPU %d ms)  %s\n",
 		what, 100*b.wall/a.wall, a.wall.Milliseconds(), a.cpu.Milliseconds(), b.wall.Milliseconds(), b.cpu.Milliseconds(), aim)
 }
@@ -98,12 +103,17 @@ func compareWithTar(t *testing.T, a *rig.Agent, where, aim string, agents ...int
 	for round := range transferRounds {
 		id, dir, out := fmt.Sprint("data", round), sandbox.Dir(t), filepath.Join(sandbox.Dir(t), "out.tar")
 		a.Create(rig.Volume{ID: id})
-		unpacks = append(unpacks, run(t, nil, fmt.Sprintf("%s -C %s -xpf %s; sync -f %[2]s", tar, dir, archive)))
-		imports = append(imports, run(t, a.Environ(), fmt.Sprintf("%s volume import %s %s", berth, id, archive), agents...))
-		packs = append(packs, run(t, nil, fmt.Sprintf("%s -C %s -cf %s .; sync %[3]s", tar, dir, out)))
-		require.NoError(t, os.Remove(out))
-		exports = append(exports, run(t, a.Environ(), fmt.Sprintf("%s volume export %s %s", berth, id, out), agents...))
-		require.NoError(t, os.Remove(out))
+		sides := []func(){func() {
+			unpacks = append(unpacks, run(t, nil, fmt.Sprintf("%s -C %s -xpf %s; sync -f %[2]s", tar, dir, archive)))
+			packs = append(packs, run(t, nil, fmt.Sprintf("%s -C %s -cf %s .; sync %[3]s", tar, dir, out)))
+		}, func() {
+			imports = append(imports, run(t, a.Environ(), fmt.Sprintf("%s volume import %s %s", berth, id, archive), agents...))
+			exports = append(exports, run(t, a.Environ(), fmt.Sprintf("%s volume export %s %s", berth, id, out), agents...))
+		}}
+		for turn := range sides {
+			sides[(round+turn)%2]()
+			require.NoError(t, os.Remove(out))
+		}
 	}
 	reportSpeed("export 670 MiB in 20,000 files, "+where, exports, packs, aim)
 	reportSpeed("import 670 MiB in 20,000 files, "+where, imports, unpacks, aim)

@@ -36,12 +36,15 @@ type unpacker struct {
 	// syncEach is set where syncing the filesystem does not reach its files.
 	syncEach bool
 	buffer   []byte
+	behind   *flusher
 	// skipped are the devices that were left out, to which hard links may follow.
 	skipped map[string]bool
 }
 
 func (u *unpacker) run(ctx context.Context) error {
 	defer u.abandon()
+	u.behind = startFlusher()
+	defer u.behind.stop()
 	for ctx.Err() == nil {
 		h, err := u.source.next()
 		if err != nil {
@@ -210,7 +213,7 @@ func (u *unpacker) fill(ctx context.Context, fd int, size int64) error {
 			}
 		}
 		if written-begun >= writeBehind {
-			_ = unix.SyncFileRange(fd, begun, written-begun, unix.SYNC_FILE_RANGE_WRITE) // The sync reports any failure.
+			u.behind.begin(fd, begun, written-begun)
 			begun = written
 		}
 	}

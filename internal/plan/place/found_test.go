@@ -79,3 +79,18 @@ func TestAnUnusedEphemeralVolumeOnADrainingNodeGoes(t *testing.T) {
 		require.Equal(t, goes, w.State.Volume(model.VolumeKey{ID: "v"}).Deleting(), node)
 	}
 }
+
+func TestAnOutdatedAllocationThatCannotStartMakesWayForANewOne(t *testing.T) {
+	for phase, stays := range map[model.Phase]bool{model.Running: true, model.Pending: false} {
+		w := newWorld(t, "a")
+		w.submit("db", model.Service, group(2, 400))
+		old := *w.live("db")[1]
+		w.submit("db", model.Service, group(2, 1001))
+		old.Claims = []model.Claim{{Capability: model.Capability{Use: model.Use{Access: model.SingleNodeWriter}}}}
+		current := *w.live("db")[0]
+		current.JobVersion, current.Claims = 1, old.Claims
+		w.State = w.State.With(&old).With(&current).With(&model.AllocStatus{ID: old.ID, Phase: phase})
+		w.plan()
+		require.Equal(t, stays, w.State.Live(w.State.Alloc(old.ID)), phase)
+	}
+}

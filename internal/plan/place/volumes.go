@@ -69,6 +69,24 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 	return group != nil && other.Index < group.Count && j.unchanged(group, other)
 }
 
+// obstructs reports whether an outdated allocation that does not run claims what one of the
+// current version needs. Each may hold a volume that the other waits for, so it must go even
+// though its own replacement has no place.
+func (j *jobPlan) obstructs(old *model.Alloc) bool {
+	if old.JobVersion == j.spec.Version || len(old.Claims) == 0 || j.draft.Status(old.ID).Phase != model.Pending {
+		return false
+	}
+	for _, claim := range old.Claims {
+		for other, held := range j.draft.Claims(claim.Handle) {
+			if other.Job == old.Job && other.JobVersion == j.spec.Version && j.draft.Live(other) &&
+				(claim.Excludes(held) || other.Node == old.Node && !claim.Capability.Equal(held.Capability)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // service returns the node's plugin if it takes new users.
 func (j *jobPlan) service(node *model.Node, id model.PluginID) (*model.PluginInstance, *problem.Problem) {
 	instance, why := model.NodeService(node.Plugins, id)
