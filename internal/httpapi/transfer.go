@@ -122,7 +122,7 @@ func (h *handler) importVolume(w http.ResponseWriter, r *http.Request) error {
 		_, _ = control.Flush(), control.SetReadDeadline(time.Now().Add(refusalLinger)) // A client that has gone needs neither.
 		reader.Wait()
 		_, _ = io.Copy(io.Discard, r.Body) // It ends when the client hangs up.
-		return nil // The failure has been written.
+		return nil                         // The failure has been written.
 	}
 	reader.Wait()
 	h.setIndex(w, h.server.State().Index)

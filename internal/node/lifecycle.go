@@ -143,7 +143,7 @@ func (t *taskRunner) acquire(waiting context.Context) (volumes.Hold, error) {
 	writers := t.alloc.writers(waiting)
 	if t.spec.Hook == model.Poststop {
 		defer time.AfterFunc(poststopPatience, func() {
-			t.halt(fmt.Errorf("Not running, as its volumes were not there within %s", poststopPatience))
+			t.halt(fmt.Errorf("Not running, as its volumes were not there within %s", poststopPatience)) //nolint:staticcheck // It is an event's text.
 		}).Stop()
 	}
 	return t.node.volumes.Acquire(waiting, t.alloc.alloc, writers)

@@ -83,7 +83,7 @@ func TestACommandRunsInATaskAndDiesWithItsClientOrAgent(t *testing.T) {
 
 	for _, killAgent := range []bool{false, true} {
 		client := followClient(t, rig.Binary("berth"), "alloc", "exec", alloc.ID, "sh", "-c", "sleep 1001; :")
-		rig.Eventually(t, "the command runs", func() bool { return sleeping() })
+		rig.Eventually(t, "the command runs", sleeping)
 		if killAgent {
 			a.Kill()
 		} else {
@@ -223,7 +223,7 @@ func TestAFollowerReachesIntoATaskOnAnotherMachine(t *testing.T) {
 	require.Contains(t, follower.Berth("node", "status", "-stats", "n1"), "cpu0")
 
 	client := followClient(t, rig.Binary("berth"), "alloc", "exec", "-address", follower.API.Address(), alloc.ID, "sleep", "1001")
-	rig.Eventually(t, "the command runs", func() bool { return sleeping() })
+	rig.Eventually(t, "the command runs", sleeping)
 	require.NoError(t, client.cmd.Process.Kill())
 	require.Error(t, client.cmd.Wait())
 	rig.Eventually(t, "the command is killed", func() bool { return !sleeping() })
