@@ -96,7 +96,7 @@ func (p *planner) planJob(job *model.Job) {
 		if p.draft.Full() {
 			return
 		}
-		if !a.Stop && (!j.kept[a.ID] || j.obstructs(a)) {
+		if !a.Stop && (!j.kept[a.ID] || j.deadlocks(a)) {
 			j.retire(a)
 		}
 		j.giveUpOn(j.draft.Alloc(a.ID))

@@ -69,10 +69,10 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 	return group != nil && other.Index < group.Count && j.unchanged(group, other)
 }
 
-// obstructs reports whether an outdated allocation that does not run claims what one of the
+// deadlocks reports whether an outdated allocation that does not run claims what one of the
 // current version needs. Each may hold a volume that the other waits for, so it must go even
 // though its own replacement has no place.
-func (j *jobPlan) obstructs(old *model.Alloc) bool {
+func (j *jobPlan) deadlocks(old *model.Alloc) bool {
 	if old.JobVersion == j.spec.Version || len(old.Claims) == 0 || j.draft.Status(old.ID).Phase != model.Pending {
 		return false
 	}
