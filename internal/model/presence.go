@@ -60,6 +60,8 @@ type Absence struct {
 	Fenced bool `json:",omitempty"`
 	// Purge asks that the node be forgotten.
 	Purge bool `json:",omitempty"`
+	// Welcome keeps a purged node's [Identity], so that it may return without the join token.
+	Welcome bool `json:",omitempty"`
 }
 
 // Path implements [Record].

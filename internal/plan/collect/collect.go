@@ -49,7 +49,7 @@ func Plan(s model.State, limits Limits, now time.Time) (draft *model.Draft, wake
 	}
 	for absence := range s.Absences() {
 		if !c.Full() && absence.Down && !absence.Spared && !absence.Purge && c.idle(absence.Node) && c.old(absence.Since, c.limits.Node) {
-			_ = presence.Purge(c.Draft, s.Node(absence.Node)) // It refuses only a node that is up or has attachments.
+			presence.Collect(c.Draft, s.Node(absence.Node))
 		}
 	}
 	if sweep := s.Sweep(); sweep != nil && c.Empty() && !purging {

@@ -116,8 +116,10 @@ func forget(draft *model.Draft, n *model.Node) {
 	}
 	draft.Delete(n)
 	draft.Delete(draft.Order(n.ID))
+	if !draft.Absence(n.ID).Welcome {
+		draft.Delete(&model.Identity{Node: n.ID})
+	}
 	draft.Delete(draft.Absence(n.ID))
-	draft.Delete(&model.Identity{Node: n.ID})
 }
 
 // Leave records that the node's agent is stopping cleanly.
@@ -158,7 +160,16 @@ func Purge(draft *model.Draft, n *model.Node) *problem.Problem {
 		}
 	}
 	next := *was
-	next.Purge = true
+	next.Purge, next.Welcome = true, false
 	draft.Put(&next)
 	return nil
+}
+
+// Collect is [Purge] for a node that no operator has sent away.
+func Collect(draft *model.Draft, n *model.Node) {
+	if Purge(draft, n) == nil {
+		next := *draft.Absence(n.ID)
+		next.Welcome = true
+		draft.Put(&next)
+	}
 }

@@ -184,3 +184,16 @@ func TestADrainedNodeThatIsGoneIsNoPartOfACrowd(t *testing.T) {
 	w.pass(period, "c")
 	require.False(t, w.Absence("a").Spared)
 }
+
+func TestOnlyAnOperatorsPurgeTakesANodesIdentity(t *testing.T) {
+	w := newWorld()
+	w.Put(&model.Identity{Node: "a"})
+	w.Put(&model.Identity{Node: "b"})
+	w.pass(period, "c")
+	presence.Collect(w.Draft, w.Node("a"))
+	require.Nil(t, presence.Purge(w.Draft, w.Node("b")))
+	w.pass(time.Minute, "c")
+	require.Nil(t, w.Node("a"))
+	require.NotNil(t, w.Identity("a"))
+	require.Nil(t, w.Identity("b"))
+}
