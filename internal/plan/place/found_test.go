@@ -94,3 +94,16 @@ func TestAnOutdatedAllocationThatCannotStartMakesWayForANewOne(t *testing.T) {
 		require.Equal(t, stays, w.State.Live(w.State.Alloc(old.ID)), phase)
 	}
 }
+
+func TestAPluginOutlastsAStoppedUserWhoseAttachmentMayBeOnItsWay(t *testing.T) {
+	for _, released := range []bool{false, true} {
+		w := withMonoliths(t)
+		w.submit("db", model.Service, group(1, 10))
+		v := model.Volume{Key: model.VolumeKey{ID: "v"}, Storage: &model.Storage{External: "disk"}}
+		user := *w.live("db")[0]
+		user.Node, user.Stop, user.Next = "one", true, "other"
+		user.Claims = []model.Claim{{Volume: v.Key, Handle: model.Handle{Plugin: "p", External: "disk"}}}
+		w.State = w.State.With(&user).With(&model.AllocStatus{ID: user.ID, Phase: model.Complete, Released: released})
+		require.Equal(t, released, w.drained("one", v))
+	}
+}

@@ -111,10 +111,11 @@ func (j *jobPlan) dependant(a *model.Alloc, plugin model.PluginTask) (model.Volu
 			return at.Volume, true
 		}
 	}
-	// An allocation that was just placed has no attachment yet.
+	// An allocation that was just placed has no attachment yet, and may be getting one even as it is stopped.
 	for user := range j.draft.Allocs() {
 		for _, claim := range user.Claims {
-			if v := j.draft.Volume(claim.Volume); j.draft.Live(user) && needs(claim.Handle, user.Node, v.Storage.NeedsAttach, v.Storage.Topologies) {
+			if v := j.draft.Volume(claim.Volume); !j.draft.Over(user) && v != nil && v.Storage != nil &&
+				needs(claim.Handle, user.Node, v.Storage.NeedsAttach, v.Storage.Topologies) {
 				return claim.Volume, true
 			}
 		}
