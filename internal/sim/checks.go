@@ -8,6 +8,7 @@ import (
 
 // check holds the world to what must be true at every moment.
 func (w *world) check() {
+	w.watchCrowd()
 	for _, m := range w.machines {
 		for _, t := range m.processes {
 			for _, claim := range t.alloc.Claims {
@@ -118,9 +119,6 @@ func (b *backend) checkDelete(r *request, d *disk) {
 	if d.deleted || r.issued <= b.restoredAt {
 		return
 	}
-	if node := d.presence(d.holds); node != "" {
-		b.fail(nothingDestroyed, "%s is deleted while it is on %s", d.handle.External, node)
-	}
 	if ephemeral(d.name) {
 		b.reached[collected]++
 	} else if b.wishes.deletes[r.work.ID] != d.name {
@@ -130,6 +128,9 @@ func (b *backend) checkDelete(r *request, d *disk) {
 	// record that kept new users away.
 	if b.wishes.unwatched[d.handle] >= r.issued {
 		return
+	}
+	if node := d.presence(d.holds); node != "" {
+		b.fail(nothingDestroyed, "%s is deleted while it is on %s", d.handle.External, node)
 	}
 	b.checkCopies(d)
 	for a := range b.store.state.Claims(d.handle) {

@@ -111,19 +111,27 @@ func (w *world) checkForce(at *model.Attachment) {
 	}
 	// The leader needs a round, and its answers from the store, to act on a silence.
 	const lag = 6 * time.Second
+	if w.crowded && w.now > max(w.crowdedSince, w.store.stalled)+lag {
+		w.fail(leftAlone, "%s is taken from %s while most nodes are silent", at.Handle.External, at.Node)
+	}
+}
+
+// watchCrowd notes since when most of the nodes that count have been silent.
+func (w *world) watchCrowd() {
 	var all, silent int
 	for n := range w.store.state.Nodes() {
 		if absence := w.store.state.Absence(n.ID); absence != nil && (absence.Fenced || w.retired(n.ID)) {
 			continue
 		}
 		all++
-		if w.leader.contact.Silence(n.ID, w.leader.clock.steady()) > w.period/2+lag {
+		if w.leader.contact.Silence(n.ID, w.leader.clock.steady()) > w.period/2 {
 			silent++
 		}
 	}
-	if 2*silent > all && w.now > w.store.stalled+lag {
-		w.fail(leftAlone, "%s is taken from %s while %d of %d nodes are silent", at.Handle.External, at.Node, silent, all)
+	if !w.crowded {
+		w.crowdedSince = w.now
 	}
+	w.crowded = 2*silent > all
 }
 
 // retired reports whether the node has been drained, so that its silence is expected.

@@ -72,6 +72,9 @@ type world struct {
 
 	// left is when each node that is still away said that it stops cleanly.
 	left map[model.NodeID]time.Duration
+	// crowded is whether most nodes are silent, as they have been since crowdedSince.
+	crowded      bool
+	crowdedSince time.Duration
 	// taken holds the attachments that were ever taken by force.
 	taken map[model.AttachmentID]bool
 	// moved holds the machines that a node has left for another.

@@ -149,7 +149,7 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 		errand := at.Errand()
 		errand.Linked = calls.Linked
 		node, controller, why := s.ControllerFor(errand)
-		if why != nil || unconfirmed(at) && !detachFences(s, at) {
+		if why != nil || call.Step == model.StepAttach && s.Down(at.Node) || unconfirmed(at) && !detachFences(s, at) {
 			continue
 		}
 		call.Node = node.ID

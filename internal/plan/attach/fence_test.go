@@ -2,6 +2,7 @@ package attach_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -109,4 +110,13 @@ func TestNodesThatShareAnIDGetNoAttachment(t *testing.T) {
 	w.Put(&model.Absence{Node: "b", Down: true, Fenced: true})
 	w.settle()
 	require.Equal(t, []string{"attach csi-a"}, w.calls)
+}
+
+func TestNothingIsAttachedToADownNode(t *testing.T) {
+	w := newWorld()
+	w.Put(&model.Attachment{Handle: handle, Node: "a", Phase: model.Attaching})
+	for down, want := range map[bool]int{false: 1, true: 0} {
+		calls, _ := attach.Calls(w.With(&model.Absence{Node: "a", Down: down}), model.NewCalls(), time.Time{})
+		require.Len(t, calls, want)
+	}
 }
