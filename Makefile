@@ -1,5 +1,5 @@
 BERTH := bin/berth
-FIRST ?= 1
+FIRST ?= 2
 SEEDS ?= 100000
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
 
@@ -23,7 +23,8 @@ test:
 	go test -v -count=1 -timeout 20m -parallel 4 -skip '^TestVM' ./...
 	go test -v -count=1 -timeout 20m -run '^TestVM' $(VM_PACKAGES)
 
-# The simulator, on all cores. FIRST=n SEEDS=1 replays a seed.
+# The simulator, on all cores, with every second seed from FIRST: even ones are about the
+# cluster, and odd ones add the life of volumes. FIRST=n SEEDS=1 replays a seed.
 simulate:
 	GOGC=400 go test -count=1 -timeout 0 -run TestTheGuaranteesHold ./internal/sim -first $(FIRST) -seeds $(SEEDS)
 

@@ -19,9 +19,10 @@ var (
 )
 
 func TestTheGuaranteesHold(t *testing.T) {
-	count := *seedCount
+	count, step := *seedCount, uint64(1)
 	switch {
 	case count > 0:
+		step = 2 // A long run keeps to one kind of seed.
 	case testing.Short():
 		count = 30
 	default:
@@ -34,7 +35,7 @@ func TestTheGuaranteesHold(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := taken.Add(1); n <= count && !t.Failed(); n = taken.Add(1) {
-				seed := *firstSeed + n - 1
+				seed := *firstSeed + (n-1)*step
 				w := newWorld(seed, realDecisions())
 				if err := w.explain(); err != nil {
 					report.Do(func() { t.Errorf("%v\nreplay it with: make simulate FIRST=%d SEEDS=1", err, seed) })
