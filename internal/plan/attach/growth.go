@@ -46,7 +46,7 @@ func extends(s model.State, at *model.Attachment) bool {
 // returns nil. A growth that the plugin has refused holds up nobody.
 func growingOffline(s model.State, h model.Handle) *problem.Problem {
 	for v := range s.HandleVolumes(h) {
-		if v.GrowsOffline && v.Growing() && !v.GrowthRefused() && len(s.AttachedTo(h)) == 0 {
+		if v.GrowsOffline && v.Growing() && !v.GrowthRefused() && !s.Occupied(h) {
 			return problem.New(problem.VolumeNotReady, "it is being grown, which its plugin does only while it is detached")
 		}
 	}

@@ -124,7 +124,7 @@ func Sweep(draft *model.Draft, now time.Time) {
 		}
 	}
 	for ailment := range draft.Ailments() {
-		if !draft.Full() && len(draft.AttachedTo(ailment.Handle)) == 0 {
+		if !draft.Full() && !draft.Occupied(ailment.Handle) {
 			draft.Delete(ailment)
 		}
 	}

@@ -73,18 +73,7 @@ func (j *jobPlan) inTheWay(other *model.Alloc, replaces model.AllocID) bool {
 // current version needs. Each may hold a volume that the other waits for, so it must go even
 // though its own replacement has no place.
 func (j *jobPlan) deadlocks(old *model.Alloc) bool {
-	if old.JobVersion == j.spec.Version || len(old.Claims) == 0 || j.draft.Status(old.ID).Phase != model.Pending {
-		return false
-	}
-	for _, claim := range old.Claims {
-		for other, held := range j.draft.Claims(claim.Handle) {
-			if other.Job == old.Job && other.JobVersion == j.spec.Version && j.draft.Live(other) &&
-				(claim.Excludes(held) || other.Node == old.Node && !claim.Capability.Equal(held.Capability)) {
-				return true
-			}
-		}
-	}
-	return false
+	return old.JobVersion != j.spec.Version && j.obstructs(old) && j.draft.Status(old.ID).Phase == model.Pending
 }
 
 // service returns the node's plugin if it takes new users.

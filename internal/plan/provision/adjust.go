@@ -93,7 +93,7 @@ func adjustment(s model.State, v *model.Volume, controller *model.PluginInstance
 	switch {
 	case s.Deleting(v.Handle()) != nil:
 		return ""
-	case v.Growing() && controller.Info.Expands && (!v.GrowsOffline || len(s.AttachedTo(v.Handle())) == 0):
+	case v.Growing() && controller.Info.Expands && (!v.GrowsOffline || !s.Occupied(v.Handle())):
 		// A refused growth holds up no user, and only an attach would wait for its repetition.
 		if v.GrowsOffline && v.GrowthRefused() && !controller.Info.Attaches {
 			return ""
