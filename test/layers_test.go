@@ -27,7 +27,7 @@ var rows = [][]string{
 	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/plugin"},
 	{"internal/jobspec", "internal/volspec", "internal/nomadcompat"},
 	{"internal/server", "internal/node"},
-	{"internal/httpapi"},
+	{"internal/httpapi", "internal/ui"},
 	{"internal/daemon"},
 	{"internal/cli", "internal/sim"},
 	{"cmd/berth"},
