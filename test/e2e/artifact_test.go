@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"archive/tar"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -51,4 +52,28 @@ func TestArtifactsAreFetchedOnceAndABadOneFailsItsTask(t *testing.T) {
 	require.Contains(t, lastEvent(bad, "main", api.TaskArtifactDownloadFailed).DisplayMessage, "entry contains '..'")
 	require.NotContains(t, a.Berth("alloc", "status", bad.ID)+a.Log(), "sesame")
 	require.Contains(t, a.Refused(rig.Job{ID: "s3", InTask: "artifact {\nsource = \"s3://bucket/a\"\n}"}.String(), "job", "validate", "-"), "s3 sources are not supported")
+}
+
+func TestATemplateComesFromAnArtifactOverHTTPS(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(`{{ with nomadVar "app" }}{{ .greeting }}{{ end }}, {{ env "NOMAD_JOB_ID" }}`))
+	}))
+	defer server.Close()
+	job := func(id, inArtifact string) rig.Job {
+		return rig.Job{ID: id, Script: "cat /local/greeting", InGroup: rig.NoRetries, InTask: fmt.Sprintf(
+			"artifact {\nsource = \"%s/greeting.tpl\"\n%s\n}\ntemplate {\nsource = \"local/greeting.tpl\"\ndestination = \"local/greeting\"\n}", server.URL, inArtifact)}
+	}
+	a := rig.Start(t)
+	a.Berth("var", "put", "app", "greeting=hello")
+	a.Submit(job("wary", ""))
+	require.Contains(t, lastEvent(a.Settled("wary")[0], "main", api.TaskArtifactDownloadFailed).DisplayMessage, "unknown authority")
+	require.Equal(t, "hello, careless", a.Output(job("careless", "insecure = true")))
+
+	a.Stop()
+	t.Setenv("SSL_CERT_FILE", rig.File(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))))
+	a.Start()
+	require.Equal(t, "hello, trusting", a.Output(job("trusting", "")))
 }
