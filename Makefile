@@ -3,7 +3,7 @@ FIRST ?= 2
 SEEDS ?= 100000
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
 
-.PHONY: build demo quick test simulate lint bench image clean
+.PHONY: build demo quick test simulate lint compatibility bench image clean
 
 build:
 	go build -o $(BERTH) ./cmd/berth
@@ -31,6 +31,10 @@ simulate:
 lint:
 	go vet -tags bench ./...
 	golangci-lint run --build-tags bench ./...
+
+# Rewrites the tables of docs/compatibility.md from the code.
+compatibility:
+	go test -p 1 -run '^TestEvery' ./internal/nomadcompat ./internal/daemon -update
 
 # Needs root and an idle machine.
 bench:

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/network"
 )
 
 // Config is all that an agent is told.
@@ -63,7 +64,8 @@ type ClientConfig struct {
 	// BridgeSubnet is an IPv4 prefix.
 	BridgeSubnet string
 	// Interface is the one whose address the node's ports are on.
-	Interface string
+	Interface    string
+	HostNetworks map[string]network.HostNetwork
 	// Artifacts is nil without an artifact block.
 	Artifacts *model.ArtifactLimits
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/node/network"
 )
 
 // hostVolume reads one host_volume block, whose key is its label. It replaces an
@@ -28,6 +29,27 @@ func (r *configReader) hostVolume(s setting) {
 		client.HostVolumes = map[string]model.HostVolume{s.key: volume}
 	default:
 		client.HostVolumes[s.key] = volume
+	}
+}
+
+// hostNetwork reads one host_network block, whose key is its label. One that Berth cannot
+// follow draws a warning, and the node then takes no port that names it.
+func (r *configReader) hostNetwork(s setting) {
+	var device, cidr string
+	r.block(configRules{"interface": r.text(&device), "cidr": r.text(&cidr)}, "reserved_ports")(s)
+	subnet, malformed := netip.ParsePrefix(cidr)
+	switch _, err := parseInterfaceName(device); {
+	case s.key == "default":
+		r.warn("has no effect: network_interface chooses the default network")(s)
+	case err != nil:
+		r.warn("has no effect: " + err.Error())(s)
+	case cidr == "" && device == "", cidr != "" && (malformed != nil || !subnet.Addr().Is4()):
+		r.warn(`has no effect without an interface, or an IPv4 cidr such as "10.0.0.0/8"`)(s)
+	default:
+		if r.config.Client.HostNetworks == nil {
+			r.config.Client.HostNetworks = map[string]network.HostNetwork{}
+		}
+		r.config.Client.HostNetworks[s.key] = network.HostNetwork{Interface: device, Subnet: subnet}
 	}
 }
 

@@ -86,6 +86,7 @@ func (r *configReader) clientKeys() configRule {
 		"node_pool":             configValue(r, &c.Client.Pool, parsePool),
 		"artifact":              r.artifactKeys,
 		"host_volume":           r.each(r.hostVolume),
+		"host_network":          r.each(r.hostNetwork),
 		"cni_path":              configValue(r, &c.Client.CNIPath, parseSearchPath),
 		"bridge_network_name":   configValue(r, &c.Client.BridgeName, parseInterfaceName),
 		"bridge_network_subnet": configValue(r, &c.Client.BridgeSubnet, parseSubnet),
@@ -101,7 +102,7 @@ func (r *configReader) clientKeys() configRule {
 		bridge_network_subnet_ipv6 cgroup_parent client_max_port client_min_port cni_config_dir
 		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys
-		gc_volumes_on_node_gc host_network host_volume_plugin_dir host_volumes_dir max_dynamic_port
+		gc_volumes_on_node_gc host_volume_plugin_dir host_volumes_dir max_dynamic_port
 		max_kill_timeout min_dynamic_port network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores reserved state_dir template users`)
 }

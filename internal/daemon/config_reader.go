@@ -99,9 +99,19 @@ func (r *configReader) block(rules configRules, foreign string) configRule {
 		if rule, ok := rules[s.key]; ok {
 			rule(s)
 		} else {
-			r.refuse(s, "unknown key%s", problem.Suggest(s.key, slices.Collect(maps.Keys(rules))))
+			r.errors = append(r.errors, unknownKeyError{s, slices.Sorted(maps.Keys(rules))})
 		}
 	})
+}
+
+// unknownKeyError is a key that is none of those that its block knows.
+type unknownKeyError struct {
+	setting
+	known []string
+}
+
+func (e unknownKeyError) Error() string {
+	return fmt.Sprintf("%s: %s: unknown key%s", e.at, e.path, problem.Suggest(e.key, e.known))
 }
 
 // configValue reads a scalar. Like Nomad, it takes "true" for true and "4646" for 4646.

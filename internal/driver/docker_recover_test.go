@@ -218,7 +218,7 @@ func TestDockerTouchesOnlyItsOwnContainers(t *testing.T) {
 		require.ErrorContains(r, err, "Berth did not make")
 		maker, ok := r.driver.(driver.NamespaceMaker)
 		require.True(r, ok)
-		_, err = maker.MakeNamespace(r.ctx, "group")
+		_, err = maker.MakeNamespace(r.ctx, driver.Network{ID: "group"})
 		require.ErrorContains(r, err, "Berth did not make")
 		require.NoError(r, maker.RemoveNamespace(r.ctx, "group"))
 		_, err = r.tryRecover()

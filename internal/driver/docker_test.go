@@ -268,7 +268,7 @@ func TestDockerMakesAGroupsNetwork(t *testing.T) {
 	underDocker(t, func(r dockerRig) {
 		maker := docker.New(docker.Config{})
 		identity := func() (model.HostPath, string) {
-			file, err := maker.MakeNamespace(r.ctx, "group")
+			file, err := maker.MakeNamespace(r.ctx, driver.Network{ID: "group"})
 			require.NoError(r, err)
 			var status unix.Stat_t
 			require.NoError(r, unix.Stat(string(file), &status))

@@ -131,6 +131,8 @@ type Network struct {
 	// Address is the node's, on which the ports are reserved.
 	Address string
 	Ports   []model.Port
+	// Hostname is that of the tasks in the Namespace, if the group gives one.
+	Hostname string
 }
 
 // NamespaceMaker is a driver whose tasks can join only a network namespace of its own
@@ -138,7 +140,7 @@ type Network struct {
 type NamespaceMaker interface {
 	// MakeNamespace returns the file of the namespace for the [Network.ID]. It has only a
 	// loopback interface when new, and is the same one for as long as that lasts.
-	MakeNamespace(ctx context.Context, id string) (model.HostPath, error)
+	MakeNamespace(ctx context.Context, group Network) (model.HostPath, error)
 	// RemoveNamespace may be repeated.
 	RemoveNamespace(ctx context.Context, id string) error
 }

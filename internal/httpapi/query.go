@@ -28,11 +28,20 @@ func checkParameters(r *http.Request) error {
 	if err != nil {
 		return problem.New(problem.Invalid, "the query string is malformed")
 	}
-	// A validation refuses the region in its reply, where the nomad CLI heeds it.
-	if region := query.Get("region"); region != "" && region != api.GlobalRegion && r.Pattern != validateRoute {
+	if region := query.Get("region"); region != "" && region != api.GlobalRegion && !followsSubmission(r) {
 		return problem.New(problem.Invalid, `the parameter "region" must be %s, because regions are not built yet`, api.GlobalRegion)
 	}
 	return nil
+}
+
+// followsSubmission reports whether the request submits a job, which draws a notice about its region,
+// or reads by ID what came of that. The nomad CLI sends a job's region with all of these.
+func followsSubmission(r *http.Request) bool {
+	if r.Method != http.MethodGet {
+		return r.Pattern == validateRoute || r.Pattern == "/v1/jobs" || strings.HasSuffix(r.Pattern, "/plan")
+	}
+	kind, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/"), "/")
+	return kind == "evaluation" || kind == "deployment" || kind == "allocation"
 }
 
 // refusePaging refuses what only a [listing] heeds.

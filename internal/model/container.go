@@ -24,6 +24,11 @@ type ContainerConfig struct {
 	Hostname   string   `json:",omitempty"`
 	DNSServers []string `json:",omitempty"`
 	DNSSearch  []string `json:",omitempty"`
+	DNSOptions []string `json:",omitempty"`
+	// Aliases and the addresses are the container's on one of Docker's networks.
+	Aliases     []string `json:",omitempty"`
+	IPv4Address string   `json:",omitempty"`
+	IPv6Address string   `json:",omitempty"`
 	// NoHostDNS leaves the image's resolver configuration in place.
 	NoHostDNS bool `json:",omitempty"`
 	// ExtraHosts have the form "name:address".
@@ -42,6 +47,16 @@ type ContainerConfig struct {
 	PIDsLimit       int64             `json:",omitempty"`
 	ReadOnlyRoot    bool              `json:",omitempty"`
 	Init            bool              `json:",omitempty"`
+	// OpenStdin keeps the standard input open, with nothing to read.
+	OpenStdin bool `json:",omitempty"`
+	// NoHealthcheck turns off the image's own.
+	NoHealthcheck bool `json:",omitempty"`
+	// HostUTS, HostUsers and HostCgroups share those namespaces with the host.
+	HostUTS, HostUsers, HostCgroups bool `json:",omitempty"`
+	// CPUSet lists the cores that the task may use, as in "0-2,4".
+	CPUSet         string            `json:",omitempty"`
+	OOMScoreAdjust int               `json:",omitempty"`
+	StorageOptions map[string]string `json:",omitempty"`
 	// MemoryHardLimitMiB makes the task's memory a soft limit, beneath this hard one.
 	MemoryHardLimitMiB int  `json:",omitempty"`
 	CPUHardLimit       bool `json:",omitempty"`

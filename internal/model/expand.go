@@ -19,13 +19,14 @@ func (c TaskConfig) Expanded(expand func(string) string) TaskConfig {
 }
 
 func (c ContainerConfig) expanded(expand func(string) string) ContainerConfig {
-	for _, text := range []*string{&c.Image, &c.Load, &c.NetworkMode, &c.Hostname, &c.SeccompProfile, &c.Runtime} {
+	for _, text := range []*string{&c.Image, &c.Load, &c.NetworkMode, &c.Hostname, &c.SeccompProfile, &c.Runtime, &c.IPv4Address, &c.IPv6Address, &c.CPUSet} {
 		*text = expand(*text)
 	}
-	for _, list := range []*[]string{&c.Entrypoint, &c.DNSServers, &c.DNSSearch, &c.ExtraHosts, &c.Groups, &c.SecurityOptions} {
+	for _, list := range []*[]string{&c.Entrypoint, &c.DNSServers, &c.DNSSearch, &c.ExtraHosts, &c.Groups, &c.SecurityOptions, &c.DNSOptions, &c.Aliases} {
 		*list = each(*list, expand)
 	}
 	c.Labels, c.Sysctl = eachValue(c.Labels, expand), eachValue(c.Sysctl, expand)
+	c.StorageOptions = eachValue(c.StorageOptions, expand)
 	c.Devices = each(c.Devices, func(d ConfigDevice) ConfigDevice {
 		d.Source, d.Target = expand(d.Source), expand(d.Target)
 		return d

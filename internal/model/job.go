@@ -81,8 +81,11 @@ type Group struct {
 	HostVolumes []HostVolumeRequest `json:",omitempty"`
 	Network     Network             `json:",omitzero"`
 	Reschedule  ReschedulePolicy
-	Update      UpdatePolicy `json:",omitzero"`
+	Update      UpdatePolicy  `json:",omitzero"`
+	Migrate     MigratePolicy `json:",omitzero"`
 	Tasks       []Task
+	// StaysWhenLost leaves an allocation on a node that is down without a replacement.
+	StaysWhenLost bool `json:",omitempty"`
 	// ShutdownDelay passes between the withdrawal of its services and the stop of its tasks.
 	ShutdownDelay time.Duration `json:",omitempty"`
 	// Sticky keeps a replacement on the same node if it can, and hands it the data there.
@@ -160,7 +163,18 @@ const (
 	OpIsNotSet       Operator = "is_not_set"
 	OpDistinctHosts  Operator = "distinct_hosts"
 	OpDistinctInJob  Operator = "distinct_hosts_in_job" // distinct_hosts written at job level
+	// OpDistinctProperty lets at most Right of a group's allocations share a value of Left.
+	OpDistinctProperty      Operator = "distinct_property"
+	OpDistinctPropertyInJob Operator = "distinct_property_in_job"
 )
+
+// MigratePolicy paces a group's way off draining nodes. The zero value moves all at once.
+type MigratePolicy struct {
+	MaxParallel     int
+	ByChecks        bool
+	MinHealthyTime  time.Duration
+	HealthyDeadline time.Duration
+}
 
 // ReschedulePolicy says when a failed allocation is replaced. The zero value never does.
 type ReschedulePolicy struct {

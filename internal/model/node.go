@@ -28,6 +28,8 @@ type Node struct {
 	// Address is the IP address on which allocations get their ports.
 	Address     string
 	HostVolumes map[string]HostVolume `json:",omitempty"`
+	// HostNetworks are further addresses for ports, by name.
+	HostNetworks map[string]string `json:",omitempty"`
 	// NoBridge is why the node cannot give a group a bridge network, or empty if it can.
 	NoBridge string `json:",omitempty"`
 	// Consul is whether the node's agent was given one.

@@ -94,8 +94,8 @@ func (t *taskRunner) addPaths(env map[string]string) {
 }
 
 func (t *taskRunner) addPorts(env map[string]string) {
-	ip := t.node.self.Address
 	for _, port := range t.alloc.alloc.Ports {
+		ip := cmp.Or(port.Address, t.node.self.Address)
 		host, to := strconv.Itoa(port.Host), strconv.Itoa(port.To)
 		for name, value := range map[string]string{
 			"PORT": to, "ALLOC_PORT": to, "HOST_PORT": host, "IP": ip, "HOST_IP": ip,

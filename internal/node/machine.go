@@ -58,6 +58,7 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 	if disk, err := diskOf(config.Dir); err == nil {
 		self.Attributes["unique.storage.volume"] = disk.Device
 	}
+	self.HostNetworks = network.Addresses(config.HostNetworks)
 	for name, volume := range config.HostVolumes {
 		path, err := filepath.EvalSymlinks(string(volume.Path))
 		if err != nil {

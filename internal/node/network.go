@@ -15,6 +15,9 @@ func (r *allocRunner) network() driver.Network {
 	if r.group.Network.Bridge {
 		n.Namespace = r.node.config.Dir.Namespace(r.alloc.ID)
 	}
+	if name := r.group.Network.Hostname; name != "" {
+		n.Hostname = r.tasks[0].expand(name, r.tasks[0].environmentWith(nil))
+	}
 	return n
 }
 
@@ -43,7 +46,7 @@ func (r *allocRunner) connect(ctx context.Context) (err error) {
 	defer r.connecting.Unlock()
 	var given model.HostPath
 	if maker := r.namespaceMaker(); maker != nil {
-		if given, err = maker.MakeNamespace(ctx, string(r.alloc.ID)); err != nil {
+		if given, err = maker.MakeNamespace(ctx, r.network()); err != nil {
 			return err
 		}
 	}

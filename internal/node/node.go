@@ -45,9 +45,11 @@ type Config struct {
 	HostVolumes map[string]model.HostVolume
 	// Interface is the one whose address allocations get. Empty follows the default route.
 	Interface string
-	Bridge    network.Config
-	Drivers   map[model.DriverName]driver.Driver
-	Artifacts model.ArtifactLimits
+	// HostNetworks are those that a port may name instead.
+	HostNetworks map[string]network.HostNetwork
+	Bridge       network.Config
+	Drivers      map[model.DriverName]driver.Driver
+	Artifacts    model.ArtifactLimits
 	// Consul is nil unless the agent was given one.
 	Consul *model.Consul
 	Log    *slog.Logger

@@ -25,7 +25,7 @@ func (t *taskRunner) resolverFile() model.HostPath {
 // usesGroupResolver reports whether the group's dns block applies. A task's own settings win.
 func (t *taskRunner) usesGroupResolver() bool {
 	config := t.spec.Config
-	own := config.Container != nil && len(config.Container.DNSServers)+len(config.Container.DNSSearch) > 0
+	own := config.Container != nil && len(config.Container.DNSServers)+len(config.Container.DNSSearch)+len(config.Container.DNSOptions) > 0
 	for _, m := range config.Mounts {
 		own = own || path.Join("/", m.Target) == resolvConf
 	}

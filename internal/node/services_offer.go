@@ -133,9 +133,11 @@ func (t *taskRunner) locate(e model.Endpoint, owner string, expand func(string) 
 			return e, fmt.Errorf("find the task's own address: %w", err)
 		}
 	}
-	e.Address = cmp.Or(e.Address, inner, t.node.self.Address)
+	given := cmp.Or(e.Address, inner)
+	e.Address = cmp.Or(given, t.node.self.Address)
 	for _, port := range t.alloc.alloc.Ports {
 		if port.Label == e.Port {
+			e.Address = cmp.Or(given, port.Address, e.Address)
 			if e.Port = strconv.Itoa(port.Host); inner != "" {
 				e.Port = strconv.Itoa(port.To)
 			}

@@ -77,6 +77,22 @@ func (f field) unsupported(inUse map[string]bool) {
 	}
 }
 
+// idle warns, by name, of each of the children that is set in vain.
+func (f field) idle(when string, set map[string]bool) {
+	for _, name := range sortedKeys(set) {
+		if set[name] {
+			f.child(name).warn("%s has no effect %s", name, when)
+		}
+	}
+}
+
+// unheeded warns of a field in use that Berth never acts on, and says what happens instead.
+func (f field) unheeded(inUse bool, instead string) {
+	if inUse {
+		f.warn("%s has no effect yet: %s", f.name, instead)
+	}
+}
+
 // onlyDefault refuses any value but the one that Berth has so far.
 func (f field) onlyDefault(value, only string) {
 	if value != only {

@@ -27,10 +27,16 @@ type fieldWalk[T any] struct {
 	// redundant fields repeat something else, or follow from it as canary does from a single-writer
 	// volume, and any other value must be refused.
 	redundant []string
+	// visit is told of each field, the type that it holds, and the findings that setting it drew.
+	visit func(owner reflect.Type, f reflect.StructField, inner reflect.Type, findings nomadcompat.Findings)
 }
 
 func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
-	fieldWalk[api.Job]{
+	jobFields().table(t, "job").Check(t, "job")
+}
+
+func jobFields() fieldWalk[api.Job] {
+	return fieldWalk[api.Job]{
 		valid: jobWithEveryBlock,
 		convert: func(job *api.Job) (any, nomadcompat.Findings) {
 			if p := job.Periodic; p != nil { // The block is valid only in a batch job, and with one kind of schedule.
@@ -52,6 +58,7 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 		samples: map[string]any{
 			"DNSConfig.Servers":              []string{"10.0.0.1"},
 			"Resources.MemoryMaxMB":          4096,
+			"MigrateStrategy.HealthCheck":    "task_states",
 			"Job.Type":                       "batch",
 			"PeriodicConfig.Spec":            "@hourly",
 			"PeriodicConfig.Specs":           []string{"@hourly"},
@@ -99,7 +106,7 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 		},
 		ignored:   slices.Concat(serverSetJobFields, retiredJobFields),
 		redundant: []string{"Template.SourcePath", "VolumeRequest.Name", "UpdateStrategy.Canary"},
-	}.run(t)
+	}
 }
 
 // jobWithEveryBlock adds to the accepted job the optional blocks that cannot be empty.
@@ -138,7 +145,7 @@ var serverSetJobFields = strings.Fields(`Job.Stop Job.ParentID Job.Dispatched Jo
 	Job.NomadTokenID Job.Status Job.StatusDescription Job.Stable Job.Version Job.SubmitTime Job.CreateIndex
 	Job.ModifyIndex Job.JobModifyIndex Job.VersionTag`)
 
-func TestEveryVolumeFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
+func volumeFields() fieldWalk[api.CSIVolume] {
 	serverSet := strings.Fields(`Topologies Capacity ReadAllocs WriteAllocs Allocations Schedulable Provider
 		ProviderVersion ControllerRequired ControllersHealthy ControllersExpected NodesHealthy NodesExpected
 		ResourceExhausted CreateIndex ModifyIndex CreateTime ModifyTime`)
@@ -147,7 +154,7 @@ func TestEveryVolumeFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 	for i, name := range ignored {
 		ignored[i] = "CSIVolume." + name
 	}
-	fieldWalk[api.CSIVolume]{
+	return fieldWalk[api.CSIVolume]{
 		valid: acceptedVolume,
 		convert: func(volume *api.CSIVolume) (any, nomadcompat.Findings) {
 			key, spec, findings := nomadcompat.ToVolume(volume, true)
@@ -158,7 +165,7 @@ func TestEveryVolumeFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 			"CSIVolumeCapability.AttachmentMode": "block-device",
 		},
 		ignored: ignored,
-	}.run(t)
+	}
 }
 
 func (w fieldWalk[T]) run(t *testing.T) {
@@ -178,7 +185,7 @@ func (w fieldWalk[T]) walk(t *testing.T, owner reflect.Type, route []string) {
 			inner = inner.Elem()
 		}
 		if inner.Kind() != reflect.Struct || slices.Contains(w.ignored, name) {
-			t.Run(strings.Join(route, "."), func(t *testing.T) { w.checkLeaf(t, name, route) })
+			t.Run(strings.Join(route, "."), func(t *testing.T) { w.visit(owner, f, inner, w.checkLeaf(t, name, route)) })
 			continue
 		}
 		subject := w.valid()
@@ -187,26 +194,31 @@ func (w fieldWalk[T]) walk(t *testing.T, owner reflect.Type, route []string) {
 		covers := func(f problem.Finding) bool {
 			return refusedByName(f) || strings.Contains(f.Message, "has no effect yet")
 		}
-		if _, findings := w.convert(subject); !slices.ContainsFunc(findings, covers) {
+		if _, findings := w.convert(subject); slices.ContainsFunc(findings, covers) {
+			w.visit(owner, f, inner, findings)
+		} else {
+			w.visit(owner, f, inner, nil)
 			w.walk(t, inner, route)
 		}
 	}
 }
 
-func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) {
+// checkLeaf returns the findings that the field drew.
+func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) (drawn nomadcompat.Findings) {
 	subject := w.valid()
 	leaf := reachField(subject, route)
 	before, earlier := w.convert(subject)
-	var changed, remarked, refused bool
+	var changed, refused bool
 	for _, truth := range []bool{true, false} {
 		setSample(leaf, w.samples[name], truth)
 		after, findings := w.convert(subject)
 		changed = changed || findings.Err() == nil && !reflect.DeepEqual(before, after)
 		refused = refused || findings.Err() != nil
-		remarked = remarked || slices.ContainsFunc(findings, func(f problem.Finding) bool {
-			return !slices.Contains(earlier, f) && (!f.Refusal || refusedByName(f))
-		})
+		drawn = append(drawn, slices.DeleteFunc(findings, func(f problem.Finding) bool {
+			return slices.Contains(earlier, f) || f.Refusal && !refusedByName(f)
+		})...)
 	}
+	remarked := len(drawn) > 0
 	switch {
 	case slices.Contains(w.ignored, name):
 		assert.False(t, changed || remarked || refused, "%s is listed as ignored, but is not", name)
@@ -215,6 +227,7 @@ func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) {
 	default:
 		assert.True(t, changed || remarked, "%s is neither mapped, refused by name nor warned about (or needs a sample)", name)
 	}
+	return drawn
 }
 
 func refusedByName(f problem.Finding) bool {

@@ -120,9 +120,9 @@ func addRequest(at field, check *model.Check, written *api.ServiceCheck) {
 
 func noticeIdleCheckFields(at field, check *model.Check, w *api.ServiceCheck) {
 	http, grpc, script := check.Type == model.HTTPCheck, check.Type == model.GRPCCheck, check.Type == model.ScriptCheck
+	at.child("advertise").unheeded(w.Advertise != "", "the check goes to the address that its address_mode gives")
 	at.idle("in this check", map[string]bool{
 		"address_mode":    script && w.AddressMode != "",
-		"advertise":       w.Advertise != "",
 		"args":            !script && w.Args != nil,
 		"body":            !http && w.Body != "",
 		"command":         !script && w.Command != "",

@@ -137,12 +137,18 @@ func toContainerdMount(o options) model.ConfigMount {
 	return mount
 }
 
+const noRelabelling = "files keep the SELinux labels that they have"
+
 func applyBindOption(at field, mount *model.ConfigMount, option string) {
 	switch propagation, ok := bindPropagations[option]; {
 	case ok:
 		mount.Propagation = propagation
 	case option == "ro" || option == "rw":
 		mount.ReadOnly = option == "ro"
+	case option == "z" || option == "Z":
+		at.warn("mount option %q has no effect yet: %s", option, noRelabelling)
+	case option == "cached" || option == "delegated" || option == "consistent":
+		at.warn("mount option %q has no effect on Linux", option)
 	case option != "bind" && option != "rbind":
 		refuseMountOption(at, option, append(sortedKeys(bindPropagations), "bind", "rbind", "ro", "rw"))
 	}

@@ -35,7 +35,7 @@ func toConstraints(owner field, constraints []*api.Constraint, distinct model.Op
 	for i, c := range constraints {
 		at := owner.child("constraint").index(i)
 		if c.Operand == api.ConstraintDistinctProperty {
-			at.refuse("distinct_property is not supported yet")
+			result = append(result, toDistinctProperty(at, c, distinct == model.OpDistinctInJob))
 			continue
 		}
 		switch operator := meaningOf(at.child("operator"), cmp.Or(c.Operand, "="), operators); operator {
@@ -51,6 +51,20 @@ func toConstraints(owner field, constraints []*api.Constraint, distinct model.Op
 		}
 	}
 	return result
+}
+
+func toDistinctProperty(at field, c *api.Constraint, inJob bool) model.Constraint {
+	constraint := model.Constraint{Left: c.LTarget, Operator: model.OpDistinctProperty, Right: cmp.Or(c.RTarget, "1")}
+	if inJob {
+		constraint.Operator = model.OpDistinctPropertyInJob
+	}
+	if !isReference(c.LTarget) {
+		at.child("attribute").refuse(`distinct_property needs an attribute of the node, like "${meta.rack}"`)
+	}
+	if most, err := strconv.Atoi(constraint.Right); err != nil || most < 1 {
+		at.child("value").refuse("the value of distinct_property is how many allocations may share one, and must be 1 or more")
+	}
+	return constraint
 }
 
 func wantsDistinctHosts(at field, c *api.Constraint) bool {

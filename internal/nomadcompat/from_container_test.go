@@ -61,6 +61,13 @@ func TestDockerOptions(t *testing.T) {
 	}, spec.Groups[0].Tasks[0].Config)
 }
 
+func TestPortMapIsTheOlderWayToForwardAPort(t *testing.T) {
+	spec, findings := convertChanged(running(t, model.Docker, `"port_map": [{"http": 80}]`))
+	require.Empty(t, findings)
+	assert.Equal(t, []model.Port{{Label: "http", To: 80}}, spec.Groups[0].Network.Ports)
+	assert.Equal(t, []string{"http"}, spec.Groups[0].Tasks[0].Config.Container.Ports)
+}
+
 func TestContainerdOptions(t *testing.T) {
 	spec, findings := convertChanged(running(t, model.Containerd, `
 		"privileged": false, "cap_add": ["CAP_SYS_ADMIN"], "cwd": "/w", "host_network": true, "host_dns": false,
@@ -93,7 +100,10 @@ func TestContainerFindings(t *testing.T) {
 	}
 	assertJobFindings(t, true, map[string]func(jobParts){
 		`T.config.image: image is required`:             docker(`"image": null`),
-		`T.config.tty: tty is not supported yet`:        docker(`"tty": true`),
+		`volume_driver is not supported yet`:            docker(`"volume_driver": "x"`),
+		`port_map: the group has no port "db"`:          docker(`"port_map": {"db": 1}`),
+		`oom_score_adj must be a whole number`:          docker(`"oom_score_adj": -1`),
+		`ipv4_address "x" is not an IP`:                 docker(`"network_mode": "lan", "ipv4_address": "x"`),
 		`no option "volume"; did you mean "volumes"?`:   docker(`"volume": 1`),
 		`no option "work_dir"; did you mean "cwd"?`:     containerd(`"work_dir": "x"`),
 		`no port "htp"; did you mean "http"?`:           docker(`"ports": ["htp"]`),
@@ -103,7 +113,7 @@ func TestContainerFindings(t *testing.T) {
 		`the label "berth.task" is reserved`:            docker(`"labels": {"berth.task": "x"}`),
 		`"/a" in volumes is malformed`:                  docker(`"volumes": ["/a"]`),
 		`target "b" in volumes must be an absolute`:     docker(`"volumes": ["/a:b"]`),
-		`mount option "Z" is not supported yet`:         docker(`"volumes": ["/a:/b:Z"]`),
+		`mount option "noexec" is not supported yet`:    docker(`"volumes": ["/a:/b:noexec"]`),
 		`T.config.volumes[0]: target "/csi" is already`: docker(`"volumes": ["/a:/csi"]`),
 		`for a path, set type = "bind"`:                 docker(`"mount": {"source": "/a", "target": "/b"}`),
 		`did you mean "no_copy"?`:                       docker(`"mount": {"source": "a", "target": "/b", "volume_options": {"nocopy": true}}`),
@@ -122,6 +132,9 @@ func TestContainerFindings(t *testing.T) {
 		`T.csi_plugin: a node plugin usually cannot`:  docker(`"privileged": false`),
 		`beneath /host; add the option rshared`:       docker(`"volumes": ["/:/host"]`),
 		`beneath /host; add "rshared" to its options`: containerd(`"mounts": [{"type": "bind", "source": "/", "target": "/host"}]`),
+		`T.config.tty: tty has no effect yet`:         docker(`"tty": true`),
+		`mount option "Z" has no effect yet`:          docker(`"volumes": ["/a:/b:Z"]`),
+		`network_aliases has no effect unless`:        docker(`"network_aliases": ["db"]`),
 		`ports has no effect with network_mode`:       docker(`"network_mode": "none", "ports": ["http"]`),
 	})
 }

@@ -12,10 +12,13 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
+const maxOOMScore = 1000
+
 func toDockerConfig(o options, resources model.Resources, network model.Network) *model.ContainerConfig {
 	c := toContainer(o)
 	readImageSource(o, c)
 	readDockerNetwork(o, c, network)
+	readDockerEndpoint(o, c)
 	for _, device := range o.blocks("devices") {
 		c.Devices = append(c.Devices, toDevice(device))
 	}
@@ -24,7 +27,13 @@ func toDockerConfig(o options, resources model.Resources, network model.Network)
 	c.Ulimits = toUlimits(o)
 	c.Logging = toLogging(o.block("logging"))
 	c.ShmBytes = o.size("shm_size")
-	c.Init = o.flag("init")
+	c.Init, c.OpenStdin = o.flag("init"), o.flag("interactive")
+	c.HostUTS, c.HostUsers, c.HostCgroups = sharesWithHost(o, "uts_mode"), sharesWithHost(o, "userns_mode"), sharesWithHost(o, "cgroupns")
+	c.CPUSet, c.StorageOptions = o.text("cpuset_cpus"), o.pairs("storage_opt")
+	c.OOMScoreAdjust = o.at.child("oom_score_adj").between(int(o.amount("oom_score_adj", "points")), 0, maxOOMScore)
+	healthchecks := o.block("healthchecks")
+	healthchecks.only("healthchecks", "disable")
+	c.NoHealthcheck = healthchecks.flag("disable")
 	c.CPUHardLimit = o.flag("cpu_hard_limit")
 	if limit := int(o.amount("memory_hard_limit", "MiB")); limit != 0 {
 		c.MemoryHardLimitMiB = o.at.child("memory_hard_limit").between(limit, resources.MemoryMiB, maxAmount)
@@ -65,16 +74,40 @@ func readDockerNetwork(o options, c *model.ContainerConfig, network model.Networ
 			c.Ports = append(c.Ports, label)
 		}
 	}
+	mapped := o.pairs("port_map")
+	for _, label := range labels {
+		if mapped[label] != "" && !slices.Contains(c.Ports, label) {
+			c.Ports = append(c.Ports, label)
+		}
+	}
 	if c.NetworkMode == "none" && c.Ports != nil {
 		o.at.child("ports").warn(`ports has no effect with network_mode = "none"`)
 	}
 
-	c.DNSServers, c.DNSSearch = o.texts("dns_servers"), o.texts("dns_search_domains")
+	c.DNSServers, c.DNSSearch, c.DNSOptions = o.texts("dns_servers"), o.texts("dns_search_domains"), o.texts("dns_options")
 	for i, server := range c.DNSServers {
 		if !isReference(server) && !isAddress(server) {
 			o.at.child("dns_servers").index(i).refuse("%q in dns_servers is not an IP address", server)
 		}
 	}
+}
+
+// readDockerEndpoint reads what Docker grants only on a network that its user made.
+func readDockerEndpoint(o options, c *model.ContainerConfig) {
+	if slices.Contains([]string{"", "default", "bridge", "host", "none"}, c.NetworkMode) {
+		o.at.idle("unless network_mode names a network of your own", map[string]bool{
+			"network_aliases": o.has("network_aliases"), "ipv4_address": o.has("ipv4_address"), "ipv6_address": o.has("ipv6_address"),
+		})
+		return
+	}
+	address := func(name string) string {
+		text := o.text(name)
+		if text != "" && !isReference(text) && !isAddress(text) {
+			o.at.child(name).refuse("%s %q is not an IP address", name, text)
+		}
+		return text
+	}
+	c.Aliases, c.IPv4Address, c.IPv6Address = o.texts("network_aliases"), address("ipv4_address"), address("ipv6_address")
 }
 
 // toLabels keeps for Berth the labels by which it knows its own containers.

@@ -16,10 +16,11 @@ import (
 var driverOptions = map[model.DriverName][]string{
 	model.RawExec: strings.Fields("args command work_dir"),
 	model.Exec:    strings.Fields("args cap_add cap_drop command ipc_mode mount pid_mode privileged work_dir"),
-	model.Docker: strings.Fields(`args auth auth_soft_fail cap_add cap_drop command cpu_hard_limit devices
-		dns_search_domains dns_servers entrypoint extra_hosts force_pull group_add hostname image image_pull_timeout init ipc_mode
-		labels load logging memory_hard_limit mount mounts network_mode pid_mode pids_limit ports privileged
-		readonly_rootfs runtime security_opt shm_size sysctl ulimit volumes work_dir`),
+	model.Docker: strings.Fields(`args auth auth_soft_fail cap_add cap_drop cgroupns command cpu_hard_limit cpuset_cpus devices
+		dns_options dns_search_domains dns_servers entrypoint extra_hosts force_pull group_add healthchecks hostname image
+		image_pull_timeout init interactive ipc_mode ipv4_address ipv6_address labels load logging memory_hard_limit mount mounts
+		network_aliases network_mode oom_score_adj pid_mode pids_limit port_map ports privileged readonly_rootfs runtime
+		security_opt shm_size storage_opt sysctl ulimit userns_mode uts_mode volumes work_dir`),
 	model.Containerd: strings.Fields(`args auth cap_add cap_drop command cwd devices entrypoint extra_hosts host_dns
 		host_network hostname image image_pull_timeout mounts pid_mode pids_limit privileged readonly_rootfs seccomp
 		seccomp_profile shm_size sysctl`),
@@ -27,9 +28,19 @@ var driverOptions = map[model.DriverName][]string{
 
 // laterOptions are those that a driver has in Nomad, and not yet here.
 var laterOptions = map[model.DriverName][]string{
-	model.Docker: strings.Fields(`advertise_ipv6_address cgroupns container_exists_attempts cpu_cfs_period cpuset_cpus
-		dns_options healthchecks interactive ipv4_address ipv6_address isolation mac_address network_aliases
-		oom_score_adj port_map storage_opt tty userns_mode uts_mode volume_driver`),
+	model.Docker: strings.Fields("mac_address volume_driver"),
+}
+
+// idleOptions are those that a task can do without, each with what happens instead.
+var idleOptions = map[model.DriverName]map[string]string{
+	model.RawExec: {"oom_score_adj": "the task has the agent's score"},
+	model.Docker: {
+		"advertise_ipv6_address":    "services get IPv4 addresses",
+		"container_exists_attempts": "a leftover container is removed, however long that takes",
+		"cpu_cfs_period":            "the period of cpu_hard_limit is 100 ms",
+		"isolation":                 "it is for Windows",
+		"tty":                       "the task writes to pipes; `alloc exec -t` gives a terminal",
+	},
 }
 
 // synonyms are the keys by which different drivers know the same thing.
@@ -55,7 +66,10 @@ func toDriver(at field, name string) model.DriverName {
 func optionsOf(at field, driver model.DriverName, values map[string]any) options {
 	o := options{at, values}.without(laterOptions[driver]...)
 	for _, name := range sortedKeys(o.values) {
-		if !slices.Contains(driverOptions[driver], name) {
+		if instead, idle := idleOptions[driver][name]; idle {
+			at.child(name).unheeded(o.has(name) && o.values[name] != false, instead)
+			delete(o.values, name)
+		} else if !slices.Contains(driverOptions[driver], name) {
 			at.child(name).refuse("the %s driver has no option %q%s", driver, name, suggestOption(driver, name))
 			delete(o.values, name)
 		}

@@ -62,7 +62,7 @@ func TestJobAndGroupRefusals(t *testing.T) {
 		`constraint[0].value: is_set takes no value`:   compare("is_set", "x"),
 		`constraint[0].value: the constraint needs a`:  compare("=", ""),
 		`operator "regex"; did you mean "regexp"?`:     compare("regex", "x"),
-		`constraint[0]: distinct_property is not supp`: compare("distinct_property", "1"),
+		`constraint[0].value: the value of distinct_p`: compare("distinct_property", "0"),
 	})
 }
 
@@ -171,9 +171,14 @@ func TestGroupVolumeRefusals(t *testing.T) {
 
 func TestJobWarnings(t *testing.T) {
 	assertJobFindings(t, false, map[string]func(jobParts){
-		`priority: priority has no effect yet`:             func(p jobParts) { p.job.Priority = new(80) },
-		`ui: ui has no effect yet`:                         func(p jobParts) { p.job.UI = &api.JobUIConfig{Description: "x"} },
-		`G.migrate: migrate has no effect yet`:             func(p jobParts) { p.group.Migrate = &api.MigrateStrategy{MaxParallel: new(2)} },
+		`priority: priority has no effect yet`:          func(p jobParts) { p.job.Priority = new(80) },
+		`ui: ui has no effect yet`:                      func(p jobParts) { p.job.UI = &api.JobUIConfig{Description: "x"} },
+		`region: region has no effect yet`:              func(p jobParts) { p.job.Region = new("home") },
+		`T.resources.cores: cores counts as cpu = 4000`: func(p jobParts) { p.task.Resources = &api.Resources{Cores: new(2)} },
+		`set failover = "lease" on the volume`:          func(p jobParts) { p.group.Disconnect = &api.DisconnectStrategy{StopOnClientAfter: new(time.Minute)} },
+		`G.migrate: migrate has no effect in a batch job`: func(p jobParts) {
+			p.job.Type, p.group.Migrate = new("batch"), &api.MigrateStrategy{MaxParallel: new(2)}
+		},
 		`G.ephemeral_disk.migrate: migrate acts as sticky`: func(p jobParts) { p.group.EphemeralDisk = &api.EphemeralDisk{Migrate: new(true)} },
 		`update.auto_promote: auto_promote has no effect`: func(p jobParts) {
 			other := *p.group

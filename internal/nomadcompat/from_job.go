@@ -77,7 +77,7 @@ func checkJobNames(at field, job *api.Job) {
 		at.child("name").identifier("the job's name", *job.Name)
 	}
 	at.child("namespace").namespace(*job.Namespace)
-	at.child("region").onlyDefault(*job.Region, api.GlobalRegion)
+	at.child("region").unheeded(*job.Region != api.GlobalRegion, "the job runs in this cluster, which is the only region")
 	at.child("node_pool").identifier("the node pool's name", *job.NodePool)
 	for i, datacenter := range job.Datacenters {
 		at.child("datacenters").index(i).identifier("a datacenter's name", datacenter)
@@ -92,12 +92,12 @@ func (f field) namespace(name string) {
 
 func checkJobFeatures(at field, job *api.Job) {
 	at.unsupported(map[string]bool{
-		"consul_namespace": *job.ConsulNamespace != "",
-		"multiregion":      job.Multiregion != nil,
-		"parameterized":    job.ParameterizedJob != nil,
-		"payload":          job.Payload != nil,
-		"vault_namespace":  *job.VaultNamespace != "",
+		"multiregion":     job.Multiregion != nil,
+		"parameterized":   job.ParameterizedJob != nil,
+		"payload":         job.Payload != nil,
+		"vault_namespace": *job.VaultNamespace != "",
 	})
+	at.child("consul_namespace").unheeded(*job.ConsulNamespace != "", agentsConsul)
 	if *job.Priority != defaultPriority {
 		at.child("priority").warn("priority has no effect yet: no job is placed ahead of another, or displaces it")
 	}
@@ -119,7 +119,6 @@ type groupIn struct {
 func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 	g.at.identifier("a group's name", *g.group.Name)
 	g.checkFeatures()
-	g.noticeIdlePolicies()
 	checkReservedMeta(g.at, g.group.Meta, g.reservedMeta())
 	network := g.toNetwork()
 	group := model.Group{
@@ -127,6 +126,9 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		Count:      g.count(),
 		Network:    network.Network,
 		Reschedule: g.toReschedule(),
+		Migrate:    g.toMigrate(),
+
+		StaysWhenLost: g.staysWhenLost(),
 	}
 	group.Volumes, group.HostVolumes = g.toVolumeRequests()
 	group.Constraints = append(group.Constraints, jobConstraints...)
@@ -166,19 +168,13 @@ func (g groupIn) count() int {
 	return count
 }
 
-//nolint:staticcheck // Older clients still send the deprecated fields.
 func (g groupIn) checkFeatures() {
-	group := g.group
-	g.at.unsupported(map[string]bool{
-		"consul":                       usesConsul(group.Consul),
-		"disconnect":                   group.Disconnect != nil,
-		"max_client_disconnect":        orZero(group.MaxClientDisconnect) != 0,
-		"max_run_duration":             orZero(group.MaxRunDuration) != 0,
-		"prevent_reschedule_on_lost":   orZero(group.PreventRescheduleOnLost),
-		"scaling":                      group.Scaling != nil,
-		"stop_after_client_disconnect": orZero(group.StopAfterClientDisconnect) != 0,
-	})
+	g.at.unsupported(map[string]bool{"max_run_duration": orZero(g.group.MaxRunDuration) != 0})
+	g.at.child("consul").unheeded(usesConsul(g.group.Consul), agentsConsul)
+	g.at.child("scaling").unheeded(g.group.Scaling != nil, "nothing scales the group by itself, or bounds `job scale`")
 }
+
+const agentsConsul = "services and templates use the Consul of the agent's configuration"
 
 // usesConsul is false for the empty block that older clients give every group.
 func usesConsul(consul *api.Consul) bool {

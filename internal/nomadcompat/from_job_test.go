@@ -70,6 +70,7 @@ func TestToJobFillsDefaults(t *testing.T) {
 			Update: model.UpdatePolicy{
 				MaxParallel: 1, HealthCheck: model.ByChecks, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute, ProgressDeadline: 10 * time.Minute,
 			},
+			Migrate:    model.MigratePolicy{MaxParallel: 1, ByChecks: true, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute},
 			Reschedule: model.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, Growth: model.Exponential},
 			Tasks: []model.Task{{
 				Name: "t", Driver: model.Exec, KillTimeout: 5 * time.Second,

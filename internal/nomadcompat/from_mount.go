@@ -114,7 +114,7 @@ func (g groupIn) toVolumeMounts(taskAt field, task *api.Task) []model.VolumeMoun
 		if model.DriverName(task.Driver) == model.RawExec {
 			at.refuse(`a raw_exec task cannot have a volume_mount, since it has no file system of its own; use driver = "exec"`)
 		}
-		at.unsupported(map[string]bool{"selinux_label": *written.SELinuxLabel != ""})
+		at.child("selinux_label").unheeded(*written.SELinuxLabel != "", noRelabelling)
 		volume := g.mountedVolume(at.child("volume"), orZero(written.Volume))
 		mount := model.VolumeMount{
 			Volume:      orZero(written.Volume),

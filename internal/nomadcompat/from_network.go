@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -34,6 +35,9 @@ func (g groupIn) toNetwork() groupNetwork {
 		}
 		n.Bridge = isBridge(at.child("mode"), block.Mode)
 		n.DNS = g.toDNS(at.child("dns"), orZero(block.DNS))
+		if n.Bridge {
+			n.Hostname = at.child("hostname").argument(block.Hostname)
+		}
 		n.add(at, block)
 	}
 	for _, task := range g.group.Tasks {
@@ -46,6 +50,9 @@ func (g groupIn) toNetwork() groupNetwork {
 				at.child("dns").refuse("dns is not supported yet within resources; move the network block to the group")
 			}
 			n.add(at, block)
+		}
+		if model.DriverName(task.Driver) == model.Docker {
+			n.mapPorts(options{g.at.child("task").key(task.Name).child("config"), task.Config})
 		}
 	}
 	slices.SortFunc(n.Ports, func(a, b model.Port) int { return cmp.Compare(a.Label, b.Label) })
@@ -79,12 +86,12 @@ func isBridge(at field, mode string) bool {
 
 func (n *groupNetwork) add(at field, block *api.NetworkResource) {
 	at.unsupported(map[string]bool{
-		"cidr":     block.CIDR != "",
-		"cni":      block.CNI != nil,
-		"device":   block.Device != "",
-		"hostname": block.Hostname != "",
-		"ip":       block.IP != "",
+		"cidr":   block.CIDR != "",
+		"cni":    block.CNI != nil,
+		"device": block.Device != "",
+		"ip":     block.IP != "",
 	})
+	at.idle(`outside a group's network with mode = "bridge"`, map[string]bool{"hostname": block.Hostname != n.Hostname && block.Hostname != ""})
 	if orZero(block.MBits) != 0 {
 		at.child("mbits").warn("mbits has no effect: bandwidth is neither reserved nor limited")
 	}
@@ -94,11 +101,12 @@ func (n *groupNetwork) add(at field, block *api.NetworkResource) {
 }
 
 func (n *groupNetwork) addPort(at field, written api.Port) {
-	at.unsupported(map[string]bool{
-		"host_network":     written.HostNetwork != "" && written.HostNetwork != "default",
-		"ignore_collision": written.IgnoreCollision,
-	})
 	port := model.Port{Label: written.Label, Host: at.child("static").between(written.Value, 0, math.MaxUint16)}
+	if written.HostNetwork != "default" {
+		port.HostNetwork = written.HostNetwork
+	}
+	port.Shared = written.IgnoreCollision && port.Host != 0 && !n.Bridge
+	at.idle("except on a static port of the host's network", map[string]bool{"ignore_collision": written.IgnoreCollision && !port.Shared})
 	if written.To != -1 {
 		port.To = at.child("to").between(written.To, 0, math.MaxUint16)
 	}
@@ -109,11 +117,29 @@ func (n *groupNetwork) addPort(at field, written api.Port) {
 		switch {
 		case earlier.Label == port.Label:
 			at.refuse("there is already a port %q in this group; rename one", port.Label)
-		case earlier.Host == port.Host && port.Host != 0:
+		case earlier.Host == port.Host && port.Host != 0 && earlier.HostNetwork == port.HostNetwork && !port.Shared:
 			at.child("static").refuse("static port %d is already taken by port %q; choose another", port.Host, earlier.Label)
 		}
 	}
 	n.Ports, n.portAt[port.Label] = append(n.Ports, port), at
+}
+
+// mapPorts reads a docker task's port_map, which is the older way to write a port's `to`.
+func (n *groupNetwork) mapPorts(config options) {
+	at, mapped := config.at.child("port_map"), config.pairs("port_map")
+	for _, label := range sortedKeys(mapped) {
+		i := slices.IndexFunc(n.Ports, func(port model.Port) bool { return port.Label == label })
+		switch to, err := strconv.ParseUint(mapped[label], 10, 16); {
+		case i < 0:
+			at.refuse("the group has no port %q; declare it in a network block", label)
+		case err != nil || to == 0:
+			at.refuse("port_map must give %q the number of a port", label)
+		case n.Ports[i].To != 0 && n.Ports[i].To != int(to):
+			at.refuse("port %q already goes to %d; remove it from port_map", label, n.Ports[i].To)
+		default:
+			n.Ports[i].To = int(to)
+		}
+	}
 }
 
 // noticeUnmappedPorts warns of a `to` that nothing forwards to.

@@ -17,14 +17,46 @@ func (g groupIn) origin(block string, inherited bool) field {
 	return g.at.child(block)
 }
 
-// noticeIdlePolicies warns of the blocks that are accepted but do nothing yet. Their
-// defaults pass in silence, since clients fill those in.
-func (g groupIn) noticeIdlePolicies() {
-	if migrate := g.group.Migrate; migrate != nil && !reflect.DeepEqual(migrate, api.DefaultMigrateStrategy()) {
-		fromJob := g.job.Migrate.Copy()
-		fromJob.Canonicalize()
-		g.origin("migrate", reflect.DeepEqual(migrate, fromJob)).warn("migrate has no effect yet")
+func (g groupIn) toMigrate() model.MigratePolicy {
+	policy := g.group.Migrate
+	if policy == nil {
+		return model.MigratePolicy{}
 	}
+	fromJob := g.job.Migrate.Copy()
+	fromJob.Canonicalize()
+	at := g.origin("migrate", reflect.DeepEqual(policy, fromJob))
+	if model.JobType(*g.job.Type) != model.Service {
+		if !reflect.DeepEqual(policy, api.DefaultMigrateStrategy()) {
+			at.warn("migrate has no effect in a %s job, whose allocations a drain does not move", *g.job.Type)
+		}
+		return model.MigratePolicy{}
+	}
+	return model.MigratePolicy{
+		MaxParallel:     at.child("max_parallel").between(*policy.MaxParallel, 0, math.MaxInt32),
+		ByChecks:        oneOf(at.child("health_check"), *policy.HealthCheck, "checks", "task_states") == "checks",
+		MinHealthyTime:  at.child("min_healthy_time").duration(*policy.MinHealthyTime),
+		HealthyDeadline: at.child("healthy_deadline").duration(*policy.HealthyDeadline),
+	}
+}
+
+// staysWhenLost reads the disconnect block and its older forms. No timer of a job's decides
+// that a silent node has let go of a volume (G2).
+//
+//nolint:staticcheck // Older clients still send the deprecated fields.
+func (g groupIn) staysWhenLost() bool {
+	const (
+		neverLost  = "a down node's allocations are replaced as soon as they fit elsewhere, and run on until then"
+		neverStops = `tasks run on while their node is cut off; to have a volume's writer stopped, set failover = "lease" on the volume`
+	)
+	at, block := g.at.child("disconnect"), orZero(g.group.Disconnect)
+	at.child("lost_after").unheeded(orZero(block.LostAfter) != 0, neverLost)
+	g.at.child("max_client_disconnect").unheeded(orZero(g.group.MaxClientDisconnect) != 0, neverLost)
+	at.child("stop_on_client_after").unheeded(orZero(block.StopOnClientAfter) != 0, neverStops)
+	g.at.child("stop_after_client_disconnect").unheeded(orZero(g.group.StopAfterClientDisconnect) != 0, neverStops)
+	// The default passes in silence, since clients fill it in.
+	kept := block.Reconcile == nil || *block.Reconcile == api.ReconcileOptionBestScore || *block.Reconcile == api.ReconcileOptionKeepReplacement
+	at.child("reconcile").unheeded(!kept, "the replacement is always the one that is kept")
+	return orZero(g.group.PreventRescheduleOnLost) || block.Replace != nil && !*block.Replace
 }
 
 func (g groupIn) toReschedule() model.ReschedulePolicy {

@@ -48,10 +48,10 @@ func (g groupIn) toServices(network model.Network) []model.ServiceSpec {
 func (s serviceIn) toService(at field, earlier []model.ServiceSpec) model.ServiceSpec {
 	written := s.service
 	at.unsupported(map[string]bool{
-		"connect":  written.Connect != nil,
-		"identity": written.Identity != nil,
-		"kind":     written.Kind != "",
+		"connect": written.Connect != nil,
+		"kind":    written.Kind != "",
 	})
+	at.child("identity").unheeded(written.Identity != nil, "the service is registered with the agent's token")
 	at.child("cluster").onlyDefault(written.Cluster, "default")
 	spec := model.ServiceSpec{
 		Name: s.name(at.child("name")), Owner: s.owner,
@@ -87,15 +87,6 @@ func (s serviceIn) toService(at field, earlier []model.ServiceSpec) model.Servic
 		spec.Checks = append(spec.Checks, s.toCheck(at.child("check").index(i), &spec, &written.Checks[i]))
 	}
 	return spec
-}
-
-// idle warns, by name, of each of the children that is set in vain.
-func (f field) idle(when string, set map[string]bool) {
-	for _, name := range sortedKeys(set) {
-		if set[name] {
-			f.child(name).warn("%s has no effect %s", name, when)
-		}
-	}
 }
 
 // name resolves the references that only a service's name has.

@@ -16,6 +16,8 @@ const (
 	maxAmount = 1 << 30
 	// minMemoryMiB is the least in which a process can be started.
 	minMemoryMiB = 10
+	// coreMHz is what a reserved core counts as, whichever node the task gets.
+	coreMHz = 2000
 	// sharedDir is the directory that lies beside those of an allocation's tasks.
 	sharedDir = "alloc"
 )
@@ -56,16 +58,16 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 
 func checkTaskFeatures(at field, task *api.Task) {
 	at.unsupported(map[string]bool{
-		"action":           task.Actions != nil,
-		"consul":           usesConsul(task.Consul),
 		"dispatch_payload": task.DispatchPayload != nil,
-		"identity":         task.Identity != nil || task.Identities != nil,
 		"kind":             task.Kind != "",
-		"scaling":          task.ScalingPolicies != nil,
 		"schedule":         task.Schedule != nil,
 		"secret":           task.Secrets != nil,
 		"vault":            task.Vault != nil,
 	})
+	at.child("action").unheeded(task.Actions != nil, "run its command with `alloc exec`")
+	at.child("consul").unheeded(usesConsul(task.Consul), agentsConsul)
+	at.child("identity").unheeded(task.Identity != nil || task.Identities != nil, "the task gets no token, and its templates need none")
+	at.child("scaling").unheeded(task.ScalingPolicies != nil, "nothing changes the task's resources by itself")
 }
 
 var userPattern = regexp.MustCompile(`^[^:\s\x00]+(:[^:\s\x00]+)?$`)
@@ -102,18 +104,18 @@ func mergeMeta(levels ...map[string]string) map[string]string {
 }
 
 func toResources(at field, r *api.Resources) model.Resources {
-	at.unsupported(map[string]bool{
-		"cores":   *r.Cores != 0,
-		"device":  r.Devices != nil,
-		"disk":    orZero(r.DiskMB) != 0,
-		"iops":    orZero(r.IOPS) != 0,
-		"numa":    r.NUMA != nil,
-		"secrets": orZero(r.SecretsMB) != 0,
-	})
+	at.unsupported(map[string]bool{"device": r.Devices != nil})
+	at.child("disk").unheeded(orZero(r.DiskMB) != 0, "disk space is neither reserved nor limited")
+	at.child("iops").unheeded(orZero(r.IOPS) != 0, "I/O is neither reserved nor limited")
+	at.child("numa").unheeded(r.NUMA != nil, "the kernel chooses the task's cores and memory")
+	at.child("secrets").unheeded(orZero(r.SecretsMB) > 1, "the secrets directory holds 1 MiB")
+	resources := model.Resources{CPUMHz: *r.CPU, MemoryMiB: at.child("memory").between(*r.MemoryMB, minMemoryMiB, maxAmount)}
 	if *r.Cores == 0 {
 		at.child("cpu").between(*r.CPU, 1, maxAmount)
+	} else {
+		resources.CPUMHz = at.child("cores").between(*r.Cores, 1, maxAmount/coreMHz) * coreMHz
+		at.child("cores").warn("cores counts as cpu = %d: no core is kept for the task alone", resources.CPUMHz)
 	}
-	resources := model.Resources{CPUMHz: *r.CPU, MemoryMiB: at.child("memory").between(*r.MemoryMB, minMemoryMiB, maxAmount)}
 	switch most := orZero(r.MemoryMaxMB); most {
 	case 0:
 	case -1:

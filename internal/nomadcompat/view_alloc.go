@@ -1,6 +1,7 @@
 package nomadcompat
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -155,8 +156,8 @@ func viewPorts(asked model.Network, ports []model.Port, address string) (shared 
 		network.Mode = "bridge"
 	}
 	for _, port := range ports {
-		shared.Ports = append(shared.Ports, api.PortMapping{Label: port.Label, Value: port.Host, To: port.To, HostIP: address})
-		shown := api.Port{Label: port.Label, Value: port.Host, To: port.To, HostNetwork: "default"}
+		shared.Ports = append(shared.Ports, api.PortMapping{Label: port.Label, Value: port.Host, To: port.To, HostIP: cmp.Or(port.Address, address)})
+		shown := api.Port{Label: port.Label, Value: port.Host, To: port.To, HostNetwork: cmp.Or(port.HostNetwork, "default")}
 		if slices.ContainsFunc(asked.Ports, func(p model.Port) bool { return p.Label == port.Label && p.Host != 0 }) {
 			network.ReservedPorts = append(network.ReservedPorts, shown)
 		} else {

@@ -24,7 +24,7 @@ const (
 // addNames gives the container its own copies of the files that name hosts, unless the
 // task mounts something in their place.
 func addNames(spec *specs.Spec, config *model.ContainerConfig, dir runDir) (err error) {
-	hostname := config.Hostname
+	hostname := spec.Hostname
 	if hostname == "" {
 		if hostname, err = os.Hostname(); err != nil {
 			return fmt.Errorf("read the host's name: %w", err)

@@ -38,7 +38,7 @@ func specOf(ctx context.Context, task *driver.Task, p plan, dir runDir) (*specs.
 	}
 	spec.Linux.CgroupsPath = group.Path
 	spec.Root = &specs.Root{Path: "rootfs", Readonly: config.ReadOnlyRoot}
-	spec.Hostname = config.Hostname
+	spec.Hostname = cmp.Or(config.Hostname, spec.Hostname)
 	spec.Linux.Sysctl = config.Sysctl
 	if config.PIDsLimit > 0 {
 		spec.Linux.Resources.Pids = &specs.LinuxPids{Limit: &config.PIDsLimit}

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
+	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/model"
 )
 
@@ -35,14 +36,14 @@ var libraryPaths = []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/lo
 func holderSlot(networkID string) slot { return slot("berth-net-" + networkID) }
 
 // MakeNamespace implements [driver.NamespaceMaker].
-func (d *Driver) MakeNamespace(ctx context.Context, id string) (model.HostPath, error) {
+func (d *Driver) MakeNamespace(ctx context.Context, group driver.Network) (model.HostPath, error) {
 	api, err := d.engine.connect(ctx)
 	if err != nil {
 		return "", err
 	}
-	holder, err := holderSlot(id).inspect(ctx, api)
+	holder, err := holderSlot(group.ID).inspect(ctx, api)
 	if errdefs.IsNotFound(err) || err == nil && !holder.State.Running {
-		holder, err = d.startHolder(ctx, api, holderSlot(id))
+		holder, err = d.startHolder(ctx, api, holderSlot(group.ID), group.Hostname)
 	}
 	if err != nil {
 		return "", fmt.Errorf("make the group's network namespace: %w", err)
@@ -63,7 +64,7 @@ func (d *Driver) RemoveNamespace(ctx context.Context, id string) error {
 }
 
 // startHolder is not broken off when ctx ends, so that RemoveNamespace finds what it made.
-func (d *Driver) startHolder(ctx context.Context, api *api, at slot) (holder container.InspectResponse, err error) {
+func (d *Driver) startHolder(ctx context.Context, api *api, at slot, hostname string) (holder container.InspectResponse, err error) {
 	ctx, cancel := detached(ctx)
 	defer cancel()
 	if err := d.makeEmptyImage(ctx, api); err != nil {
@@ -73,7 +74,11 @@ func (d *Driver) startHolder(ctx context.Context, api *api, at slot) (holder con
 	if err != nil {
 		return holder, err
 	}
-	id, err := at.create(ctx, api, plan.config, plan.host)
+	if hostname != "" {
+		// The engine gives the holder's name and hosts file to each container that joins it.
+		plan.config.Hostname, plan.host.ExtraHosts = hostname, []string{hostname + ":127.0.1.1"}
+	}
+	id, err := at.create(ctx, api, plan)
 	if err != nil {
 		return holder, err
 	}

@@ -33,19 +33,33 @@ func (p *plan) addNetwork(ctx context.Context, api *api, task *driver.Task) erro
 	}
 	p.config.Hostname = options.Hostname
 	p.host.DNS, p.host.DNSSearch, p.host.ExtraHosts = servers, options.DNSSearch, options.ExtraHosts
-	p.host.NetworkMode = container.NetworkMode(options.NetworkMode)
+	p.host.DNSOptions, p.host.NetworkMode = options.DNSOptions, container.NetworkMode(options.NetworkMode)
+	if err := p.addEndpoint(options); err != nil {
+		return err
+	}
 	if p.host.NetworkMode.IsHost() || p.host.NetworkMode.IsNone() || len(options.Ports) == 0 {
 		return nil
 	}
 	return p.publish(task.Network, options.Ports)
 }
 
+// addEndpoint gives the container the names and addresses that it asks for on its network.
+func (p *plan) addEndpoint(options *model.ContainerConfig) error {
+	if len(options.Aliases) == 0 && options.IPv4Address+options.IPv6Address == "" {
+		return nil
+	}
+	var fixed network.EndpointIPAMConfig
+	if err := cmp.Or(fixed.IPv4Address.UnmarshalText([]byte(options.IPv4Address)), fixed.IPv6Address.UnmarshalText([]byte(options.IPv6Address))); err != nil {
+		return fmt.Errorf("`ipv4_address` or `ipv6_address`: %w", err)
+	}
+	p.endpoints = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{
+		options.NetworkMode: {Aliases: options.Aliases, IPAMConfig: &fixed},
+	}}
+	return nil
+}
+
 // publish maps ports of the node's address to the container, for TCP and UDP.
 func (p *plan) publish(group driver.Network, labels []string) error {
-	address, err := netip.ParseAddr(group.Address)
-	if err != nil {
-		return fmt.Errorf("publish `ports` on the node's address: %w", err)
-	}
 	p.config.ExposedPorts, p.host.PortBindings = network.PortSet{}, network.PortMap{}
 	for _, label := range slices.Compact(slices.Sorted(slices.Values(labels))) {
 		i := slices.IndexFunc(group.Ports, func(port model.Port) bool { return port.Label == label })
@@ -53,6 +67,10 @@ func (p *plan) publish(group driver.Network, labels []string) error {
 			return fmt.Errorf("`ports` names %q, which is not a port in the group's network block", label)
 		}
 		port := group.Ports[i]
+		address, err := netip.ParseAddr(cmp.Or(port.Address, group.Address))
+		if err != nil {
+			return fmt.Errorf("publish `ports` on the node's address: %w", err)
+		}
 		for _, protocol := range []network.IPProtocol{network.TCP, network.UDP} {
 			inner, _ := network.PortFrom(uint16(cmp.Or(port.To, port.Host)), protocol)
 			p.config.ExposedPorts[inner] = struct{}{}
@@ -67,7 +85,7 @@ func (p *plan) publish(group driver.Network, labels []string) error {
 func (p *plan) joinGroup(ctx context.Context, api *api, task *driver.Task) error {
 	options, at := task.Config.Container, placeOf(task)
 	if options.Hostname != "" {
-		return fmt.Errorf("%w: Docker cannot set `hostname` in a group with a bridge network", driver.ErrForbidden)
+		return fmt.Errorf("%w: Docker cannot set `hostname` on one task behind a bridge; set it in the group's network block", driver.ErrForbidden)
 	}
 	holder, err := holderSlot(task.Network.ID).inspect(ctx, api)
 	if err != nil {
@@ -82,7 +100,7 @@ func (p *plan) joinGroup(ctx context.Context, api *api, task *driver.Task) error
 			return err
 		}
 	}
-	if len(options.DNSServers)+len(options.DNSSearch) == 0 {
+	if len(options.DNSServers)+len(options.DNSSearch)+len(options.DNSOptions) == 0 {
 		return nil
 	}
 	return p.amend(at, resolverFile, holder.ResolvConfPath, func(text string) string { return withResolvers(text, options) })
@@ -121,8 +139,12 @@ func withResolvers(text string, options *model.ContainerConfig) string {
 	if len(options.DNSSearch) > 0 {
 		lines = append(lines, "search "+strings.Join(options.DNSSearch, " "))
 	}
+	if len(options.DNSOptions) > 0 {
+		lines = append(lines, "options "+strings.Join(options.DNSOptions, " "))
+	}
 	for line := range strings.Lines(text) {
 		replaced := len(options.DNSServers) > 0 && strings.HasPrefix(line, "nameserver") ||
+			len(options.DNSOptions) > 0 && strings.HasPrefix(line, "options") ||
 			len(options.DNSSearch) > 0 && (strings.HasPrefix(line, "search") || strings.HasPrefix(line, "domain"))
 		if !replaced {
 			lines = append(lines, strings.TrimSpace(line))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/berth-project/berth/internal/driver"
@@ -27,6 +28,8 @@ const (
 type plan struct {
 	config container.Config
 	host   container.HostConfig
+	// endpoints is nil unless the task chooses its names or addresses on a network.
+	endpoints *network.NetworkingConfig
 }
 
 // describe plans a task's container. Files that it needs are put in the state directory.
@@ -42,6 +45,8 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 		GroupAdd:       options.Groups,
 		Runtime:        options.Runtime,
 		SecurityOpt:    options.SecurityOptions,
+		OomScoreAdj:    options.OOMScoreAdjust,
+		StorageOpt:     options.StorageOptions,
 		IpcMode:        container.IPCModePrivate,
 	}}
 	if !task.Config.Privileged {
@@ -52,6 +57,15 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 	}
 	if task.Config.HostIPC {
 		p.host.IpcMode = container.IPCModeHost
+	}
+	if options.HostUTS {
+		p.host.UTSMode = "host"
+	}
+	if options.HostUsers {
+		p.host.UsernsMode = "host"
+	}
+	if options.HostCgroups {
+		p.host.CgroupnsMode = container.CgroupnsModeHost
 	}
 	if options.Init {
 		p.host.Init = new(true)
@@ -78,7 +92,10 @@ func commandOf(task *driver.Task) container.Config {
 	options := task.Config.Container
 	config := container.Config{
 		Image: options.Image, User: task.User, Labels: options.Labels,
-		Entrypoint: options.Entrypoint, Cmd: task.Config.Args,
+		Entrypoint: options.Entrypoint, Cmd: task.Config.Args, OpenStdin: options.OpenStdin,
+	}
+	if options.NoHealthcheck {
+		config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
 	}
 	if task.Config.Command != "" {
 		config.Cmd = append([]string{task.Config.Command}, task.Config.Args...)
@@ -106,7 +123,7 @@ func logConfigOf(task *driver.Task) container.LogConfig {
 
 func (d *Driver) resourcesOf(task *driver.Task) container.Resources {
 	options, amounts := task.Config.Container, task.Resources
-	var resources container.Resources
+	resources := container.Resources{CpusetCpus: options.CPUSet}
 	if options.MemoryHardLimitMiB > 0 {
 		amounts.MemoryMaxMiB = max(amounts.MemoryMaxMiB, options.MemoryHardLimitMiB)
 	}

@@ -32,6 +32,8 @@ func (d *Driver) refusal(config model.TaskConfig) error {
 		return errors.New("`runtime` " + needsPrivilege)
 	case slices.ContainsFunc(config.Container.SecurityOptions, loosens) && !d.config.AllowPrivileged:
 		return errors.New("`security_opt` " + needsPrivilege)
+	case (config.Container.HostUTS || config.Container.HostUsers || config.Container.HostCgroups) && !d.config.AllowPrivileged:
+		return errors.New("the host's `uts_mode`, `userns_mode` or `cgroupns` " + needsPrivilege)
 	case len(config.Container.Devices) > 0 && !d.config.Volumes && !config.Privileged:
 		return errors.New("`devices` " + needsVolumes)
 	}

@@ -30,13 +30,13 @@ func taskSlot(task *driver.Task) slot {
 }
 
 // create makes the slot's container, in place of any that is there.
-func (s slot) create(ctx context.Context, api *api, config container.Config, host container.HostConfig) (id string, err error) {
-	labels := map[string]string{}
+func (s slot) create(ctx context.Context, api *api, p *plan) (id string, err error) {
+	config, labels := p.config, map[string]string{}
 	maps.Copy(labels, config.Labels)
 	labels[slotLabel] = string(s)
 	config.Labels = labels
 	for {
-		made, err := api.ContainerCreate(ctx, client.ContainerCreateOptions{Name: string(s), Config: &config, HostConfig: &host})
+		made, err := api.ContainerCreate(ctx, client.ContainerCreateOptions{Name: string(s), Config: &config, HostConfig: &p.host, NetworkingConfig: p.endpoints})
 		if !errdefs.IsConflict(err) {
 			return made.ID, err
 		}
@@ -51,7 +51,7 @@ func (s slot) create(ctx context.Context, api *api, config container.Config, hos
 
 // createInert makes a container that is not meant to be started.
 func (s slot) createInert(ctx context.Context, api *api, image string) (id string, err error) {
-	return s.create(ctx, api, container.Config{Image: image, Entrypoint: []string{"/none"}}, container.HostConfig{NetworkMode: "none"})
+	return s.create(ctx, api, &plan{config: container.Config{Image: image, Entrypoint: []string{"/none"}}, host: container.HostConfig{NetworkMode: "none"}})
 }
 
 // inspect fails with [errdefs.ErrNotFound] for an empty slot.

@@ -82,7 +82,7 @@ func (p place) clearPrevious(ctx context.Context, api *api) error {
 
 // launch creates and starts the container, and keeps the record abreast.
 func (p place) launch(ctx context.Context, api *api, plan *plan, run *record) (err error) {
-	if run.ID, err = p.slot.create(ctx, api, plan.config, plan.host); err != nil {
+	if run.ID, err = p.slot.create(ctx, api, plan); err != nil {
 		return fmt.Errorf("create the container: %w", err)
 	}
 	if err := p.save(*run); err != nil {

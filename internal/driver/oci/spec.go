@@ -42,10 +42,11 @@ func Spec(task *driver.Task, grant Grant) (*specs.Spec, error) {
 		return nil, err
 	}
 	spec := &specs.Spec{
-		Version: specs.Version,
-		Root:    &specs.Root{},
-		Process: Process(task, grant),
-		Mounts:  mounts,
+		Version:  specs.Version,
+		Root:     &specs.Root{},
+		Process:  Process(task, grant),
+		Mounts:   mounts,
+		Hostname: task.Network.Hostname,
 		Linux: &specs.Linux{
 			Namespaces:        namespacesOf(task),
 			Resources:         resourcesOf(task.Resources),

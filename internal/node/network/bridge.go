@@ -144,7 +144,7 @@ func (g Group) runtime(namespace model.HostPath) *libcni.RuntimeConf {
 	var mappings []portMapping
 	for _, port := range g.Ports {
 		for _, protocol := range []string{"tcp", "udp"} {
-			mappings = append(mappings, portMapping{HostPort: port.Host, ContainerPort: port.To, Protocol: protocol, HostIP: g.Address})
+			mappings = append(mappings, portMapping{HostPort: port.Host, ContainerPort: port.To, Protocol: protocol, HostIP: cmp.Or(port.Address, g.Address)})
 		}
 	}
 	return &libcni.RuntimeConf{ContainerID: g.ID, NetNS: string(namespace), IfName: "eth0", CapabilityArgs: map[string]any{"portMappings": mappings}}

@@ -9,6 +9,10 @@ import (
 // as it is, and so carries on if the node returns.
 func (j *jobPlan) rescue(group *model.Group, s slot, stranded *model.Alloc) *problem.Problem {
 	absence := j.draft.Absence(stranded.Node)
+	if group.StaysWhenLost {
+		return problem.New(problem.NoNode, "node %s is down, and the group's disconnect block forbids a replacement", j.draft.NodeName(stranded.Node)).
+			Fix("Bring the node back, or give it up with `berth node fence`.")
+	}
 	if absence.Spared && len(stranded.Claims) > 0 {
 		return model.Sparing(j.draft.NodeName(stranded.Node)).At(stranded.Claims[0].Volume.ID, "", string(model.StepPlace))
 	}

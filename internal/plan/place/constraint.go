@@ -19,7 +19,7 @@ func satisfies(node *model.Node, c model.Constraint) bool {
 	switch c.Operator {
 	case model.OpDistinctHosts, model.OpDistinctInJob:
 		return true
-	case model.OpIsSet:
+	case model.OpIsSet, model.OpDistinctProperty, model.OpDistinctPropertyInJob:
 		return hasLeft
 	case model.OpIsNotSet:
 		return !hasLeft

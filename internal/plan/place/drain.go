@@ -17,7 +17,7 @@ func (p *planner) evicted(a *model.Alloc) bool {
 	case drain == nil:
 		return false
 	}
-	overdue := !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
+	overdue := p.overdue(drain)
 	switch p.draft.Spec(a.Job, a.JobVersion).Type {
 	case model.Batch, model.Sysbatch:
 		return overdue
@@ -26,6 +26,10 @@ func (p *planner) evicted(a *model.Alloc) bool {
 	default:
 		return true
 	}
+}
+
+func (p *planner) overdue(drain *model.Drain) bool {
+	return !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
 }
 
 // hasUsers reports whether the node runs anything but system jobs and plugins.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth-project/berth/internal/model"
@@ -80,6 +81,9 @@ func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *
 	if group.Network.Bridge && node.NoBridge != "" {
 		return problem.New(problem.NoNode, "it has no bridge network: %s", node.NoBridge)
 	}
+	if why := j.alike(group, a, node); why != nil {
+		return why
+	}
 	for _, request := range group.HostVolumes {
 		switch offered, ok := node.HostVolumes[request.SourceFor(a.Index)]; {
 		case !ok:
@@ -97,6 +101,31 @@ func (j *jobPlan) unable(group *model.Group, a *model.Alloc, node *model.Node) *
 	for _, claim := range a.Claims {
 		if why := j.unreachable(claim, node, a); why != nil {
 			return why.At(claim.Volume.ID, node.Name, string(model.StepPlace))
+		}
+	}
+	return nil
+}
+
+// alike says which of the node's properties too many of the job's allocations have already.
+func (j *jobPlan) alike(group *model.Group, a *model.Alloc, node *model.Node) *problem.Problem {
+	for _, c := range group.Constraints {
+		if c.Operator != model.OpDistinctProperty && c.Operator != model.OpDistinctPropertyInJob {
+			continue
+		}
+		value, _ := operand(node, c.Left)
+		room, _ := strconv.Atoi(c.Right) // Submission has checked it.
+		for other := range j.draft.JobAllocs(a.Job) {
+			if other.ID == a.Previous || !j.draft.Live(other) || c.Operator == model.OpDistinctProperty && other.Group != a.Group {
+				continue
+			}
+			if there := j.draft.Node(other.Node); there != nil {
+				if theirs, ok := operand(there, c.Left); ok && theirs == value {
+					room--
+				}
+			}
+		}
+		if room <= 0 {
+			return problem.New(problem.NoNode, "its %s is %q, and distinct_property allows only %s there", c.Left, value, c.Right)
 		}
 	}
 	return nil

@@ -217,7 +217,7 @@ func (j *jobPlan) fill(group *model.Group, s slot) *problem.Problem {
 	if current.Replace != "" {
 		return j.place(group, s, current, nil)
 	}
-	evicted := j.evicted(current)
+	evicted := j.evicted(current) && !j.awaitsMigration(group, current)
 	j.kept[current.ID] = !evicted
 	status := j.draft.Status(current.ID)
 	switch {

@@ -14,6 +14,8 @@ const (
 	reasonUnwanted = "the job no longer asks for it"
 )
 
+const reasonDrained = "its node is being drained"
+
 // retire stops an allocation that is no longer wanted, unless it runs a plugin that
 // an unmount or a detach still needs (G5).
 func (j *jobPlan) retire(a *model.Alloc) {
@@ -37,7 +39,7 @@ func (j *jobPlan) stopReason(a *model.Alloc) string {
 	case j.draft.Down(a.Node):
 		return "its node was down"
 	case j.evicted(a):
-		return "its node is being drained"
+		return reasonDrained
 	case a.Next == "" && a.Canary:
 		return "it was a canary, and its deployment has no more use for it"
 	case a.Next == "":
