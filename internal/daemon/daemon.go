@@ -30,6 +30,7 @@ import (
 	"github.com/berth-project/berth/internal/node/layout"
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/server"
+	"github.com/berth-project/berth/internal/ui"
 	"github.com/berth-project/berth/internal/wire/rpc"
 	"github.com/berth-project/berth/internal/wire/trust"
 )
@@ -67,7 +68,7 @@ func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 	running, fail := context.WithCancelCause(ctx)
 	a.fail = fail
 	defer a.stop()
-	a.start(func(context.Context) { fail(serve(running, listener, a.gate, log)) })
+	a.start(func(context.Context) { fail(serve(running, listener, ui.Before(a.gate), log)) })
 
 	if err = a.open(running); err == nil {
 		fmt.Fprintf(out, "Berth %s is ready at http://%s, with its data in %s\n", Version, a.about.Addr, dir.path)

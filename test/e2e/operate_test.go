@@ -154,8 +154,13 @@ func checkPagesAreKeptOut(t *testing.T, alloc rig.Alloc) {
 		host   string
 		header http.Header
 		served bool
+		// logs says that those alone are served.
+		logs bool
 	}{
 		{served: true},
+		{header: http.Header{"Sec-Fetch-Site": {"same-origin"}}, logs: true},
+		{host: rebound, header: http.Header{"Sec-Fetch-Site": {"same-origin"}}},
+		{header: http.Header{"Sec-Fetch-Site": {"same-site"}}},
 		{header: http.Header{"Origin": {"http://page.test"}}},
 		{header: http.Header{"Sec-Fetch-Site": {"cross-site"}}},
 		{host: rebound, header: http.Header{"Origin": {"http://" + rebound}}},
@@ -169,6 +174,9 @@ func checkPagesAreKeptOut(t *testing.T, alloc rig.Alloc) {
 			path := "alloc/logs/main.stdout.0"
 			if verb == "ls" {
 				path = "alloc"
+			}
+			if verb == "logs" && page.logs {
+				read = http.StatusOK
 			}
 			request, err := http.NewRequestWithContext(rig.Context(t), http.MethodGet,
 				rig.Address+"/v1/client/fs/"+verb+"/"+alloc.ID+"?task=main&type=stdout&path="+path, nil)

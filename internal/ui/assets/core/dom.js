@@ -64,7 +64,8 @@ function update({ node, tag, text, props, children }, old) {
     if (text !== old?.text) node.textContent = text;
     return;
   }
-  render(node, children);
+  // An element that is given no children may keep some of its own.
+  if (children.length || old?.children.length) render(node, children);
   for (const name of Object.keys({ ...old?.props, ...props })) {
     if (name !== "key" && props[name] !== old?.props[name]) setProperty(node, name, props[name]);
   }

@@ -20,7 +20,7 @@ export function jobPage(id, { namespace }) {
       allocs: paged(url("/allocations"), { reverse: true }),
     },
     draw: (data) => subject(data.job, "jobs", id, (job) => [
-      heading({ title: id, section: "jobs", badges: jobBadge(job), tools: !job.Stop && stopJob(job) }),
+      heading({ title: id, section: "jobs", badges: jobBadge(job, data.summary?.value), tools: !job.Stop && stopJob(job) }),
       about(job, data.deployment?.value),
       whyIfTroubled(data.why),
       card("Groups", loaded(data.summary, (summary) => groups(job, summary))),

@@ -10,7 +10,7 @@ export const jobsPage = () => listPage({
   none: prose("No jobs yet. `berth job run FILE` submits one."),
   draw: (rows, none) => table(rows, {
     Job: (job) => [link("jobs", job.ID, job.Namespace), job.Name !== job.ID && h("span.aside", job.Name), firstWait(job.Waits)],
-    Status: jobBadge,
+    Status: (job) => jobBadge(job, job.JobSummary),
     Namespace: namespaceColumn(rows),
     Type: (job) => (job.Periodic ? "periodic" : job.Type),
     Allocations: (job) => tally(Object.values(job.JobSummary?.Summary ?? {})),
@@ -18,9 +18,13 @@ export const jobsPage = () => listPage({
   }, none),
 });
 
-export function jobBadge({ Status, Stop, Waits }) {
+/** The API calls a job running once it is placed. The badge waits until something does run. */
+export function jobBadge({ Status, Stop, Waits }, summary) {
   if (Stop) return badge(Status === "dead" ? "stopped" : "stopping");
-  return badge(Waits?.length ? "waiting" : Status);
+  if (Waits?.length) return badge("waiting");
+  const some = (state) => Object.values(summary?.Summary ?? {}).some((group) => group[state] > 0);
+  if (some("Running")) return badge(Status);
+  return badge(some("Starting") ? "pending" : some("Unknown") ? "unknown" : Status);
 }
 
 const counted = { Running: "ok", Starting: "warn", Queued: "warn", Unknown: "warn", Failed: "bad", Lost: "bad", Complete: undefined };

@@ -3,7 +3,7 @@ import { h } from "../core/dom.js";
 import { short } from "../core/format.js";
 import { drainNode, fenceNode, resumeNode } from "../parts/actions.js";
 import { card, facts, heading, pairs, subject } from "../parts/layout.js";
-import { problems } from "../parts/problem.js";
+import { problems, prose } from "../parts/problem.js";
 import { paged, pages, table } from "../parts/table.js";
 import { badge, link, mono, when } from "../parts/values.js";
 import { verdict } from "../parts/why.js";
@@ -55,7 +55,7 @@ function about(node) {
 
 const health = ({ Healthy }) => badge(Healthy ? "healthy" : "unhealthy");
 
-const reason = ({ Healthy, HealthDescription }) => !Healthy && h("div.muted", HealthDescription);
+const reason = ({ Healthy, HealthDescription }) => !Healthy && h("div.muted", prose(HealthDescription));
 
 const rows = (map, more) => Object.entries(map ?? {}).map(([ID, info]) => ({ ID, ...info, ...more }));
 

@@ -60,7 +60,9 @@ function schedule({ Schedule }) {
 }
 
 function specification(volume) {
-  const under = (prefix, map) => Object.fromEntries(Object.entries(map ?? {}).map(([name, value]) => [`${prefix}.${name}`, value]));
+  // A reserved parameter goes by the name that it has in a spec.
+  const under = (prefix, map) => Object.fromEntries(Object.entries(map ?? {}).map(([name, value]) =>
+    [name.startsWith("berth/") ? name.slice("berth/".length) : `${prefix}.${name}`, value]));
   const fields = {
     name: volume.Name,
     external_id: volume.ExternalID,

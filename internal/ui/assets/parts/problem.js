@@ -28,7 +28,12 @@ export function problem(p) {
 }
 
 /** The first of a row's waits, on one line. */
-export const firstWait = (waits) => waits?.length > 0 && h("span.note", { title: waits[0].Message }, capital(waits[0].Message));
+export function firstWait(waits) {
+  if (!waits?.length) return undefined;
+  const { Step, Message, PluginSaid } = waits[0];
+  const text = capital([PluginSaid && Step, Message, PluginSaid].filter(Boolean).join(": "));
+  return h("span.note", { title: printable(text) }, text);
+}
 
 export const problems = (list) => h("div.problems", list.map(problem));
 
