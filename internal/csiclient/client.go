@@ -36,11 +36,16 @@ type Client struct {
 }
 
 // New returns a client for the plugin's socket, whose path may be of any length.
-func New(socket model.HostPath) (*Client, error) {
+func New(socket model.HostPath, witnesses ...Witness) (*Client, error) {
 	c := &Client{}
+	var interceptors []grpc.UnaryClientInterceptor
+	for _, w := range witnesses {
+		interceptors = append(interceptors, w.intercept)
+	}
 	conn, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
+		grpc.WithChainUnaryInterceptor(interceptors...),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return c.dial(ctx, string(socket)) }),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 5 * time.Millisecond, Multiplier: 1.2, MaxDelay: time.Second},

@@ -12,7 +12,7 @@ import (
 
 // Controller makes one call to the controller that described itself with plugin.
 func (c *Client) Controller(ctx context.Context, call model.Call, plugin model.PluginInfo) (model.Reply, *problem.Problem) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(callSubject(call).in(ctx), callTimeout)
 	defer cancel()
 	switch call.Step {
 	case model.StepCreate:

@@ -41,11 +41,11 @@ func (c *Client) examine(ctx context.Context, patients []*model.Attachment, how 
 		switch how {
 		case model.GetHealth:
 			var reply *csi.ControllerGetVolumeHealthResponse
-			reply, err = c.controller.ControllerGetVolumeHealth(ctx, &csi.ControllerGetVolumeHealthRequest{VolumeId: id, Secrets: at.Secrets})
+			reply, err = c.controller.ControllerGetVolumeHealth(watching(ctx, at), &csi.ControllerGetVolumeHealthRequest{VolumeId: id, Secrets: at.Secrets})
 			said = describeHealth(reply.GetVolumeHealth())
 		case model.GetCondition:
 			var reply *csi.ControllerGetVolumeResponse
-			reply, err = c.controller.ControllerGetVolume(ctx, &csi.ControllerGetVolumeRequest{VolumeId: id})
+			reply, err = c.controller.ControllerGetVolume(watching(ctx, at), &csi.ControllerGetVolumeRequest{VolumeId: id})
 			said = describeCondition(reply.GetStatus())
 		case model.ListHealth, model.ListCondition:
 		}

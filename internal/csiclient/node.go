@@ -26,7 +26,7 @@ type NodeCall struct {
 
 // Node stages, publishes, expands, unpublishes or unstages.
 func (c *Client) Node(ctx context.Context, call NodeCall) *problem.Problem {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(attachmentSubject(call.Attachment).in(ctx), callTimeout)
 	defer cancel()
 	at, id := call.Attachment, string(call.Attachment.Handle.External)
 	var err error

@@ -17,7 +17,7 @@ import (
 // gives no figures, and ok is false if it gives no answer.
 func (c *Client) Stats(ctx context.Context, call NodeCall) (sample *model.Sample, _ model.Condition, ok bool) {
 	at := call.Attachment
-	reply, err := c.node.NodeGetVolumeStats(ctx, &csi.NodeGetVolumeStatsRequest{
+	reply, err := c.node.NodeGetVolumeStats(watching(ctx, at), &csi.NodeGetVolumeStatsRequest{
 		VolumeId: string(at.Handle.External), VolumePath: string(call.Target), StagingTargetPath: string(call.Staging),
 	})
 	if err != nil {
@@ -43,7 +43,7 @@ func (c *Client) Stats(ctx context.Context, call NodeCall) (sample *model.Sample
 // VolumeHealth asks how the volume at the call's Target is. Without an answer, ok is false.
 func (c *Client) VolumeHealth(ctx context.Context, call NodeCall) (_ model.Condition, ok bool) {
 	at := call.Attachment
-	reply, err := c.node.NodeGetVolumeHealth(ctx, &csi.NodeGetVolumeHealthRequest{
+	reply, err := c.node.NodeGetVolumeHealth(watching(ctx, at), &csi.NodeGetVolumeHealthRequest{
 		VolumeId: string(at.Handle.External), VolumePublishPath: string(call.Target), StagingTargetPath: string(call.Staging),
 	})
 	health := reply.GetVolumeHealth()

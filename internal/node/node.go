@@ -66,6 +66,7 @@ type Node struct {
 	lease     *lease.Keeper
 	plugins   *plugins.Set
 	volumes   *volumes.Manager
+	observer  *observer
 	// consul is nil unless the agent was given one.
 	consul *services.Mirror
 
@@ -127,7 +128,8 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.checkAbilities(ctx)
-	n.plugins = plugins.NewSet(func() { n.volumes.Reconsider(); n.changed() })
+	n.observer = newObserver(config)
+	n.plugins = plugins.NewSet(func() { n.volumes.Reconsider(); n.changed() }, n.observer.witness)
 	if n.volumes, err = volumes.Open(volumes.Config{
 		NodeName: config.Name, Root: config.Dir, Journal: n.journal, Plugins: n.plugins, Log: config.Log, Changed: n.changed,
 		Lease: n.lease,
@@ -163,6 +165,9 @@ func (n *Node) Close() {
 		if err := mount.Unshare(n.config.Dir.Plugins()); err != nil {
 			n.config.Log.Debug("left the plugins' directory mounted", "error", err)
 		}
+	}
+	if n.observer != nil {
+		n.observer.trace.Close()
 	}
 	if n.lease != nil {
 		n.lease.Close()

@@ -20,6 +20,8 @@ type Operable interface {
 	ReadFile(ctx context.Context, request ReadRequest, emit func(FileChunk) error) error
 	// MachineLoad measures the whole machine.
 	MachineLoad(ctx context.Context) (model.MachineLoad, error)
+	// Trace returns the node's recent CSI calls about the volume, oldest first.
+	Trace(ctx context.Context, about model.Traced) ([]model.Exchange, error)
 }
 
 // ExecRequest is a command for a task.

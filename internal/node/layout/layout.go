@@ -1,6 +1,7 @@
 // Package layout names everything in a node's directory:
 //
 //	journal.db
+//	trace.jsonl                           recent CSI calls; it may be deleted
 //	lease                                 a tmpfs, while a volume with a lease is mounted
 //	alloc/ALLOC/alloc/{data,logs,tmp}     shared by the allocation's tasks
 //	alloc/ALLOC/TASK/{local,secrets,tmp}  one task's own
@@ -39,6 +40,9 @@ func (r Root) join(parts ...string) model.HostPath { return Join(model.HostPath(
 
 // Journal is the journal's file.
 func (r Root) Journal() model.HostPath { return r.join("journal.db") }
+
+// Trace is the file of recent CSI calls.
+func (r Root) Trace() model.HostPath { return r.join("trace.jsonl") }
 
 // Traces are patterns, relative to the root, of what only a node with a journal makes.
 func Traces() []string {

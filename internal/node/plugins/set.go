@@ -14,6 +14,7 @@ import (
 // Set is the plugin tasks of one node.
 type Set struct {
 	changed func()
+	witness csiclient.Witness
 
 	mu    sync.Mutex
 	tasks []*Task
@@ -22,8 +23,9 @@ type Set struct {
 }
 
 // NewSet returns an empty set. It calls changed, without a lock, after each change of health.
-func NewSet(changed func()) *Set {
-	return &Set{changed: changed, turns: map[model.Handle]chan struct{}{}}
+// The witness is told of every call to a plugin.
+func NewSet(changed func(), witness csiclient.Witness) *Set {
+	return &Set{changed: changed, witness: witness, turns: map[model.Handle]chan struct{}{}}
 }
 
 // Instances describes every task in the set.

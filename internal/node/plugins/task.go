@@ -67,7 +67,10 @@ func (t *Task) update(why *problem.Problem, info *model.PluginInfo, client *csic
 // Watch keeps the task's health up to date until ctx ends. It returns early, with the
 // reason, if the process runs out of patience before it is first healthy.
 func (t *Task) Watch(ctx context.Context, p Process) *problem.Problem {
-	client, err := csiclient.New(p.Socket)
+	client, err := csiclient.New(p.Socket, func(call model.Exchange, about []model.Traced) {
+		call.Plugin = t.instance.ID
+		t.set.witness(call, about)
+	})
 	if err != nil {
 		return problem.From(err)
 	}

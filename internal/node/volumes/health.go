@@ -154,6 +154,7 @@ func (m *Manager) condemn(v *volume, ids []model.AllocID, delay time.Duration) {
 	cause := cmp.Or(h.sight.Words, "its plugin says "+h.condition.PluginSaid)
 	h.repair = problem.New(problem.VolumeUnhealthy, "its mount is dead (%s), and is being made again", cause).
 		Fix("Its tasks restart by themselves.").At(v.record.Volume.ID, m.NodeName, string(model.StepHealth))
+	m.repairs++
 	m.Log.Warn("repairing a dead mount", "error", h.repair.Summary())
 	repair := model.Repair{Reason: fmt.Sprintf("the mount of volume %q is dead (%s)", v.record.Volume.ID, cause), Delay: delay}
 	h.sight, h.asked = model.Sight{}, time.Time{}

@@ -44,6 +44,7 @@ type Manager struct {
 	// users are the allocations with tasks left to run.
 	users   map[model.AllocID]*user
 	changed chan struct{} // closed and replaced on every change
+	repairs int
 }
 
 type user struct {

@@ -138,7 +138,7 @@ func (m *Manager) describe(v *volume, s situation, action mounts.Action) *step {
 		Step: action.Step, Attachment: s.attachment, Staging: v.record.Staging, Target: v.record.Targets[action.Alloc],
 	}
 	if s.attachment == nil {
-		next.call.Attachment = &model.Attachment{Handle: v.handle}
+		next.call.Attachment = &model.Attachment{Handle: v.handle, Volume: v.record.Volume}
 	}
 	switch action.Step {
 	case model.StepStage:

@@ -27,6 +27,7 @@ var nodeHandlers = []nodeHandler{
 	plainHandler(controlCall, wire.Node.Control),
 	plainHandler(loadCall, wire.Node.Load),
 	plainHandler(filesCall, wire.Node.Files),
+	plainHandler(traceCall, wire.Node.Trace),
 	machineLoadCall.handler(serveMachineLoad),
 	readFileCall.handler(serveReadFile),
 	execCall.handler(serveExec),

@@ -12,6 +12,7 @@ const (
 	filesCall       nodeCall[wire.FilesRequest, nothing, nothing, []wire.FileInfo]   = "Files"
 	readFileCall    nodeCall[wire.ReadRequest, nothing, wire.FileChunk, nothing]     = "ReadFile"
 	machineLoadCall nodeCall[nothing, nothing, nothing, model.MachineLoad]           = "MachineLoad"
+	traceCall       nodeCall[model.Traced, nothing, nothing, []model.Exchange]       = "Trace"
 )
 
 func serveExec(ctx context.Context, node wire.Node, request wire.ExecRequest, input <-chan wire.ExecInput, emit func(wire.ExecOutput) error) (int, error) {
@@ -40,6 +41,11 @@ func (n remoteNode) Files(ctx context.Context, request wire.FilesRequest) ([]wir
 func (n remoteNode) ReadFile(ctx context.Context, request wire.ReadRequest, emit func(wire.FileChunk) error) error {
 	_, err := readFileCall.call(ctx, n.open, request, nil, emit)
 	return err
+}
+
+// Trace implements [wire.Node].
+func (n remoteNode) Trace(ctx context.Context, about model.Traced) ([]model.Exchange, error) {
+	return traceCall.call(ctx, n.open, about, nil, nil)
 }
 
 // MachineLoad implements [wire.Node].
