@@ -24,16 +24,10 @@ func (h *handler) poolRoutes() map[string]methods {
 	}
 }
 
-func showPool(p *model.NodePool) *api.NodePool {
-	return &api.NodePool{
-		Name: p.Name, Description: p.Description, Meta: p.Meta, CreateIndex: uint64(p.CreateIndex), ModifyIndex: uint64(p.ModifyIndex),
-	}
-}
-
 func listNodePools(s model.State, r *http.Request) (pools []*api.NodePool, _ error) {
 	for p := range s.NodePools() {
 		if strings.HasPrefix(p.Name, selectionOf(r).prefix) {
-			pools = append(pools, showPool(p))
+			pools = append(pools, nomadcompat.NewPoolView(p))
 		}
 	}
 	return pools, nil
@@ -44,7 +38,7 @@ func getPool(s model.State, r *http.Request) (*api.NodePool, error) {
 	if p == nil {
 		return nil, notFound("node pool", r.PathValue("id"))
 	}
-	return showPool(p), nil
+	return nomadcompat.NewPoolView(p), nil
 }
 
 func listPoolNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {

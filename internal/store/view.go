@@ -28,6 +28,10 @@ type view struct {
 	term       int64 // zero while nobody leads
 	servers    map[string]Self
 	alive      map[string]Self
+	// history holds the last transactions, which wrote so many records. open is the one being applied.
+	history []model.Transition
+	writes  int
+	open    model.Transition
 }
 
 func (v *view) apply(k keys, kv *mvccpb.KeyValue, deleted bool) (err error) {
@@ -190,11 +194,18 @@ func (s *Store) watch(ctx context.Context) error {
 			if string(event.Kv.Key) == s.keys.generation() {
 				return nil
 			}
+			if event.Kv.ModRevision != v.revision {
+				v.remember()
+			}
+			if path, ok := strings.CutPrefix(string(event.Kv.Key), s.keys.records(v.generation)); ok {
+				v.note(path)
+			}
 			if err := v.apply(s.keys, event.Kv, event.Type == mvccpb.DELETE); err != nil {
 				return err
 			}
 			v.revision = event.Kv.ModRevision
 		}
+		v.remember()
 		s.publish(v)
 	}
 	return errors.New("the watch ended")
