@@ -16,6 +16,9 @@ func (s *Server) Self() store.Self { return s.store.Self() }
 // Health says why this server could not take a write now, or returns nil.
 func (s *Server) Health(ctx context.Context) error { return s.store.Health(ctx) }
 
+// EmbedsEtcd reports whether this server is a member of etcd.
+func (s *Server) EmbedsEtcd() bool { return s.store.Embeds() }
+
 // Leader returns the leader, if this server knows of one.
 func (s *Server) Leader() (store.Self, bool) { return s.store.Leader() }
 

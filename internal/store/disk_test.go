@@ -52,6 +52,23 @@ func TestWritesGoOnByThemselvesAfterTheQuota(t *testing.T) {
 	}
 }
 
+func TestAStoreAtItsQuotaIsNotHealthy(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	// What is live exceeds the quota, so no compaction clears the alarm.
+	s, err := OpenEmbedded(t.Context(), Embedded{Dir: t.TempDir(), quota: 4 << 20}, quiet)
+	require.NoError(t, err)
+	defer s.Close()
+	stand(t, s, make(chan office, 10))
+	eventually(t, "it is healthy", func() bool { return s.Health(t.Context()) == nil })
+	for i := 0; err == nil; i++ {
+		_, err = s.Update(patient(t), bulky(fmt.Sprint(i), 1))
+	}
+	require.True(t, problem.Is(err, problem.StoreFull), err)
+	eventually(t, "it says that it is full", func() bool { return problem.Is(s.Health(t.Context()), problem.StoreFull) })
+}
+
 func TestOldRevisionsAreDroppedAndMembersDefragmentInTurn(t *testing.T) {
 	if !enter(t) {
 		return

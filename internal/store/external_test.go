@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-project/berth/internal/model"
@@ -73,4 +74,11 @@ func TestServersShareAnExternalEtcdWithStrangers(t *testing.T) {
 	hasRoster(t, c, "c")
 	err = receive(t, rivalled)
 	require.True(t, problem.Is(err, problem.Conflict), err)
+
+	require.NoError(t, c.Health(ctx))
+	_, err = etcdserverpb.NewMaintenanceClient(c.etcd.ActiveConnection()).Alarm(ctx, &etcdserverpb.AlarmRequest{
+		Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: alive.Header.MemberId,
+	})
+	require.NoError(t, err)
+	require.True(t, problem.Is(c.Health(ctx), problem.StoreFull))
 }

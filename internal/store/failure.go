@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -10,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/dustin/go-humanize"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
@@ -35,6 +38,26 @@ func (e *embedded) room() error {
 			e.self.Name, humanize.IBytes(uint64(free)), e.config.Dir)
 	}
 	return nil
+}
+
+func (e *embedded) alarms(context.Context) ([]*etcdserverpb.AlarmMember, error) {
+	return e.server.Alarms(), nil
+}
+
+// alarms knows of none if Berth's user may not ask.
+func (e *external) alarms(ctx context.Context) ([]*etcdserverpb.AlarmMember, error) {
+	reply, err := e.etcd.AlarmList(ctx)
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return nil, nil
+	} else if err != nil {
+		return nil, problem.New(problem.Unavailable, "etcd does not list its alarms: %v", err)
+	}
+	return reply.Alarms, nil
+}
+
+func overQuota(outcome string) *problem.Problem {
+	return problem.New(problem.StoreFull, "etcd has reached its quota, and %s", outcome).
+		Fix("Berth's own etcd frees space by itself within a minute; an external one needs compacting, defragmenting and its alarm cleared.")
 }
 
 // failure explains why etcd cannot go on.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -73,6 +75,8 @@ type cluster interface {
 	noQuorum() *problem.Problem
 	// room says why no more records should be written, or returns nil.
 	room() error
+	// alarms are those that etcd has raised. While there is one, it takes no write.
+	alarms(context.Context) ([]*etcdserverpb.AlarmMember, error)
 	close()
 }
 
@@ -87,10 +91,31 @@ func (s *Store) Health(ctx context.Context) error {
 	if err := cmp.Or(s.Sync(ctx), s.cluster.room()); err != nil {
 		return err
 	}
+	if err := s.alarmed(ctx); err != nil {
+		return err
+	}
 	if _, known := s.Leader(); !known {
 		return problem.New(problem.NotLeader, "no server leads at the moment")
 	}
 	return nil
+}
+
+func (s *Store) alarmed(ctx context.Context) error {
+	alarms, err := s.cluster.alarms(ctx)
+	switch {
+	case err != nil || len(alarms) == 0:
+		return err
+	case alarms[0].Alarm == etcdserverpb.AlarmType_NOSPACE:
+		return overQuota("takes no write")
+	default:
+		return problem.New(problem.Unavailable, "etcd has raised the alarm %s, and takes no write", alarms[0].Alarm)
+	}
+}
+
+// Embeds reports whether this process is a member of etcd.
+func (s *Store) Embeds() bool {
+	_, ok := s.cluster.(*embedded)
+	return ok
 }
 
 // Members lists the servers by name. It needs no quorum.

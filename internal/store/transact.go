@@ -94,8 +94,7 @@ func (s *Store) send(ctx context.Context, key string, txn clientv3.Op, made stri
 		if marks := reply.Get().Kvs; len(marks) > 0 && string(marks[0].Value) == made {
 			return marks[0], nil
 		}
-		return nil, problem.New(problem.StoreFull, "etcd has reached its quota, and the write was not stored").
-			Fix("Berth's own etcd frees space by itself within a minute; an external one needs compacting, defragmenting and its alarm cleared.")
+		return nil, overQuota("the write was not stored")
 	case errors.Is(err, rpctypes.ErrRequestTooLarge) || status.Code(err) == codes.ResourceExhausted:
 		return nil, problem.New(problem.Invalid, "the request is too large to store: the limit is 1.5 MiB")
 	}
