@@ -1,12 +1,12 @@
 import { path, withQuery } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { bytes, count, short } from "../core/format.js";
+import { bytes, count, date, short } from "../core/format.js";
 import { here } from "../core/router.js";
 import { restartAlloc, stopAlloc } from "../parts/actions.js";
 import { card, empty, facts, heading, subject, tabs } from "../parts/layout.js";
 import { log } from "../parts/log.js";
 import { table } from "../parts/table.js";
-import { badge, link, mono, nodeLink, when } from "../parts/values.js";
+import { aside, badge, link, mono, nodeLink, when } from "../parts/values.js";
 import { whyIfTroubled } from "../parts/why.js";
 import { active, allocBadge } from "./allocations.js";
 
@@ -41,7 +41,7 @@ function about(alloc) {
   const other = (id) => link("allocations", id, alloc.Namespace, mono(short(id)));
   return facts({
     ID: mono(alloc.ID),
-    Job: [link("jobs", alloc.JobID, alloc.Namespace), h("span.aside", `version ${alloc.Job.Version}`)],
+    Job: [link("jobs", alloc.JobID, alloc.Namespace), aside(`version ${alloc.Job.Version}`)],
     Namespace: alloc.Namespace,
     Node: nodeLink(alloc),
     Ports: mono(alloc.AllocatedResources?.Shared?.Ports?.map((port) => `${port.Label} ${port.HostIP}:${port.Value}`).join(", ")),
@@ -54,9 +54,8 @@ function about(alloc) {
 
 function logs(alloc, tasks, task, type) {
   const state = alloc.TaskStates?.[task.Name];
-  const started = state?.Events?.some(({ Type }) => Type === "Started");
   const src = withQuery(path`/client/fs/logs/${alloc.ID}`, { namespace: alloc.Namespace, task: task.Name, type });
-  return card("Logs", started || state?.State === "running" || state?.Restarts ? log(src) : empty(`Task ${task.Name} has not started.`), [
+  return card("Logs", date(state?.StartedAt) ? log(src, state.State === "dead") : empty(`Task ${task.Name} has not started.`), [
     tasks.length > 1 && tabs("Task", tasks.map(({ Name }) => ({ label: Name, address: here({ task: Name }), current: Name === task.Name }))),
     tabs("Stream", ["stdout", "stderr"].map((name) => ({ label: name, address: here({ log: name }), current: name === type }))),
   ]);
@@ -64,8 +63,8 @@ function logs(alloc, tasks, task, type) {
 
 function taskTable(alloc, tasks) {
   return table(tasks.map((task) => ({ ID: task.Name, ...task, ...alloc.TaskStates?.[task.Name] })), {
-    Task: (task) => [h("strong", task.Name), h("span.aside", task.Driver)],
-    State: (task) => [badge(task.Failed ? "failed" : (task.State ?? "pending")), task.Restarts > 0 && h("span.aside", count(task.Restarts, "restart"))],
+    Task: (task) => [h("strong", task.Name), aside(task.Driver)],
+    State: (task) => [badge(task.Failed ? "failed" : (task.State ?? "pending")), task.Restarts > 0 && aside(count(task.Restarts, "restart"))],
     Reserves: ({ Resources }) => `${Resources.CPU} MHz, ${bytes(Resources.MemoryMB * 2 ** 20)}`,
   });
 }

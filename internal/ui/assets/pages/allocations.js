@@ -1,8 +1,7 @@
-import { h } from "../core/dom.js";
 import { short } from "../core/format.js";
 import { firstWait } from "../parts/problem.js";
 import { listPage, namespaceColumn, table } from "../parts/table.js";
-import { badge, link, nodeLink, when } from "../parts/values.js";
+import { aside, badge, link, mono, nodeLink, when } from "../parts/values.js";
 
 export const allocsPage = () => listPage({
   title: "Allocations",
@@ -23,7 +22,7 @@ export function allocBadge(alloc) {
 /** A table of allocations, without the column that the page around it makes plain. */
 export function allocTable(rows, none, { without } = {}) {
   return table(rows, {
-    Allocation: (alloc) => [link("allocations", alloc.ID, alloc.Namespace, alloc.Name), h("span.aside.mono", short(alloc.ID)), firstWait(alloc.Waits)],
+    Allocation: (alloc) => [link("allocations", alloc.ID, alloc.Namespace, alloc.Name), aside(mono(short(alloc.ID))), firstWait(alloc.Waits)],
     Status: allocBadge,
     Namespace: without !== "Job" && namespaceColumn(rows),
     Job: (alloc) => link("jobs", alloc.JobID, alloc.Namespace),

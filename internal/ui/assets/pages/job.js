@@ -3,7 +3,7 @@ import { h } from "../core/dom.js";
 import { stopJob } from "../parts/actions.js";
 import { card, facts, heading, loaded, subject } from "../parts/layout.js";
 import { paged, pages, table } from "../parts/table.js";
-import { badge, link, mono, when } from "../parts/values.js";
+import { aside, badge, link, mono, when } from "../parts/values.js";
 import { whyIfTroubled } from "../parts/why.js";
 import { allocTable } from "./allocations.js";
 import { jobBadge, tally } from "./jobs.js";
@@ -40,7 +40,7 @@ function about(job, deployment) {
     Priority: job.Priority,
     Version: job.Version,
     Submitted: when(job.SubmitTime),
-    Deployment: deployment && [badge(deployment.Status), deployment.Status !== "successful" && h("span.aside", deployment.StatusDescription)],
+    Deployment: deployment && [badge(deployment.Status), deployment.Status !== "successful" && aside(deployment.StatusDescription)],
   });
 }
 
@@ -51,7 +51,7 @@ function groups(job, { Summary }) {
   return table(job.TaskGroups.map((group) => ({ ID: group.Name, ...group })), {
     Group: (group) => h("strong", group.Name),
     Count: job.Type !== "system" && ((group) => group.Count),
-    Tasks: (group) => group.Tasks.map((task) => h("div", task.Name, h("span.aside", task.Driver))),
+    Tasks: (group) => group.Tasks.map((task) => h("div", task.Name, aside(task.Driver))),
     Volumes: (group) => Object.values(group.Volumes ?? {}).map(volume),
     Allocations: (group) => tally([Summary?.[group.Name]]),
   });

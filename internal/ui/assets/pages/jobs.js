@@ -1,7 +1,7 @@
 import { h } from "../core/dom.js";
 import { firstWait, prose } from "../parts/problem.js";
 import { listPage, namespaceColumn, table } from "../parts/table.js";
-import { badge, link, when } from "../parts/values.js";
+import { aside, badge, link, when } from "../parts/values.js";
 
 export const jobsPage = () => listPage({
   title: "Jobs",
@@ -9,7 +9,7 @@ export const jobsPage = () => listPage({
   namespaced: true,
   none: prose("No jobs yet. `berth job run FILE` submits one."),
   draw: (rows, none) => table(rows, {
-    Job: (job) => [link("jobs", job.ID, job.Namespace), job.Name !== job.ID && h("span.aside", job.Name), firstWait(job.Waits)],
+    Job: (job) => [link("jobs", job.ID, job.Namespace), job.Name !== job.ID && aside(job.Name), firstWait(job.Waits)],
     Status: (job) => jobBadge(job, job.JobSummary),
     Namespace: namespaceColumn(rows),
     Type: (job) => (job.Periodic ? "periodic" : job.Type),

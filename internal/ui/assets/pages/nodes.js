@@ -1,7 +1,7 @@
 import { h } from "../core/dom.js";
 import { bytes, capital, count, short } from "../core/format.js";
 import { listPage, table } from "../parts/table.js";
-import { badge, link, mono } from "../parts/values.js";
+import { aside, badge, link, mono } from "../parts/values.js";
 
 export const nodesPage = () => listPage({ title: "Nodes", url: "/nodes", none: "No node has joined.", draw: nodeTable });
 
@@ -15,7 +15,7 @@ export function nodeTable(rows, none, { brief } = {}) {
   return table(rows, {
     Node: (node) => [
       link("nodes", node.ID, "", node.Name),
-      !brief && [h("span.aside.mono", short(node.ID)), node.StatusDescription && h("span.note", capital(node.StatusDescription))],
+      !brief && [aside(mono(short(node.ID))), node.StatusDescription && h("span.note", capital(node.StatusDescription))],
     ],
     Status: nodeBadges,
     Datacenter: (node) => node.Datacenter,

@@ -1,10 +1,9 @@
 import { path } from "../core/api.js";
-import { h } from "../core/dom.js";
 import { short } from "../core/format.js";
 import { card, facts, heading, subject } from "../parts/layout.js";
 import { firstWait } from "../parts/problem.js";
 import { paged, pages, table } from "../parts/table.js";
-import { badge, link, mono, nodeLink, share, when } from "../parts/values.js";
+import { aside, badge, link, mono, nodeLink, share, when } from "../parts/values.js";
 import { whyIfTroubled } from "../parts/why.js";
 import { volumeTable } from "./volumes.js";
 
@@ -53,7 +52,7 @@ function instances({ Instances, Allocations }) {
     Node: (instance) => [nodeLink(instance), firstWait([instance.Problem, instance.Degraded, instance.Warning].filter(Boolean))],
     Health: ({ Problem, Degraded }) => badge(Problem ? "unhealthy" : Degraded ? "degraded" : "healthy"),
     Type: (instance) => instance.Type,
-    Allocation: ({ AllocID, Task }) => [link("allocations", AllocID, namespaceOf(AllocID), mono(short(AllocID))), h("span.aside", Task)],
+    Allocation: ({ AllocID, Task }) => [link("allocations", AllocID, namespaceOf(AllocID), mono(short(AllocID))), aside(Task)],
     Since: (instance) => when(instance.Since),
   }, "No node reports this plugin.");
 }

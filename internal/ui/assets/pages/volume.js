@@ -6,7 +6,7 @@ import { card, facts, heading, pairs, subject } from "../parts/layout.js";
 import { firstWait } from "../parts/problem.js";
 import { table } from "../parts/table.js";
 import { trace } from "../parts/trace.js";
-import { badge, link, meter, mono, nodeLink, usage, when } from "../parts/values.js";
+import { aside, badge, link, meter, mono, nodeLink, usage, when } from "../parts/values.js";
 import { whyBeside } from "../parts/why.js";
 import { allocTable } from "./allocations.js";
 import { volumeBadge } from "./volumes.js";
@@ -36,7 +36,7 @@ function about(volume) {
     Namespace: volume.Namespace,
     Plugin: link("plugins", volume.PluginID),
     Attachments: volume.Attachments?.map((attachment) => h("div", nodeLink(attachment), " ", badge(attachment.Phase))),
-    "Last left": volume.Handover && [nodeLink(volume.Handover), h("span.aside", `evidence: ${volume.Handover.Evidence}`)],
+    "Last left": volume.Handover && [nodeLink(volume.Handover), aside(`evidence: ${volume.Handover.Evidence}`)],
     "Made by": volume.Origin && link("jobs", volume.Origin.Job.ID, volume.Origin.Job.Namespace),
   });
 }

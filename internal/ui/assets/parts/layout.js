@@ -28,8 +28,8 @@ export function loaded(source, draw) {
 }
 
 export function failure(error) {
-  if (error.denied) return h("p.empty.denied", icon("lock"), h("strong", "Not allowed"), error.message);
-  return h("p.empty", h("strong", error.status === 404 ? "Not found" : "Not available"), capital(error.message));
+  if (error.denied) return h("p.empty.denied", icon("lock"), h("strong", "Not allowed"), " ", error.message);
+  return h("p.empty", h("strong", error.status === 404 ? "Not found" : "Not available"), " ", capital(error.message));
 }
 
 /** A page about one thing, which keeps its heading while the thing is unknown. */

@@ -50,6 +50,7 @@ class Log extends HTMLElement {
         broke = undefined;
         for await (const frame of frames(response)) this.#add(frame);
         this.#say("The log has ended.");
+        while (this.hasAttribute("dead") && !signal.aborted) await pause(retry, signal);
       } catch (error) {
         if (signal.aborted) return;
         broke ??= new Date();
@@ -100,4 +101,4 @@ async function* frames(response) {
 
 customElements.define("berth-log", Log);
 
-export const log = (src) => h("berth-log", { key: src, src });
+export const log = (src, dead) => h("berth-log", { key: src, src, dead });

@@ -60,6 +60,8 @@ export function namespacePicker(namespaces) {
  */
 export function listPage({ title, url, query, namespaced, none, draw }) {
   const { prefix } = route().query;
+  const where = namespaced && scope() !== "*" ? ` in namespace ${scope()}` : "";
+  const nothing = prefix ? `No ID${where} begins with “${prefix}”.` : where ? `No ${title.toLowerCase()}${where}.` : none;
   const oninput = ({ target }) => go(here({ prefix: target.value, from: "" }), { replace: true });
   return {
     title: () => title,
@@ -75,7 +77,7 @@ export function listPage({ title, url, query, namespaced, none, draw }) {
           namespaced && namespacePicker(data.namespaces),
         ],
       }),
-      h("section.card", pages(data.rows, (rows) => draw(rows, prefix ? `No ID begins with “${prefix}”.` : none))),
+      h("section.card", pages(data.rows, (rows) => draw(rows, nothing))),
     ],
   };
 }

@@ -19,6 +19,9 @@ export const link = (section, id, namespace, text = id) => id && h("a", { href: 
 
 export const nodeLink = ({ NodeID, NodeName }) => link("nodes", NodeID, "", NodeName || short(NodeID));
 
+/** A lesser detail that follows a value. */
+export const aside = (detail) => [" ", h("span.aside", detail)];
+
 export const mono = (text) => text && h("span.mono", text);
 
 /** How long ago a time was, or how soon it is. Pointing at it shows the time itself. */
