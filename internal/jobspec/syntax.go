@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,6 +15,10 @@ import (
 
 // maxDepth is far more nesting than a job has, and far less than exhausts the stack.
 const maxDepth = 500
+
+// harmlessDepth is what the stack bears with ease. A file that could not nest deeper is spared
+// the exact check, which costs as much as a quarter of the parse.
+const harmlessDepth = 4000
 
 // parseBody reports the first syntax error only: the rest tend to follow from it.
 func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
@@ -37,6 +42,9 @@ var paddedHeredoc = regexp.MustCompile(`<<-?\w+[ \t]+\n`)
 // checkDepth keeps the recursive parser from overflowing its stack, which would
 // end a server's process.
 func checkDepth(source *problem.Source) error {
+	if nesters(source.Text) <= harmlessDepth {
+		return nil
+	}
 	tokens, _ := hclsyntax.LexConfig(source.Text, source.Name, hcl.InitialPos)
 	// Operators nest as brackets do, until a comma or a new attribute.
 	brackets, operators := 0, 0
@@ -57,6 +65,14 @@ func checkDepth(source *problem.Source) error {
 		}
 	}
 	return nil
+}
+
+// nesters counts the characters that could each add a level, wherever they stand.
+func nesters(text []byte) (count int) {
+	for _, c := range []byte("{[(!-?") {
+		count += bytes.Count(text, []byte{c})
+	}
+	return count
 }
 
 func placeOf(r hcl.Range) problem.Place {

@@ -62,8 +62,11 @@ func (t *taskRunner) writeResolver() error {
 		fmt.Fprintln(&text, "options", expand(options...))
 		replaced = append(replaced, "options")
 	}
-	container := t.spec.Config.Container
-	host, err := os.ReadFile(oci.Resolver(network.Bridge || container != nil && container.NetworkMode != "host"))
+	apart := network.Bridge
+	if container := t.spec.Config.Container; container != nil {
+		apart = container.NetworkMode != "host"
+	}
+	host, err := os.ReadFile(oci.Resolver(apart))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

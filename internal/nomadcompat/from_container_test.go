@@ -107,7 +107,7 @@ func TestContainerFindings(t *testing.T) {
 		`no option "volume"; did you mean "volumes"?`:   docker(`"volume": 1`),
 		`no option "work_dir"; did you mean "cwd"?`:     containerd(`"work_dir": "x"`),
 		`no port "htp"; did you mean "http"?`:           docker(`"ports": ["htp"]`),
-		`network_mode cannot be used in a group`:        bridged(docker(`"network_mode": "host"`)),
+		`network_mode cannot be used in a group`:        bridged(docker(`"network_mode": "lan"`)),
 		`host_network cannot be used in a group`:        bridged(containerd(`"host_network": true`)),
 		`container's network is not supported yet`:      docker(`"network_mode": "container:x"`),
 		`the label "berth.task" is reserved`:            docker(`"labels": {"berth.task": "x"}`),
@@ -135,6 +135,7 @@ func TestContainerFindings(t *testing.T) {
 		`T.config.tty: tty has no effect yet`:         docker(`"tty": true`),
 		`mount option "Z" has no effect yet`:          docker(`"volumes": ["/a:/b:Z"]`),
 		`network_aliases has no effect unless`:        docker(`"network_aliases": ["db"]`),
+		`the task is on the host's network, apart`:    bridged(docker(`"network_mode": "host"`)),
 		`ports has no effect with network_mode`:       docker(`"network_mode": "none", "ports": ["http"]`),
 	})
 }

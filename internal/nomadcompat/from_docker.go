@@ -56,7 +56,11 @@ func readImageSource(o options, c *model.ContainerConfig) {
 
 func readDockerNetwork(o options, c *model.ContainerConfig, network model.Network) {
 	c.NetworkMode = o.text("network_mode")
-	checkOwnNetwork(o.at.child("network_mode"), c.NetworkMode, network)
+	if c.NetworkMode == "host" && network.Bridge {
+		o.at.child("network_mode").warn("the task is on the host's network, apart from the group's other tasks and its forwarded ports")
+	} else {
+		checkOwnNetwork(o.at.child("network_mode"), c.NetworkMode, network)
+	}
 	if strings.HasPrefix(c.NetworkMode, "container:") {
 		o.at.child("network_mode").refuse(`joining a container's network is not supported yet; tasks share one in a group with network { mode = "bridge" }`)
 	}

@@ -43,9 +43,13 @@ func tidy(at field, v reflect.Value) {
 	case reflect.Pointer:
 		tidy(at, v.Elem())
 	case reflect.Struct:
-		for f, value := range v.Fields() {
-			name, _, _ := strings.Cut(f.Tag.Get("hcl"), ",")
-			tidy(at.child(cmp.Or(name, f.Name)), value)
+		for i := range v.NumField() {
+			// Most fields are unset, and naming one costs more than all else here.
+			if value := v.Field(i); !value.IsZero() {
+				f := v.Type().Field(i)
+				name, _, _ := strings.Cut(f.Tag.Get("hcl"), ",")
+				tidy(at.child(cmp.Or(name, f.Name)), value)
+			}
 		}
 	case reflect.Slice, reflect.Map:
 		if v.Len() == 0 {

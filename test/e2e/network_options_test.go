@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"testing"
 
@@ -30,6 +31,13 @@ func TestNetworkAndContainerOptionsReachTheTask(t *testing.T) {
 			InGroup: "network {\nmode = \"bridge\"\nhostname = \"db-${NOMAD_ALLOC_INDEX}\"\n}"}), driver)
 	}
 
+	own, err := os.Readlink("/proc/self/ns/net")
+	require.NoError(t, err)
+	for config, onHost := range map[string]bool{"": false, `network_mode = "host"`: true} {
+		assert.Equal(t, onHost, own+"\n" == a.Output(rig.Job{ID: fmt.Sprint("host-", onHost), Driver: model.Docker, InConfig: config,
+			Script: "busybox readlink /proc/self/ns/net", InGroup: "network {\nmode = \"bridge\"\n}"}), config)
+	}
+
 	web := func(id, mode, hostNetwork string) rig.Job {
 		return rig.Job{ID: id, Script: serve, InGroup: fmt.Sprintf(
 			"network {\nmode = %q\nport \"http\" {\nhost_network = %q\n}\n}\nservice {\nname = %q\nport = \"http\"\nprovider = \"nomad\"\n}", mode, hostNetwork, id)}
@@ -46,7 +54,7 @@ func TestNetworkAndContainerOptionsReachTheTask(t *testing.T) {
 	a.Submit(web("nowhere", "host", "wan"))
 	assert.Contains(t, a.Blocked("nowhere", problem.NoNode).Message, `host_network "wan"`)
 
-	_, err := running.Client.NetworkCreate(t.Context(), "backend", client.NetworkCreateOptions{
+	_, err = running.Client.NetworkCreate(t.Context(), "backend", client.NetworkCreateOptions{
 		IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: netip.MustParsePrefix("10.8.0.0/24")}}},
 	})
 	require.NoError(t, err)

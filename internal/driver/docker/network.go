@@ -28,7 +28,7 @@ func (p *plan) addNetwork(ctx context.Context, api *api, task *driver.Task) erro
 			return fmt.Errorf("`dns_servers`: %w", err)
 		}
 	}
-	if task.Network.Namespace != "" {
+	if task.Network.Namespace != "" && options.NetworkMode != "host" {
 		return p.joinGroup(ctx, api, task)
 	}
 	p.config.Hostname = options.Hostname
