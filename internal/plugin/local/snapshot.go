@@ -14,9 +14,6 @@ import (
 	"github.com/berth-project/berth/internal/plugin/service"
 )
 
-// tokenPrefix begins a next_token. The rest is the ID of the last snapshot listed.
-const tokenPrefix = "after:"
-
 func (t set) snapshots() []*csi.Snapshot {
 	var all []*csi.Snapshot
 	for i, m := range t.Members {
@@ -58,38 +55,6 @@ func (c *controller) DeleteSnapshot(_ context.Context, req *csi.DeleteSnapshotRe
 		return &csi.DeleteSnapshotResponse{}, nil
 	}
 	return nil, cmp.Or(err, status.Errorf(codes.InvalidArgument, "snapshot %s is a member of %s: delete the group", id, t.id))
-}
-
-func (c *controller) ListSnapshots(_ context.Context, req *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
-	after, ours := strings.CutPrefix(req.GetStartingToken(), tokenPrefix)
-	if !ours && after != "" {
-		return nil, status.Errorf(codes.Aborted, "the starting_token %q is not valid: list again without one", after)
-	}
-	if req.GetMaxEntries() < 0 {
-		return nil, status.Error(codes.InvalidArgument, "max_entries cannot be negative")
-	}
-	sets, err := c.store.sets()
-	if err != nil {
-		return nil, err
-	}
-	var all []*csi.Snapshot
-	for _, t := range sets {
-		all = append(all, t.snapshots()...)
-	}
-	slices.SortFunc(all, func(a, b *csi.Snapshot) int { return cmp.Compare(a.GetSnapshotId(), b.GetSnapshotId()) })
-	reply := &csi.ListSnapshotsResponse{}
-	for _, s := range all {
-		id, source := s.GetSnapshotId(), s.GetSourceVolumeId()
-		if id <= after || cmp.Or(req.GetSnapshotId(), id) != id || cmp.Or(req.GetSourceVolumeId(), source) != source {
-			continue
-		}
-		if n := len(reply.GetEntries()); n > 0 && n == int(req.GetMaxEntries()) {
-			reply.NextToken = tokenPrefix + after
-			break
-		}
-		reply.Entries, after = append(reply.Entries, &csi.ListSnapshotsResponse_Entry{Snapshot: s}), id
-	}
-	return reply, nil
 }
 
 func (*controller) GroupControllerGetCapabilities(context.Context, *csi.GroupControllerGetCapabilitiesRequest) (*csi.GroupControllerGetCapabilitiesResponse, error) {
