@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"regexp"
 	"slices"
@@ -29,10 +30,19 @@ var listings = map[string]string{
 	"DEPLOYMENT": "/v1/deployments",
 }
 
+// bashScript replaces the library's, which runs the words on the line and takes data[0] for a pattern.
+//
+//go:embed complete.bash
+var bashScript string
+
 func enableCompletion(root *cli.Command, args []string) {
 	root.EnableShellCompletion = true
 	root.ConfigureShellCompletionCommand = func(c *cli.Command) {
 		c.Hidden, c.Usage = false, "Print the completion script for bash, zsh or fish"
+		c.Command("bash").Action = func(_ context.Context, c *cli.Command) error {
+			_, err := fmt.Fprint(c.Root().Writer, bashScript)
+			return err
+		}
 	}
 	_ = root.Walk(func(c *cli.Command) error {
 		c.ShellComplete = func(ctx context.Context, c *cli.Command) { complete(ctx, c, args[max(len(args)-2, 0)]) }
@@ -52,6 +62,9 @@ func neverRun(args []string) []string {
 func complete(ctx context.Context, c *cli.Command, last string) {
 	out := c.Root().Writer
 	name := strings.TrimLeft(last, "-")
+	if strings.Contains(last, "=") {
+		name = last // A flag that has its value is like any other word.
+	}
 	whole := slices.IndexFunc(c.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) })
 	switch {
 	case name != last && whole < 0:
