@@ -22,7 +22,7 @@ func failure(step model.Step, err error, secrets model.Secrets, flags model.Moun
 	var p *problem.Problem
 	switch code {
 	case problem.PluginRefused:
-		p = problem.New(code, "the plugin refused the call")
+		p = problem.New(code, "the plugin refused the call%s", grounds(step, status.Code(err)))
 	case problem.PluginUnanswered:
 		p = problem.New(code, "the call did not finish")
 	default:
@@ -33,6 +33,19 @@ func failure(step model.Step, err error, secrets model.Secrets, flags model.Moun
 	}
 	p.PluginSaid = words(err, secrets, flags)
 	return p
+}
+
+// grounds spells out the refusals that no repetition mends. Terraform goes by these words,
+// and without them tries again for nine minutes.
+func grounds(step model.Step, code codes.Code) string {
+	switch {
+	case step == model.StepCreate && code == codes.AlreadyExists:
+		return ", since a different volume of that name already exists"
+	case (step == model.StepCreate || step == model.StepExpand) && code == codes.OutOfRange:
+		return ", since it cannot give the requested capacity"
+	default:
+		return ""
+	}
 }
 
 // classify follows the specification's Error Scheme, and each call's own table of errors.

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"iter"
 	"net/http"
-	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -29,15 +28,12 @@ func listDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) 
 	return deploymentViews(s, s.Deployments(), selectionOf(r)), nil
 }
 
-// listJobDeployments puts the newest first.
 func listJobDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) {
 	job, err := findJob(s, r)
 	if err != nil {
 		return nil, err
 	}
-	views := deploymentViews(s, s.JobDeployments(job.Key), selectionOf(r))
-	slices.Reverse(views)
-	return views, nil
+	return deploymentViews(s, s.JobDeployments(job.Key), selectionOf(r)), nil
 }
 
 // getJobDeployment answers null, as Nomad does, for a job that has had no deployment.
@@ -46,7 +42,7 @@ func getJobDeployment(s model.State, r *http.Request) (*api.Deployment, error) {
 	if len(views) == 0 {
 		return nil, err
 	}
-	return views[0], nil
+	return views[len(views)-1], nil
 }
 
 func findDeployment(s model.State, r *http.Request) (*model.Deployment, error) {
@@ -117,3 +113,6 @@ func (h *handler) setAllocHealth(r *http.Request) (*api.DeploymentUpdateResponse
 }
 
 func deploymentPlace(d *api.Deployment) string { return byAge(d.CreateIndex, d.ID) }
+
+// jobDeploymentPlace puts the newest first.
+func jobDeploymentPlace(d *api.Deployment) string { return byAge(^d.JobVersion, d.ID) }

@@ -185,7 +185,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		h.log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
 	w.Header().Set("X-Berth-Problem", string(p.Code))
-	refuse(w, p.Code.HTTPStatus(), err.Error())
+	refuse(w, p.Code.HTTPStatus(), unmistakable(r, p.Code, err.Error()))
 }
 
 // refuse ends the text without a newline, since clients quote it within a line of their own.

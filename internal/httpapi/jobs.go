@@ -65,7 +65,7 @@ func listJobEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, erro
 	}
 	evals := []*nomadcompat.EvalView{}
 	for eval := range s.JobEvals(job.Key) {
-		evals = append(evals, nomadcompat.NewEvalView(s, eval))
+		evals = append(evals, nomadcompat.NewEvalViews(s, eval)...)
 	}
 	return evals, nil
 }
@@ -123,35 +123,33 @@ func listEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, error) 
 			continue
 		}
 		for eval := range s.JobEvals(job.Key) {
-			if wanted.has(job.Key.Namespace, string(eval.ID)) {
-				evals = append(evals, nomadcompat.NewEvalView(s, eval))
+			if wanted.has(job.Key.Namespace, string(eval.ID)) || wanted.has(job.Key.Namespace, string(nomadcompat.TwinEval(eval.ID))) {
+				evals = append(evals, nomadcompat.NewEvalViews(s, eval)...)
 			}
 		}
 	}
 	status := query.Get("status")
-	return slices.DeleteFunc(evals, func(e *nomadcompat.EvalView) bool { return status != "" && e.Status != status }), nil
-}
-
-func findEval(s model.State, r *http.Request) (*model.Evaluation, error) {
-	eval := s.Eval(model.EvalID(r.PathValue("id")))
-	if eval == nil {
-		return nil, notFound("evaluation", r.PathValue("id"))
-	}
-	return eval, nil
+	return slices.DeleteFunc(evals, func(e *nomadcompat.EvalView) bool {
+		return status != "" && e.Status != status || !wanted.has(e.Namespace, e.ID)
+	}), nil
 }
 
 func getEval(s model.State, r *http.Request) (*nomadcompat.EvalView, error) {
-	eval, err := findEval(s, r)
-	if err != nil {
-		return nil, err
+	id := model.EvalID(r.PathValue("id"))
+	if eval := s.Eval(id); eval != nil {
+		return nomadcompat.NewEvalView(s, eval), nil
 	}
-	return nomadcompat.NewEvalView(s, eval), nil
+	if blocked := nomadcompat.NewBlockedEvalView(s, s.Eval(nomadcompat.TwinEval(id))); blocked != nil {
+		return blocked, nil
+	}
+	return nil, notFound("evaluation", string(id))
 }
 
 func listEvalAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
-	eval, err := findEval(s, r)
+	eval, err := getEval(s, r)
 	if err != nil {
 		return nil, err
 	}
-	return allocStubs(s, s.JobAllocs(eval.Job), func(a *model.Alloc) bool { return a.Eval == eval.ID }), nil
+	job := model.JobKey{Namespace: eval.Namespace, ID: eval.JobID}
+	return allocStubs(s, s.JobAllocs(job), func(a *model.Alloc) bool { return string(a.Eval) == eval.ID }), nil
 }

@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"encoding/json"
+	"fmt"
 	"math"
 	"net/http"
 
@@ -52,27 +54,16 @@ func (h *handler) planJob(r *http.Request) (*nomadcompat.PlanView, error) {
 	return view, nil
 }
 
-// revise submits what change makes of the job that the request names.
-func (h *handler) revise(r *http.Request, checkIndex *int64, change func(model.State, *model.Job) (*model.JobSpec, error)) (*nomadcompat.SubmittedView, error) {
-	job, notices, err := h.server.ReviseJob(r.Context(), checkIndex, func(s model.State) (*model.JobSpec, error) {
-		job, err := findJob(s, r)
-		if err != nil {
-			return nil, err
-		}
-		return change(s, job)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return submittedView(job, lines(notices)), nil
-}
-
 func (h *handler) revertJob(r *http.Request) (*nomadcompat.SubmittedView, error) {
 	body, _, err := decode[api.JobRevertRequest](r)
 	if err != nil {
 		return nil, err
 	}
-	return h.revise(r, nil, func(s model.State, job *model.Job) (*model.JobSpec, error) {
+	job, notices, err := h.server.ReviseJob(r.Context(), nil, func(s model.State) (*model.JobSpec, error) {
+		job, err := findJob(s, r)
+		if err != nil {
+			return nil, err
+		}
 		switch spec := s.Spec(job.Key, body.JobVersion); {
 		case body.EnforcePriorVersion != nil && *body.EnforcePriorVersion != job.Version:
 			return nil, problem.New(problem.Conflict, "Current job has version %d; enforcing version %d", job.Version, *body.EnforcePriorVersion)
@@ -84,6 +75,10 @@ func (h *handler) revertJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 			return spec, nil
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	return submittedView(job, lines(notices)), nil
 }
 
 func getJobScale(s model.State, r *http.Request) (*api.JobScaleStatusResponse, error) {
@@ -91,23 +86,57 @@ func getJobScale(s model.State, r *http.Request) (*api.JobScaleStatusResponse, e
 	if err != nil {
 		return nil, err
 	}
-	return nomadcompat.NewScaleView(s, job), nil
+	return nomadcompat.NewScaleView(s, job)
 }
 
 func (h *handler) scaleJob(r *http.Request) (*nomadcompat.SubmittedView, error) {
 	body, _, err := decode[api.ScalingRequest](r)
 	if err != nil {
 		return nil, err
-	} else if body.Count == nil {
-		return nil, problem.New(problem.Invalid, "the request needs a Count, since scaling events are not kept")
+	}
+	request := model.Scaling{Group: body.Target["Group"], Failed: body.Error, Message: body.Message}
+	switch {
+	case body.Count != nil && body.Error:
+		return nil, problem.New(problem.Invalid, "a request that reports an Error cannot have a Count")
+	case body.Count != nil:
+		request.Count = new(int(*body.Count))
+	case body.Message == "" && !body.Error && len(body.Meta) == 0:
+		return nil, problem.New(problem.Invalid, "the request needs a Count, or else a Message to record")
+	}
+	if len(body.Meta) > 0 {
+		if request.Meta, err = json.Marshal(body.Meta); err != nil {
+			return nil, fmt.Errorf("encode the request's Meta: %w", err)
+		}
 	}
 	var checkIndex *int64
 	if body.JobModifyIndex != 0 {
 		checkIndex = new(int64(min(body.JobModifyIndex, math.MaxInt64)))
 	}
-	return h.revise(r, checkIndex, func(s model.State, job *model.Job) (*model.JobSpec, error) {
-		return scaled(s, job, body.Target["Group"], int(*body.Count))
+	job, notices, err := h.server.ScaleJob(r.Context(), jobKey(r), checkIndex, request, func(s model.State, job *model.Job) (*model.JobSpec, error) {
+		return scaled(s, job, request.Group, *request.Count)
 	})
+	if err != nil {
+		return nil, err
+	}
+	view := submittedView(job, lines(notices))
+	if request.Count == nil {
+		view.EvalID, view.EvalCreateIndex = "", 0
+	}
+	return view, nil
+}
+
+func (h *handler) markStable(r *http.Request) (*api.JobStabilityResponse, error) {
+	body, _, err := decode[api.JobStabilityRequest](r)
+	if err != nil {
+		return nil, err
+	} else if id := r.PathValue("id"); body.JobID != "" && body.JobID != id {
+		return nil, problem.New(problem.Invalid, "the URL names the job %q, but the body names %q", id, body.JobID)
+	}
+	job, err := h.server.MarkStable(r.Context(), jobKey(r), body.JobVersion, body.Stable)
+	if err != nil {
+		return nil, err
+	}
+	return &api.JobStabilityResponse{JobModifyIndex: uint64(job.ModifyIndex)}, nil
 }
 
 // scaled refuses where a new version would start a stopped job, or undo a pause or the wait for a promotion.
@@ -125,11 +154,7 @@ func scaled(s model.State, job *model.Job, name string, count int) (*model.JobSp
 	if err != nil {
 		return nil, err
 	}
-	group := document.LookupTaskGroup(name)
-	if group == nil {
-		return nil, problem.New(problem.Invalid, "job %q has no group %q", job.Key.ID, name)
-	}
-	group.Count = &count
+	document.LookupTaskGroup(name).Count = &count
 	spec, findings := nomadcompat.ToJob(document)
 	spec.Source = current.Source
 	return spec, findings.Err()

@@ -27,9 +27,10 @@ func (h *handler) jobRoutes() map[string]methods {
 		"/v1/job/{id}/versions":    {onGet: read(h, listJobVersions)},
 		"/v1/job/{id}/submission":  {onGet: read(h, getJobSubmission)},
 		"/v1/job/{id}/deployment":  {onGet: read(h, getJobDeployment)},
-		"/v1/job/{id}/deployments": {onGet: read(h, listJobDeployments)},
+		"/v1/job/{id}/deployments": {onGet: list(h, listJobDeployments, jobDeploymentPlace)},
 		"/v1/job/{id}/plan":        {onPut: write(h, h.planJob)},
 		"/v1/job/{id}/revert":      {onPut: write(h, h.revertJob)},
+		"/v1/job/{id}/stable":      {onPut: write(h, h.markStable)},
 		"/v1/job/{id}/scale":       {onGet: read(h, getJobScale), onPut: write(h, h.scaleJob)},
 		"/v1/job/{id}/evaluate":    {onPut: write(h, h.evaluateJob)},
 
@@ -67,7 +68,7 @@ func (h *handler) allocRoutes() map[string]methods {
 		"/v1/client/allocation/{id}/restart": {onPut: write(h, h.restartAlloc)},
 		"/v1/client/allocation/{id}/signal":  {onPut: write(h, h.signalAlloc)},
 
-		"/v1/services":                 {onGet: list(h, listServices, serviceStubPlace)},
+		"/v1/services":                 {onGet: h.serviceIndex},
 		"/v1/service/{name}":           {onGet: list(h, getService, registrationPlace)},
 		"/v1/service/{name}/{id}":      {onDelete: write(h, deleteService)},
 		"/v1/job/{id}/services":        {onGet: list(h, listJobServices, registrationPlace)},

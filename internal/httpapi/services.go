@@ -1,8 +1,8 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,14 +13,52 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-func listServices(s model.State, r *http.Request) ([]*api.ServiceRegistrationListStub, error) {
-	wanted := selectionOf(r)
-	return nomadcompat.NewServiceListView(slices.DeleteFunc(s.Services("", ""), func(found model.Registration) bool {
-		return !wanted.has(found.Job.Namespace, found.Name)
-	})), nil
+// serviceIndex takes the filter and the token of /service/:name too, since `nomad service info` sends
+// them to both. A filter that does not suit the registrations is one about the entries that sum them up.
+func (h *handler) serviceIndex(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	sieve, err := newFilter(query.Get("filter"))
+	if err != nil {
+		return err
+	}
+	if sieve != nil {
+		if _, unsuited := listServices(h.server.State(), r, sieve); unsuited != nil {
+			sieve = nil
+		} else {
+			query.Del("filter")
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = query.Encode()
+		}
+	}
+	return list(h, func(s model.State, r *http.Request) ([]*api.ServiceRegistrationListStub, error) {
+		return listServices(s, r, sieve)
+	}, serviceStubPlace)(w, r)
 }
 
-func serviceStubPlace(stub *api.ServiceRegistrationListStub) string { return stub.Namespace }
+// serviceStubPlace comes after the place of any registration.
+func serviceStubPlace(stub *api.ServiceRegistrationListStub) string { return "~" + stub.Namespace }
+
+// listServices sums up the registrations that pass the filter.
+func listServices(s model.State, r *http.Request, sieve *filter) ([]*api.ServiceRegistrationListStub, error) {
+	wanted := selectionOf(r)
+	var passed []model.Registration
+	for _, found := range s.Services("", "") {
+		match := wanted.has(found.Job.Namespace, found.Name)
+		if match && sieve != nil {
+			encoded, err := json.Marshal(nomadcompat.NewRegistrationView(s, found))
+			if err == nil {
+				match, err = sieve.matches(encoded, nil)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if match {
+			passed = append(passed, found)
+		}
+	}
+	return nomadcompat.NewServiceListView(passed), nil
+}
 
 func registrationPlace(view *nomadcompat.RegistrationView) string { return view.ID }
 

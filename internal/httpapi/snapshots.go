@@ -120,6 +120,11 @@ func (h *handler) listVolumeSnapshots(s model.State, r *http.Request) (_ *nomadc
 	if len(entries) == 0 && len(absent) > 0 && absent[0].Code == problem.PluginMissing {
 		return nil, absent[0]
 	}
+	// Snapshots outlive their volume, so it is unknown only if there are none either.
+	if v := s.Volume(model.VolumeKey{Namespace: wanted.namespace, ID: volume}); volume != "" && len(entries) == 0 &&
+		wanted.namespace != everyNamespace && (v == nil || !v.Exists()) {
+		return nil, notFound("volume", volume)
+	}
 	view.Snapshots, view.NextToken, err = page(r, entries)
 	return view, err
 }
@@ -147,7 +152,7 @@ func incomplete(absent []*problem.Problem) string {
 	for _, why := range absent {
 		warnings = append(warnings, "the plugin's own listing is incomplete: "+why.Summary())
 	}
-	return lines(warnings)
+	return lines(slices.Compact(warnings))
 }
 
 // page returns the entries that the request asks for, in the order of their keys, and never nil.

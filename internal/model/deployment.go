@@ -145,16 +145,19 @@ func (s State) ActiveDeployments(key JobKey) iter.Seq[*Deployment] {
 	return list[*Deployment](s, "active-deployments/"+key.path())
 }
 
-// Stable reports whether the version's deployment succeeded.
+// Stable reports whether the version's deployment succeeded, unless a client has said otherwise.
 func (s State) Stable(key JobKey, version uint64) bool {
+	if stable, marked := s.Annals(key).Stable[version]; marked {
+		return stable
+	}
 	d := s.DeploymentOf(key, version)
 	return d != nil && d.Status == DeploymentSuccessful
 }
 
 // LastStable returns the newest stable version of the job, which is what a failure reverts to.
 func (s State) LastStable(key JobKey) (last *JobSpec) {
-	for d := range s.JobDeployments(key) {
-		if spec := s.Spec(key, d.Version); d.Status == DeploymentSuccessful && spec != nil {
+	for spec := range s.Specs(key) {
+		if s.Stable(key, spec.Version) {
 			last = spec
 		}
 	}

@@ -32,6 +32,8 @@ func NewRecord(path string) (Record, error) {
 		return new(Job), nil
 	case "spec":
 		return new(JobSpec), nil
+	case "annals":
+		return new(Annals), nil
 	case "eval":
 		return new(Evaluation), nil
 	case "deployment":

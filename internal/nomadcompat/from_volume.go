@@ -91,7 +91,8 @@ func checkCapacity(at field, least, most int64) {
 		at.child("capacity_max").refuse("capacity_max must not be negative")
 	case most != 0 && most < least:
 		// Terraform stops retrying only on certain words, such as "requested capacity".
-		at.child("capacity_max").refuse("the requested capacity is impossible: capacity_max (%d bytes) is less than capacity_min (%d bytes)", most, least)
+		at.child("capacity_max").refuse("the requested capacity is impossible: capacity_max (%d bytes) is less than capacity_min (%d bytes), "+
+			"and in CSI LimitBytes cannot be less than RequiredBytes", most, least)
 	}
 }
 

@@ -139,7 +139,8 @@ func (s *Server) PluginSnapshots(ctx context.Context, plugin model.PluginID, sec
 	return all, absent, nil
 }
 
-// PluginVolumes is PluginSnapshots for volumes. It fails if no controller can be asked.
+// PluginVolumes is PluginSnapshots for volumes. It fails if there is no controller. One that cannot list
+// is only absent, since `nomad volume status -verbose` asks every plugin, and fails if one does.
 func (s *Server) PluginVolumes(ctx context.Context, plugin model.PluginID) (all []model.FoundVolume, absent []*problem.Problem, _ error) {
 	sites, absent := snapshot.Sites(s.State(), plugin)
 	if len(sites) == 0 {
@@ -147,7 +148,8 @@ func (s *Server) PluginVolumes(ctx context.Context, plugin model.PluginID) (all 
 	}
 	for _, site := range sites {
 		if !site.Controller.Info.ListsVolumes {
-			return nil, nil, site.Controller.ID.Lacks("list its volumes", "LIST_VOLUMES")
+			absent = append(absent, site.Controller.ID.Lacks("list its volumes", "LIST_VOLUMES"))
+			continue
 		}
 		reply, err := s.inquire(ctx, site, model.StepListVolumes, model.Inquiry{})
 		if err != nil {

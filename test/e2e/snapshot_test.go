@@ -108,8 +108,11 @@ func TestWhatAPluginDoesNotAdvertiseIsRefusedBeforeAnyCall(t *testing.T) {
 	for more, capability := range map[string]string{`snapshot_id = "s"`: "CREATE_DELETE_SNAPSHOT", schedule: "CREATE_DELETE_SNAPSHOT", `clone_id = "v"`: "CLONE_VOLUME"} {
 		require.Contains(t, a.Refused(rig.Volume{ID: "x", More: more}.String(), "volume", "create", "-"), capability)
 	}
-	_, _, err := a.API.CSIVolumes().ListExternal("strict", &api.QueryOptions{})
-	require.ErrorContains(t, err, "LIST_VOLUMES")
+	external := rig.Get[nomadcompat.ExternalVolumesView](a, "/v1/volumes/external?plugin_id=strict")
+	require.Empty(t, external.Volumes)
+	require.Contains(t, external.Warnings, "LIST_VOLUMES")
+	require.Equal(t, "No snapshots\n", a.Berth("volume", "snapshot", "list", "v"))
+	require.Contains(t, a.Refused("", "volume", "snapshot", "list", "typo"), `volume "typo" not found`)
 	require.Contains(t, a.Berth("volume", "snapshot", "list", "-plugin", "strict", "-json"), `"Snapshots": []`)
 	require.Contains(t, a.Refused("", "volume", "snapshot", "list", "-plugin", "typo"), `"typo"`)
 	require.Equal(t, []strict.RPC{strict.Create, strict.Create}, p.Sequence())

@@ -56,6 +56,7 @@ func (j *jobPlan) purge() {
 		}
 		j.draft.Delete(spec)
 	}
+	j.draft.Delete(j.draft.Annals(j.job.Key))
 	j.draft.Delete(j.job)
 }
 
