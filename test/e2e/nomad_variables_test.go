@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -79,20 +77,12 @@ func TestVarCommands(t *testing.T) {
 	require.Equal(t, "1", conflict.Conflict.Items["a"])
 }
 
-func TestNomadVarCommands(t *testing.T) {
-	if !enter(t, "nomad") {
-		return
-	}
-	rig.Start(t)
-	checkVarCommands(t, func(input string, args ...string) (string, bool) {
-		var remarks strings.Builder
-		command := exec.CommandContext(rig.Context(t), "nomad", args...)
-		command.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1", "NOMAD_ADDR=http://127.0.0.1:4646")
-		command.Stdin, command.Stderr = strings.NewReader(input), &remarks
-		output, err := command.Output()
-		if err != nil {
-			return string(output) + remarks.String(), false
+func (n nomadCLI) variables() {
+	checkVarCommands(n.T, func(input string, args ...string) (string, bool) {
+		output, remarks, code := n.run(input, args...)
+		if code != 0 {
+			return output + remarks, false
 		}
-		return string(output), true
+		return output, true
 	})
 }
