@@ -161,10 +161,10 @@ func (a *agent) openNode(ctx context.Context) error {
 		Node: n.ID(), Credentials: credentials, Home: a.port, Log: a.log,
 		TokenFile: a.config.Client.Join.TokenFile, Servers: a.config.Client.Join.Servers, LearntFile: a.dir.learntServers(),
 	})
-	a.about.NodeID, a.about.Linked = n.ID(), n.Linked
+	a.about.NodeID, a.about.Linked, a.about.Metrics = n.ID(), n.Linked, n.Metrics()
 	switch {
 	case a.server == nil:
-		a.gate.open(nodeAPI(a.about, n.Linked, dialer.Servers))
+		a.gate.open(nodeAPI(a.about, dialer.Servers, a.log))
 	case !a.config.Dev || a.server.State().Recovery() != nil:
 		// The node may wait long, and the API is the way out. Only -dev has its plugin to submit first.
 		a.gate.open(httpapi.New(a.server, a.about, a.log))

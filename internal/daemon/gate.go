@@ -3,6 +3,7 @@ package daemon
 import (
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -72,15 +73,9 @@ type nodeSelf struct {
 
 // nodeAPI is the API of an agent without a server. It passes nothing on, since a node
 // may write only what is its own.
-func nodeAPI(about httpapi.Agent, linked func() error, servers func() []string) http.Handler {
+func nodeAPI(about httpapi.Agent, servers func() []string, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/agent/health", func(w http.ResponseWriter, _ *http.Request) {
-		if err := linked(); err != nil {
-			reply(w, http.StatusInternalServerError, api.AgentHealthResponse{Client: &api.AgentHealth{Message: err.Error()}})
-		} else {
-			reply(w, http.StatusOK, api.AgentHealthResponse{Client: &api.AgentHealth{Ok: true, Message: "ok"}})
-		}
-	})
+	httpapi.Monitor(mux, about, log)
 	mux.HandleFunc("GET /v1/agent/self", func(w http.ResponseWriter, _ *http.Request) {
 		self := nodeSelf{Stats: map[string]map[string]string{
 			"client": {"node_id": string(about.NodeID), "known_servers": strings.Join(servers(), ",")},
@@ -90,7 +85,7 @@ func nodeAPI(about httpapi.Agent, linked func() error, servers func() []string) 
 		reply(w, http.StatusOK, self)
 	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, problem.New(problem.Invalid, "agent %s has no server, and answers only /v1/agent/health and /v1/agent/self", about.Name).
+		refuse(w, problem.New(problem.Invalid, "agent %s has no server, and answers only /v1/agent/health, /v1/agent/self and /v1/metrics", about.Name).
 			Fix("Set BERTH_ADDR to the HTTP port of one of the servers, whose rpc ports are %s.", strings.Join(servers(), ", ")))
 	})
 	return mux

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/store"
 )
 
@@ -78,33 +77,4 @@ func (h *handler) listMembers(_ model.State, r *http.Request) (*api.ServerMember
 		list.Members = append(list.Members, memberView(m))
 	}
 	return list, err
-}
-
-// getHealth answers 200 only if a job submitted now could be stored, and placed on the agent's node.
-func (h *handler) getHealth(w http.ResponseWriter, r *http.Request) error {
-	status := http.StatusOK
-	verdict := func(err error) *api.AgentHealth {
-		if err == nil {
-			return &api.AgentHealth{Ok: true, Message: "ok"}
-		}
-		status = http.StatusInternalServerError
-		return &api.AgentHealth{Message: err.Error()}
-	}
-	health := api.AgentHealthResponse{Server: verdict(h.server.Health(r.Context()))}
-	if h.agent.NodeID != "" {
-		health.Client = verdict(h.nodeHealth())
-	}
-	return reply(w, status, health)
-}
-
-func (h *handler) nodeHealth() error {
-	if h.agent.Linked != nil {
-		if err := h.agent.Linked(); err != nil {
-			return err
-		}
-	}
-	if s := h.server.State(); s.Node(h.agent.NodeID) == nil || s.Absence(h.agent.NodeID) != nil {
-		return problem.New(problem.Unavailable, "the node has not reached the leader")
-	}
-	return nil
 }

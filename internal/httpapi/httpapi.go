@@ -16,6 +16,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/server"
@@ -32,6 +34,8 @@ type Agent struct {
 	NodeID model.NodeID
 	// Linked says why that node has no link, or returns nil. It may itself be nil.
 	Linked func() error
+	// Metrics are that node's. It may be nil.
+	Metrics prometheus.Gatherer
 }
 
 type handler struct {

@@ -20,7 +20,7 @@ import (
 const snapshotRoute = "/v1/operator/snapshot"
 
 // withoutQuorum are the routes that must answer while the cluster is in trouble.
-var withoutQuorum = []string{"/v1/agent/health", "/v1/agent/self", "/v1/agent/members", "/v1/status/leader"}
+var withoutQuorum = []string{healthRoute, metricsRoute, "/v1/agent/self", "/v1/agent/members", "/v1/status/leader"}
 
 // catchUp lets a request see every write that any server acknowledged before it.
 func (h *handler) catchUp(r *http.Request) error {
