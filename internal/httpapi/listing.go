@@ -21,6 +21,8 @@ type listing[T any] struct {
 	place func(T) string
 	// whole is the JSON that a filter sees beneath the entry's own. It may be nil.
 	whole func(model.State, T) json.RawMessage
+	// encoder serves a listing whose entries cost too much to show all of for one page. It may be nil.
+	encoder func(model.State) func(T) ([]byte, error)
 }
 
 // byName puts an exact match before the others of its prefix.
@@ -91,8 +93,12 @@ func (l listing[T]) page(s model.State, r *http.Request, asked paging) (answer l
 	}
 	slices.SortFunc(ordered, func(a, b placed) int { return asked.compare(a.place, b.place) })
 	selected := []json.RawMessage{}
+	encode := func(entry T) ([]byte, error) { return json.Marshal(entry) }
+	if l.encoder != nil {
+		encode = l.encoder(s)
+	}
 	for _, p := range ordered {
-		encoded, err := json.Marshal(p.entry)
+		encoded, err := encode(p.entry)
 		if err != nil {
 			return answer, fmt.Errorf("encode an entry: %w", err)
 		}

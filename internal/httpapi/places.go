@@ -12,7 +12,7 @@ import (
 // The order of each kind in its listings.
 
 func jobPlace(j *nomadcompat.JobStubView) string         { return byName(j.ID, j.Namespace) }
-func volumePlace(v *nomadcompat.VolumeStubView) string   { return byName(v.ID, v.Namespace) }
+func volumePlace(v *model.Volume) string                 { return byName(v.Key.ID, v.Key.Namespace) }
 func allocStubPlace(a *nomadcompat.AllocStubView) string { return byAge(a.CreateIndex, a.ID) }
 func allocPlace(a *nomadcompat.AllocView) string         { return byAge(a.CreateIndex, a.ID) }
 func evalPlace(e *nomadcompat.EvalView) string           { return byAge(e.CreateIndex, e.ID) }

@@ -7,7 +7,7 @@ import (
 
 func (h *handler) routes() map[string]methods {
 	all := h.jobRoutes()
-	for _, more := range []map[string]methods{h.allocRoutes(), h.clusterRoutes(), h.volumeRoutes(), h.serverRoutes()} {
+	for _, more := range []map[string]methods{h.allocRoutes(), h.clusterRoutes(), h.volumeRoutes(), h.serverRoutes(), h.whyRoutes()} {
 		maps.Copy(all, more)
 	}
 	return all
@@ -109,7 +109,7 @@ func (h *handler) volumeRoutes() map[string]methods {
 		"/v1/plugins":         {onGet: list(h, listPlugins, pluginPlace)},
 		"/v1/plugin/csi/{id}": {onGet: read(h, getPlugin)},
 
-		"/v1/volumes":                {onGet: list(h, listVolumes, volumePlace)},
+		"/v1/volumes":                {onGet: volumeListing().on(h)},
 		"/v1/volume/csi/{id}":        {onGet: read(h, h.getVolume), onPut: write(h, h.registerVolume), onDelete: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {onPut: write(h, h.createVolume)},
 		"/v1/volume/csi/{id}/export": {onGet: h.exportVolume},

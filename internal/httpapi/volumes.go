@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -33,12 +34,20 @@ func asksForCSI(r *http.Request) (bool, error) {
 	}
 }
 
-func listVolumes(s model.State, r *http.Request) ([]*nomadcompat.VolumeStubView, error) {
-	stubs := []*nomadcompat.VolumeStubView{}
+func volumeListing() listing[*model.Volume] {
+	return listing[*model.Volume]{entries: listVolumes, place: volumePlace, encoder: func(s model.State) func(*model.Volume) ([]byte, error) {
+		plugins := nomadcompat.NewPluginsView(s)
+		return func(v *model.Volume) ([]byte, error) {
+			return json.Marshal(nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, plugins[v.Spec.Plugin])))
+		}
+	}}
+}
+
+func listVolumes(s model.State, r *http.Request) (volumes []*model.Volume, _ error) {
 	if csi, err := asksForCSI(r); !csi {
-		return stubs, err
+		return nil, err
 	}
-	wanted, plugins := selectionOf(r), nomadcompat.NewPluginsView(s)
+	wanted := selectionOf(r)
 	plugin, node := model.PluginID(r.URL.Query().Get("plugin_id")), model.NodeID(r.URL.Query().Get("node_id"))
 	for v := range s.Volumes() {
 		switch {
@@ -46,10 +55,10 @@ func listVolumes(s model.State, r *http.Request) ([]*nomadcompat.VolumeStubView,
 		case plugin != "" && v.Spec.Plugin != plugin:
 		case node != "" && s.Attachment(v.Handle(), node) == nil:
 		default:
-			stubs = append(stubs, nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, plugins[v.Spec.Plugin])))
+			volumes = append(volumes, v)
 		}
 	}
-	return stubs, nil
+	return volumes, nil
 }
 
 // getVolume has the usage measured anew, unless the query is a blocking one, which only follows the state.

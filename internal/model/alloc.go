@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -100,11 +101,15 @@ type AllocStatus struct {
 }
 
 // Following returns the status as it may replace the known one. A final phase is never taken
-// back, not even by a node whose journal is older than that.
+// back, not even by a node whose journal is older than that, and a wait that lasts keeps its beginning.
 func (s *AllocStatus) Following(known *AllocStatus) *AllocStatus {
 	next := *s
 	if known.Phase.Final() {
 		next.Phase = known.Phase
+	}
+	next.Waits = slices.Clone(s.Waits)
+	for i, wait := range s.Waits {
+		next.Waits[i] = *wait.Continuing(known.Waits...).Dated(s.Changed)
 	}
 	return &next
 }
@@ -136,8 +141,10 @@ type TaskStatus struct {
 	Failed      bool      `json:",omitempty"`
 	Restarts    int       `json:",omitempty"`
 	LastRestart time.Time `json:",omitzero"`
-	Started     time.Time `json:",omitzero"`
-	Finished    time.Time `json:",omitzero"`
+	// NextStart is when a pending task is restarted.
+	NextStart time.Time `json:",omitzero"`
+	Started   time.Time `json:",omitzero"`
+	Finished  time.Time `json:",omitzero"`
 	// Events are the most recent ones, oldest first.
 	Events []TaskEvent `json:",omitempty"`
 }

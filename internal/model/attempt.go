@@ -22,12 +22,19 @@ type Attempt struct {
 	Problem  *problem.Problem
 }
 
-// Fail returns the attempt after one more failure of the request.
+// Fail returns the attempt after one more failure of the request. Its problem says since
+// when the step has been failing, whatever was asked, and when it is due again.
 func (a Attempt) Fail(request string, p *problem.Problem, now time.Time) Attempt {
-	if a.Request != request {
-		a = Attempt{Request: request}
+	next := Attempt{Request: request, Failures: 1, At: now, Problem: p.Dated(now)}
+	if a.Request == request {
+		next.Failures += a.Failures
 	}
-	return Attempt{Request: request, Failures: a.Failures + 1, At: now, Problem: p}
+	if a.Problem != nil {
+		next.Problem.Since = a.Problem.Since
+	}
+	_, retry := next.Due(request, now)
+	next.Problem.Retry = problem.Moment(retry)
+	return next
 }
 
 // Due reports whether the request may be sent now. If not, retry is when it may,

@@ -71,6 +71,23 @@ func (s State) NodePlugins(n *Node) []PluginInstance {
 	return instances
 }
 
+// PluginJobs lists the jobs of which some version runs the plugin or, without an ID, any plugin.
+func (s State) PluginJobs(id PluginID) iter.Seq[*Job] {
+	index := "plugin-specs"
+	if id != "" {
+		index += "/" + join(string(id))
+	}
+	return func(yield func(*Job) bool) {
+		seen := map[JobKey]bool{}
+		for spec := range list[*JobSpec](s, index) {
+			if job := s.Job(spec.Key); job != nil && !seen[spec.Key] && !yield(job) {
+				return
+			}
+			seen[spec.Key] = true
+		}
+	}
+}
+
 // Declared reports whether a running job or task is meant to play the role for the plugin.
 func (s State) Declared(id PluginID, role PluginType) bool {
 	for spec := range list[*JobSpec](s, "plugin-specs/"+join(string(id))) {

@@ -116,7 +116,9 @@ func (a *Attachment) Path() string { return "attachment/" + a.Handle.path() + "/
 
 func (*Revision) indexes() []string { return nil }
 
-func (e *Evaluation) indexes() []string { return []string{"job-evals/" + e.Job.path()} }
+func (e *Evaluation) indexes() []string {
+	return append(e.blockedIndexes(), "job-evals/"+e.Job.path())
+}
 
 func (a *Alloc) indexes() []string {
 	keys := []string{"job-allocs/" + a.Job.path(), "node-allocs/" + string(a.Node)}

@@ -248,6 +248,9 @@ func (r *allocRunner) status() model.AllocStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, record := range r.records {
+		if record.Status.State == model.TaskPending {
+			record.Status.NextStart = problem.Moment(record.NextStart)
+		}
 		status.Tasks[name] = record.Status
 	}
 	if status.Phase = r.view().Phase(); r.transfer != nil {

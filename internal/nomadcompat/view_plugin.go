@@ -45,7 +45,7 @@ func NewPluginsView(s model.State) map[model.PluginID]*PluginView {
 			plugins.addInstance(n, &instance, s.Twin(n.ID, &instance))
 		}
 	}
-	for job := range s.Jobs() {
+	for job := range s.PluginJobs("") {
 		plugins.addJob(s, job)
 	}
 	for id, p := range plugins {

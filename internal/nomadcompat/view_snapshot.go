@@ -107,18 +107,11 @@ type ScheduleView struct {
 
 // addSnapshots lists the storage's snapshots, oldest first, and the volume's schedule.
 func (v *VolumeView) addSnapshots(s model.State, volume *model.Volume) {
-	var lastGood time.Time
 	for _, snap := range slices.SortedFunc(s.HandleSnapshots(volume.Handle()), func(a, b *model.Snapshot) int { return a.Asked.Compare(b.Asked) }) {
 		for _, member := range NewSnapshotViews(s, snap) {
 			if member.ExternalSourceVolumeID == v.ExternalID && member.Namespace == v.Namespace {
 				v.Snapshots = append(v.Snapshots, member)
 			}
-		}
-		if snap.Effort.Problem != nil {
-			v.addWait(*snap.Effort.Problem)
-		}
-		if snap.Ready && snap.Series == volume.Series() {
-			lastGood = snap.Asked
 		}
 	}
 	if volume.Spec.Schedule.Cron == "" {
@@ -128,12 +121,6 @@ func (v *VolumeView) addSnapshots(s model.State, volume *model.Volume) {
 	v.Schedule = &ScheduleView{
 		Cron: volume.Spec.Schedule.Cron, Keep: volume.Spec.Schedule.Keep, Next: runs.Next,
 		Missed: runs.Missed, LastMissed: runs.LastMissed, Failed: runs.Failed, LastFailed: runs.LastFailed, Failure: runs.Failure,
-	}
-	if runs.Failure != nil && runs.LastFailed.After(lastGood) {
-		v.addWait(*runs.Failure.Fix("Correct that; the schedule goes on with its next run."))
-	}
-	if why := snapshot.Obstacle(s, volume); why != nil && why.Code != problem.StepRunning {
-		v.addWait(*why)
 	}
 }
 

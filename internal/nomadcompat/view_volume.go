@@ -1,7 +1,6 @@
 package nomadcompat
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,8 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/plan/attach"
-	"github.com/berth-project/berth/internal/plan/provision"
+	"github.com/berth-project/berth/internal/plan/explain"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -73,9 +71,6 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 		CSIVolume: viewVolumeSpec(volume), Allocations: []*AllocStubView{}, State: "creating",
 		ShownMountFlags: volume.Spec.Options.Flags.Shown(), Origin: volume.Origin,
 	}
-	if volume.Work != nil && volume.Work.Problem != nil {
-		v.addWait(*volume.Work.Problem)
-	}
 	if storage := volume.Storage; storage != nil {
 		v.State, v.ExternalID, v.Capacity = "ready", string(storage.External), storage.Bytes
 		v.Topologies = viewTopologies(storage.Topologies)
@@ -83,18 +78,17 @@ func NewVolumeView(s model.State, volume *model.Volume, plugin *PluginView) *Vol
 			v.Context = storage.Context
 		}
 		v.AppliedMutableParameters, v.Usage = storage.Mutable, s.Fill(volume.Handle()).Sample
-		if why, _ := provision.Unapplied(s, volume); why != nil {
-			v.addWait(*why)
-		}
 		v.addUsers(s, volume)
 		v.addSnapshots(s, volume)
 	}
 	if volume.Deleting() {
 		v.State = "deleting"
 	}
-	if why := volume.Gone(); why != nil {
+	if volume.Gone() != nil {
 		v.State = "gone"
-		v.addWait(*why)
+	}
+	for _, wait := range explain.VolumeWaits(s, volume) {
+		v.addWait(wait)
 	}
 	if plugin != nil {
 		v.Provider, v.ProviderVersion, v.ControllerRequired = plugin.Provider, plugin.Version, plugin.ControllerRequired
@@ -184,47 +178,24 @@ func (v *VolumeView) addUsers(s model.State, volume *model.Volume) {
 			NodeID: string(at.Node), NodeName: s.NodeName(at.Node), Phase: at.Phase,
 			Capability: viewCapability(at.Capability), Users: at.Users,
 		})
-		if why := attach.Wait(s, at); why != nil && (at.Problem != nil || why.Code == problem.Unfenced) {
-			v.addWait(*why)
-		}
 	}
 	if last := s.Guard(handle).Handover; last.From != "" {
 		v.Handover = &HandoverView{NodeID: string(last.From), NodeName: s.NodeName(last.From), Evidence: last.Evidence}
 	}
-	if said := s.Ailment(handle).PluginSaid; said != "" {
-		why := problem.New(problem.VolumeUnhealthy, "its controller says that it is not healthy").At(v.ID, "", "")
-		why.PluginSaid = said
-		v.addWait(*why)
-	}
-	if strangers := s.Strangers(handle).CSINodes; len(strangers) > 0 {
-		v.addWait(*problem.New(problem.Stranger, "the plugin says that it is attached to %q, which Berth did not ask for", strangers).At(v.ID, "", ""))
-	}
-	told := slices.ContainsFunc(v.Waits, func(p problem.Problem) bool { return p.Code == problem.FilesystemChanged })
-	if guard := s.Guard(handle); guard.Found != nil && !told {
-		v.addWait(*problem.New(problem.FilesystemChanged, "the filesystem was %s, and is now %s", guard.Filesystem, cmp.Or(*guard.Found, "gone")).
-			At(v.ID, "", string(model.StepVerify)).
-			Fix("If the new filesystem is the one you want, run `berth volume accept %s`.", v.ID))
-	}
 }
 
 func (v *VolumeView) addBlockedJobs(s model.State, key model.VolumeKey) {
-	for job := range s.Jobs() {
-		if job.Purged || job.Key.Namespace != key.Namespace {
-			continue
-		}
-		for _, wait := range viewBlocked(s.Eval(job.Eval)) {
-			if wait.Volume == key.ID {
-				wait.Message = fmt.Sprintf("job %q, %s", job.Key.ID, wait.Message)
-				v.addWait(wait)
-			}
-		}
+	for job, blocked := range s.BlockedOn(key) {
+		wait := blocked.Problem
+		wait.Message = fmt.Sprintf("job %q, group %q has no place: %s", job.ID, blocked.Group, wait.Message)
+		v.addWait(wait)
 	}
 }
 
 // addWait leaves out repetitions: an attachment's problem is also each of its users'.
 func (v *VolumeView) addWait(wait problem.Problem) {
 	if !slices.ContainsFunc(v.Waits, func(p problem.Problem) bool {
-		return p.Code == wait.Code && p.Message == wait.Message && p.Node == wait.Node && p.PluginSaid == wait.PluginSaid
+		return p.Code == wait.Code && (p.Code == problem.FilesystemChanged || p.Message == wait.Message && p.Node == wait.Node && p.PluginSaid == wait.PluginSaid)
 	}) {
 		v.Waits = append(v.Waits, wait)
 	}

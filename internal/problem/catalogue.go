@@ -1,5 +1,10 @@
 package problem
 
+import (
+	"maps"
+	"slices"
+)
+
 // Code names a kind of problem. Codes appear in the API and never change.
 type Code string
 
@@ -33,8 +38,13 @@ const (
 	PluginNeeded    Code = "plugin-needed"
 )
 
-// TemplateData is the wait for something that a template reads.
-const TemplateData Code = "template-data"
+// Reasons why a task or a deployment does not go on.
+const (
+	TemplateData   Code = "template-data"
+	TaskFailed     Code = "task-failed"
+	CheckFailing   Code = "check-failing"
+	DeploymentHeld Code = "deployment-held"
+)
 
 // Reasons why a volume is not there yet.
 const (
@@ -123,7 +133,10 @@ var catalogue = map[Code]entry{
 	RescheduleDelay: {conflict, "Submit a corrected job, or shorten the delay in its reschedule block."},
 	PluginNeeded:    {conflict, "Stop the jobs that use its volumes; the plugin then stops by itself."},
 
-	TemplateData: {conflict, "Berth keeps trying, and the task goes on as soon as the data is there."},
+	TemplateData:   {conflict, "Berth keeps trying, and the task goes on as soon as the data is there."},
+	TaskFailed:     {conflict, "Its log should say why; correct that, and submit the job again."},
+	CheckFailing:   {conflict, "Correct the service, or the check in the job."},
+	DeploymentHeld: {conflict, "It goes on when you say so."},
 
 	VolumeMissing:     {badRequest, "Make it with `berth volume create` or `berth volume register`."},
 	VolumeNotReady:    {conflict, "`berth volume status` shows how far it is."},
@@ -157,6 +170,9 @@ var catalogue = map[Code]entry{
 	PluginFailed:       {badGateway, "Check the plugin's log and its back end; Berth keeps trying."},
 	PluginUnanswered:   {gatewayTimeout, "Check that the plugin runs and reaches its back end; Berth keeps trying."},
 }
+
+// Codes lists the whole catalogue.
+func Codes() []Code { return slices.Sorted(maps.Keys(catalogue)) }
 
 // HTTPStatus is the status of an API reply that carries this code.
 func (c Code) HTTPStatus() int {

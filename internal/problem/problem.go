@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Problem says what is wrong, where, and how to get out of it. It is plain data,
@@ -20,6 +21,10 @@ type Problem struct {
 	// PluginSaid is the plugin's own error, with secrets removed.
 	PluginSaid string `json:",omitempty"`
 	WayOut     string `json:",omitempty"`
+	// Since is when it began, and Retry is when the step is tried again. Either may be
+	// unknown. Both are [Moment]s, so that problems can be compared.
+	Since time.Time `json:",omitzero"`
+	Retry time.Time `json:",omitzero"`
 }
 
 // New returns a problem with the catalogue's way out for its code.
@@ -49,6 +54,27 @@ func Equal(a, b *Problem) bool {
 // At returns a copy that names the volume, the node and the step.
 func (p Problem) At(volume, node, step string) *Problem {
 	p.Volume, p.Node, p.Step = volume, node, step
+	return &p
+}
+
+// Moment is a time in the form that is still equal to itself after it has been stored.
+func Moment(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+
+// Dated returns a copy that began at that time, unless it has a beginning.
+func (p Problem) Dated(since time.Time) *Problem {
+	if p.Since.IsZero() {
+		p.Since = Moment(since)
+	}
+	return &p
+}
+
+// Continuing returns a copy that began with the earlier problem, if there is one of its kind.
+func (p Problem) Continuing(earlier ...Problem) *Problem {
+	for _, e := range earlier {
+		if e.Code == p.Code && e.Volume == p.Volume && e.Step == p.Step && !e.Since.IsZero() && (p.Since.IsZero() || e.Since.Before(p.Since)) {
+			p.Since = e.Since
+		}
+	}
 	return &p
 }
 

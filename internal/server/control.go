@@ -95,16 +95,20 @@ func (o *office) perform(ctx context.Context, call model.Call, before model.Atte
 		o.log.Warn("controller call failed", "step", call.Step, "record", call.Subject(), "error", failure.Summary())
 	}
 	now := time.Now()
+	var attempt model.Attempt
+	if failure != nil {
+		attempt = before.Fail(call.Request, failure, now)
+	}
 	_, err = o.term.Update(ctx, func(draft *model.Draft) error {
 		switch {
 		case call.Attachment != nil:
-			attach.Finish(draft, call, reply, failure)
+			attach.Finish(draft, call, reply, attempt.Problem)
 		case call.Snapshot != nil:
 			snapshot.Finish(draft, call, reply, failure)
 		case failure == nil:
 			provision.Succeed(draft, call, reply, now)
 		default:
-			provision.Fail(draft, call, failure, before.Fail(call.Request, failure, now).Failures, now)
+			provision.Fail(draft, call, attempt.Problem, attempt.Failures, now)
 		}
 		return nil
 	})

@@ -15,7 +15,7 @@ func (j *jobPlan) answerEvals() {
 	for eval := range j.draft.JobEvals(j.job.Key) {
 		var blocked []model.Blocked
 		if eval.ID == j.job.Eval {
-			blocked = j.blocked
+			blocked = j.dated(eval.Blocked)
 		}
 		if j.draft.Full() || eval.Done && slices.Equal(eval.Blocked, blocked) {
 			continue
@@ -24,6 +24,21 @@ func (j *jobPlan) answerEvals() {
 		answered.Done, answered.Blocked = true, blocked
 		j.draft.Put(&answered)
 	}
+}
+
+// dated gives each reason the time since which its group has been waiting for the like.
+func (j *jobPlan) dated(earlier []model.Blocked) []model.Blocked {
+	blocked := slices.Clone(j.blocked)
+	for i := range blocked {
+		why := &blocked[i].Problem
+		for _, e := range earlier {
+			if e.Group == blocked[i].Group && why.Since.IsZero() {
+				why = why.Continuing(e.Problem)
+			}
+		}
+		blocked[i].Problem = *why.Dated(j.Now)
+	}
+	return blocked
 }
 
 // purge removes a purged job once its allocations hold nothing. The current version

@@ -22,8 +22,10 @@ func (j *jobPlan) reschedule(group *model.Group, s slot, failed *model.Alloc) *p
 	}
 	if due := failedAt.Add(delay(policy, len(history))); j.Now.Before(due) {
 		j.wake = model.Earliest(j.wake, due)
-		return problem.New(problem.RescheduleDelay, "allocation %s failed, and is replaced at %s",
-			failed.ID.Short(), due.UTC().Format(time.RFC3339))
+		why := problem.New(problem.RescheduleDelay, "allocation %s failed, and is replaced at %s",
+			failed.ID.Short(), due.UTC().Format(time.RFC3339)).Dated(failedAt)
+		why.Retry = problem.Moment(due)
+		return why
 	}
 	return j.place(group, s, failed, append(history, model.Reschedule{At: j.Now, Alloc: failed.ID, Node: failed.Node}))
 }

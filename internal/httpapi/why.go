@@ -1,0 +1,68 @@
+package httpapi
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/explain"
+)
+
+func (h *handler) whyRoutes() map[string]methods {
+	return map[string]methods{
+		"/v1/job/{id}/why":        {onGet: read(h, explainJob)},
+		"/v1/allocation/{id}/why": {onGet: read(h, explainAlloc)},
+		"/v1/volume/csi/{id}/why": {onGet: read(h, explainVolume)},
+		"/v1/plugin/csi/{id}/why": {onGet: read(h, explainPlugin)},
+		"/v1/troubles":            {onGet: list(h, listTroubles, troublePlace)},
+	}
+}
+
+// explainJob answers for a purged job too, since that stays only while something holds it up.
+func explainJob(s model.State, r *http.Request) (*explain.Answer, error) {
+	job := s.Job(model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")})
+	if job == nil {
+		return nil, notFound("job", r.PathValue("id"))
+	}
+	return explain.Job(s, job), nil
+}
+
+func explainAlloc(s model.State, r *http.Request) (*explain.Answer, error) {
+	a, err := findAlloc(s, r)
+	if err != nil {
+		return nil, err
+	}
+	return explain.Alloc(s, a), nil
+}
+
+func explainVolume(s model.State, r *http.Request) (*explain.Answer, error) {
+	if answer := explain.Volume(s, volumeKey(r)); answer != nil {
+		return answer, nil
+	}
+	return nil, notFound("volume", r.PathValue("id"))
+}
+
+func explainPlugin(s model.State, r *http.Request) (*explain.Answer, error) {
+	if answer := explain.Plugin(s, model.PluginID(r.PathValue("id"))); answer != nil {
+		return answer, nil
+	}
+	return nil, notFound("plugin", r.PathValue("id"))
+}
+
+func listTroubles(s model.State, r *http.Request) (all []explain.Trouble, _ error) {
+	wanted := selectionOf(r)
+	for t := range explain.Troubles(s) {
+		// Nodes and plugins serve every namespace.
+		if wanted.has(t.Namespace, t.ID) || t.Namespace == "" && wanted.has(wanted.namespace, t.ID) {
+			all = append(all, t)
+		}
+	}
+	return all, nil
+}
+
+// troublePlace puts first the kinds that others depend on.
+func troublePlace(t explain.Trouble) string {
+	rank := slices.Index([]explain.Kind{explain.OfNode, explain.OfPlugin, explain.OfVolume, explain.OfJob, explain.OfAlloc}, t.Kind)
+	return fmt.Sprint(rank, byName(t.Name, t.Namespace), "\x00", t.ID, t.Problem.Code, t.Problem.Node, t.Problem.Volume, t.Problem.Message)
+}

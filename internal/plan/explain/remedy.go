@@ -1,0 +1,108 @@
+package explain
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
+)
+
+// remedy adds to a problem the command that ends it, where there is one, and those that tell more.
+func (q *inquiry) remedy(at scene, why problem.Problem) Cause {
+	c, v := Cause{Problem: q.dated(at, why)}, q.volume(at, why)
+	switch why.Code {
+	case problem.NodeDown, problem.Unfenced:
+		if n := q.nodeNamed(why.Node); n != nil && q.Down(n.ID) && !q.Absence(n.ID).Fenced {
+			c.Command, c.If = command("", "node fence", n.Name), "the machine is off, and only then"
+		}
+	case problem.FilesystemChanged:
+		c.Command, c.If = command(at.namespace, "volume accept", why.Volume), "the new filesystem is the one you want"
+	case problem.VolumeInUse:
+		if job := q.rival(at, v); job != "" {
+			c.Command, c.If = command(at.namespace, "job stop", job), "that job should give the volume up"
+		}
+	case problem.PluginNeeded:
+		c.Look = []string{command("", "plugin status")}
+	case problem.PluginRefused, problem.PluginNotFound, problem.PluginPrecondition, problem.PluginFailed, problem.PluginUnanswered,
+		problem.PhantomMount, problem.StillMounted, problem.StepRunning, problem.VolumeUnconfirmed, problem.VolumeUnhealthy:
+		if v != nil {
+			q.callRemedy(&c, at, v)
+		}
+	default:
+	}
+	return c
+}
+
+// callRemedy is for a problem that came of a call to the volume's plugin.
+func (q *inquiry) callRemedy(c *Cause, at scene, v *model.Volume) {
+	step := model.Step(c.Step)
+	refused := c.Code == problem.PluginRefused || c.Code == problem.PluginNotFound
+	if v.Exists() {
+		c.Look = []string{command(v.Key.Namespace, "volume trace", v.Key.ID)}
+	}
+	for instance := range q.answering(v.Spec.Plugin, step, c.Node) {
+		c.Look = append(c.Look, q.pluginLogs(instance)...)
+		if a := q.Alloc(instance.Alloc); a != nil && c.Code != problem.StepRunning {
+			for _, notice := range q.isolation(a, instance) {
+				c.WayOut = notice + ". " + c.WayOut
+			}
+		}
+		break
+	}
+	switch {
+	case refused && step.Undoes() && (at.alloc == nil || !q.Live(at.alloc) || q.reached(at.alloc, at.claim) == StepGuard):
+		c.Command, c.If = command(v.Key.Namespace, "volume detach", v.Key.ID, c.Node), "the back end no longer has it in use there"
+	case c.Code == problem.PluginRefused && at.claim != nil && !at.claim.Capability.Equal(v.Spec.Capability(at.claim.Capability.Use, model.MountOptions{})):
+		c.WayOut = "The job's mount_options differ from those of the volume's spec, and some plugins accept only what a volume was created with. " +
+			"Take them out of the job, or create the volume with them. " + c.WayOut
+	}
+}
+
+// rival is the job of the scene's namespace that has the volume and is not letting go, or "".
+func (q *inquiry) rival(at scene, v *model.Volume) string {
+	if v == nil || v.Storage == nil || at.job == "" {
+		return ""
+	}
+	var jobs []string
+	for a := range q.Claims(v.Handle()) {
+		if !q.Live(a) {
+			continue
+		}
+		if a.Job.Namespace != at.namespace || a.Job.ID == at.job {
+			return ""
+		}
+		jobs = append(jobs, a.Job.ID)
+	}
+	if jobs = slices.Compact(jobs); len(jobs) != 1 {
+		return ""
+	}
+	return jobs[0]
+}
+
+// plainWord is what a shell passes on as it stands.
+var plainWord = regexp.MustCompile(`^[\w./@+:,=-]+$`)
+
+// command spells a command of Berth's so that it can be pasted, whatever the arguments hold.
+func command(namespace, words string, args ...string) string {
+	parts := []string{"berth", words}
+	if cmp.Or(namespace, model.DefaultNamespace) != model.DefaultNamespace {
+		parts = append(parts, "-namespace", shellWord(namespace))
+	}
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		parts = append(parts, "--")
+	}
+	for _, arg := range args {
+		parts = append(parts, shellWord(arg))
+	}
+	return strings.Join(parts, " ")
+}
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
