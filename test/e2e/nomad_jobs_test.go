@@ -32,6 +32,9 @@ func (n nomadCLI) jobs() {
 	require.NoError(t, json.Unmarshal([]byte(n.says("", "job", "inspect", "plain")), &inspected))
 	require.Equal(t, []any{"-c", job.Script}, inspected.Job.TaskGroups[0].Tasks[0].Config["args"])
 	require.Equal(t, job.String(), rig.Get[api.JobSubmission](n.Agent, "/v1/job/plain/submission").Source)
+	if n.offers("-hcl", "job", "inspect") {
+		require.Equal(t, strings.TrimSpace(job.String()), strings.TrimSpace(n.says("", "job", "inspect", "-hcl", "plain")))
+	}
 
 	n.Printed(alloc, "out")
 	n.says(`^out\n$`, "alloc", "logs", "-job", "plain")
@@ -53,6 +56,10 @@ func (n nomadCLI) jobs() {
 	n.says(`finished with status "complete"`, "job", "stop", "-verbose", "plain")
 	n.Settled("plain")
 	n.says(`dead \(stopped\)`, "job", "status", "-short", "plain")
+	if n.offers("  start ", "job") {
+		n.says(`finished with status "complete"`, "job", "start", "plain")
+		n.untilRunning("plain", 1)
+	}
 	n.says(`finished with status "complete"`, "job", "stop", "-purge", "plain")
 	n.exits(1, "No job", "job", "status", "plain")
 

@@ -101,4 +101,10 @@ func (n nomadCLI) says(pattern string, args ...string) string {
 	return n.exits(0, pattern, args...)
 }
 
+// offers reports whether this version's help for the command has the words.
+func (n nomadCLI) offers(words string, command ...string) bool {
+	help, _ := clientOf(n.T, "nomad", append(command, "-help")...).CombinedOutput()
+	return strings.Contains(string(help), words)
+}
+
 func (n nomadCLI) jobFile(job rig.Job) string { return rig.File(n.T, "job.hcl", job.String()) }
