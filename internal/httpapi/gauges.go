@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/explain"
 )
 
 // gauge is a metric that is read off the state at each request, so none outlives what it is about.
@@ -80,6 +81,18 @@ func (g gauges) addState(s model.State) {
 	for v := range s.Volumes() {
 		if v.Storage != nil {
 			g.addVolume(s, v)
+		}
+	}
+	g.addWaits(s)
+}
+
+// addWaits counts a thing once for each code, though it may have that problem on several nodes.
+func (g gauges) addWaits(s model.State) {
+	counted := map[[4]string]bool{}
+	for t := range explain.Troubles(s) {
+		if key := [4]string{t.Namespace, string(t.Kind), string(t.Problem.Code), t.ID}; !counted[key] {
+			counted[key] = true
+			g.add(waits, 1, key[:3]...)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 func (h *handler) routes() map[string]methods {
 	all := h.jobRoutes()
-	for _, more := range []map[string]methods{h.allocRoutes(), h.clusterRoutes(), h.volumeRoutes(), h.serverRoutes(), h.whyRoutes()} {
+	for _, more := range []map[string]methods{h.allocRoutes(), h.clusterRoutes(), h.volumeRoutes(), h.serverRoutes(), h.monitorRoutes(), h.whyRoutes()} {
 		maps.Copy(all, more)
 	}
 	return all
@@ -112,6 +112,7 @@ func (h *handler) volumeRoutes() map[string]methods {
 		"/v1/volumes":                {onGet: volumeListing().on(h)},
 		"/v1/volume/csi/{id}":        {onGet: read(h, h.getVolume), onPut: write(h, h.registerVolume), onDelete: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {onPut: write(h, h.createVolume)},
+		"/v1/volume/csi/{id}/trace":  {onGet: global(h, h.traceVolume)},
 		"/v1/volume/csi/{id}/export": {onGet: h.exportVolume},
 		importRoute:                  {onPut: h.importVolume},
 		"/v1/volume/csi/{id}/accept": {onPut: write(h, h.acceptVolume)},
@@ -127,7 +128,7 @@ func (h *handler) serverRoutes() map[string]methods {
 	return map[string]methods{
 		"/v1/status/leader": {onGet: read(h, h.getLeader)},
 		"/v1/agent/self":    {onGet: read(h, h.getSelf)},
-		"/v1/agent/health":  {onGet: h.getHealth},
+		"/v1/event/stream":  {onGet: h.streamEvents},
 		"/v1/agent/members": {onGet: read(h, h.listMembers)},
 
 		"/v1/status/peers":                {onGet: read(h, h.listPeers)},
