@@ -25,10 +25,11 @@ var rows = [][]string{
 	{"internal/model"},
 	{"internal/plan"},
 	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/plugin"},
-	{"internal/jobspec", "internal/volspec", "internal/nomadcompat"},
+	{"internal/jobspec", "internal/volspec", "internal/nomadcompat", "internal/plugincheck"},
 	{"internal/server", "internal/node"},
 	{"internal/httpapi", "internal/ui"},
 	{"internal/daemon"},
+	{"internal/doctor"},
 	{"internal/cli", "internal/sim"},
 	{"cmd/berth"},
 }

@@ -56,7 +56,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 
 func rootCommand() *cli.Command {
 	root := group("berth", "Run Nomad job files on CSI volumes",
-		agentCommand(),
+		agentCommand(), doctorCommand(),
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobRestartCommand(), jobInspectCommand(),
 			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),
@@ -67,7 +67,7 @@ func rootCommand() *cli.Command {
 		group("node", "Examine, drain and fence nodes",
 			nodeStatusCommand(), nodeDrainCommand(), nodeEligibilityCommand(), nodeFenceCommand(), nodePurgeCommand()),
 		serviceCommands(),
-		group("plugin", "Examine CSI plugins", pluginStatusCommand()),
+		group("plugin", "Examine and try CSI plugins", pluginStatusCommand(), pluginCheckCommand()),
 		group("volume", "Create, examine and delete volumes",
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
 			volumeExportCommand(), volumeImportCommand(),

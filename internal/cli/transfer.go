@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"os"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -116,7 +115,7 @@ func attachArchive(request *http.Request, input io.Reader, m *meter) (*http.Requ
 
 // transferRequest is built by hand, since the API's client reads neither interim replies nor trailers.
 func (c *client) transferRequest(ctx context.Context, method string, direction model.Transfer, m *meter) (*http.Request, error) {
-	query := url.Values{"namespace": {c.namespace}, "progress": {"true"}}
+	query := url.Values{"progress": {"true"}}
 	if direction == model.Import {
 		query.Set("replace", strconv.FormatBool(c.cmd.Bool("replace")))
 	}
@@ -129,29 +128,10 @@ func (c *client) transferRequest(ctx context.Context, method string, direction m
 		}
 		return nil
 	}})
-	address := strings.TrimSuffix(c.address, "/") + route("/v1/volume/csi/%s/", c.arg(0)) + string(direction) + "?" + query.Encode()
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if token := setting("TOKEN"); err == nil && token != "" {
-		request.Header.Set("X-Nomad-Token", token)
-	}
-	return request, err
+	return c.rawRequest(ctx, method, route("/v1/volume/csi/%s/", c.arg(0))+string(direction), query, nil)
 }
 
 func (c *client) sendTransfer(ctx context.Context, request *http.Request) (*http.Response, error) {
-	const longestRefusal = 64 << 10
-	response, err := c.api.Raw().Do(request)
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		return nil, unreachable(c.address)
-	} else if err != nil {
-		return nil, fmt.Errorf("the agent gave no reply: %w", err)
-	}
-	if response.StatusCode == http.StatusOK {
-		return response, nil
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, longestRefusal)) // Any part of it is better than none.
-	if len(text) == 0 {
-		text = []byte(response.Status)
-	}
-	return nil, c.exactly(ctx, "/v1/volumes", c.arg(0), refusal{status: response.StatusCode, text: string(text)})
+	response, err := c.sendRaw(request)
+	return response, c.exactly(ctx, "/v1/volumes", c.arg(0), err)
 }

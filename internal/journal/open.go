@@ -72,15 +72,24 @@ func explain(path string, err error) error {
 	}
 }
 
-// create gives the journal its name only once it is whole, so no crash leaves one
-// that looks damaged.
-func create(path string, traces []string) error {
+// Lost objects to the lack of a journal where one of the traces shows that a node has worked.
+func Lost(path string, traces []string) *problem.Problem {
 	dir := filepath.Dir(path)
 	for _, pattern := range traces {
 		if found, _ := fs.Glob(os.DirFS(dir), pattern); len(found) > 0 {
 			return problem.New(problem.NodeFault, "the journal %s is missing or empty, although %s shows that a node has worked here",
 				path, filepath.Join(dir, found[0])).Fix("If the journal was moved, put it back. "+startAnew, dir)
 		}
+	}
+	return nil
+}
+
+// create gives the journal its name only once it is whole, so no crash leaves one
+// that looks damaged.
+func create(path string, traces []string) error {
+	dir := filepath.Dir(path)
+	if why := Lost(path, traces); why != nil {
+		return why
 	}
 	draft := path + ".new"
 	_ = os.Remove(draft) // A crash may have left it.

@@ -50,6 +50,8 @@ type Attachment struct {
 	MountGroup string `json:",omitempty"`
 	// Lease obliges the node to stop writing when its lease runs out.
 	Lease bool `json:",omitempty"`
+	// Trial is that of the volume's spec.
+	Trial bool `json:",omitempty"`
 
 	// Secrets follow the volume's, which is the one change that a retry may carry.
 	// Generation is that of the volume when they were copied.

@@ -7,6 +7,8 @@ type Transfer string
 const (
 	Export Transfer = "export"
 	Import Transfer = "import"
+	// PluginCheck writes to a temporary volume and reads it back. Its stream is of [CheckEvent].
+	PluginCheck Transfer = "check"
 )
 
 // ImportDir is the directory, at the top of a volume, in which an import unpacks. It is

@@ -86,6 +86,8 @@ type VolumeSpec struct {
 	SkipValidation bool              `json:",omitempty"`
 	// Lease lets the volume leave a silent node once that node's lease has run out.
 	Lease bool `json:",omitempty"`
+	// Trial marks the temporary volume of a plugin check. No step on its way up is tried twice.
+	Trial bool `json:",omitempty"`
 	// Topology is nil when the spec has no request. Its lists keep nil and empty apart.
 	Topology *TopologyRequest `json:",omitempty"`
 }

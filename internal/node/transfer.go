@@ -163,10 +163,12 @@ func (t *transferRunner) work(ctx context.Context, cancel context.CancelCauseFun
 	if err := emit(nil); err != nil {
 		return summary, err
 	}
-	dir, _ := t.source(t.alloc.Claims[0].Name)
-	if t.group.Transfer == model.Export {
+	switch dir, _ := t.source(t.alloc.Claims[0].Name); t.group.Transfer {
+	case model.PluginCheck:
+		return summary, t.check(ctx, dir, emit)
+	case model.Export:
 		summary, err = archive.Export(dir, emit)
-	} else {
+	case model.Import:
 		summary, err = archive.Import(ctx, dir, &inflow{ctx: ctx, input: call.input}, call.replace)
 	}
 	if hold.Lapsed() != "" {

@@ -65,23 +65,31 @@ func (s *Server) Transfer(ctx context.Context, t Transfer) (summary model.Transf
 }
 
 func (s *Server) submitTransfer(ctx context.Context, key model.JobKey, t Transfer) error {
-	const priority = 50
-	type named struct{ Name string }
-	document, err := json.Marshal(struct {
-		ID, Name, Namespace, Type, NodePool string
-		Datacenters                         []string
-		TaskGroups                          []named
-	}{key.ID, key.ID, key.Namespace, string(model.Batch), model.AllPools, []string{"*"}, []named{{string(t.Direction)}}})
-	if err != nil {
-		return fmt.Errorf("describe the transfer's job: %w", err)
-	}
-	_, err = s.store.Update(ctx, func(draft *model.Draft) error {
+	return s.submitTaskless(ctx, key, func(draft *model.Draft) (model.Group, *problem.Problem) {
 		group, why := place.TransferGroup(draft.State, t.Volume, t.Direction)
 		if why == nil && t.Replace && t.Direction == model.Import {
 			why = place.Unreplaceable(draft.State, t.Volume)
 		}
+		return group, why
+	})
+}
+
+// submitTaskless stores a batch job of one group that only holds a volume.
+func (s *Server) submitTaskless(ctx context.Context, key model.JobKey, decide func(*model.Draft) (model.Group, *problem.Problem)) error {
+	const priority = 50
+	type named struct{ Name string }
+	_, err := s.store.Update(ctx, func(draft *model.Draft) error {
+		group, why := decide(draft)
 		if why != nil {
 			return why
+		}
+		document, err := json.Marshal(struct {
+			ID, Name, Namespace, Type, NodePool string
+			Datacenters                         []string
+			TaskGroups                          []named
+		}{key.ID, key.ID, key.Namespace, string(model.Batch), model.AllPools, []string{"*"}, []named{{group.Name}}})
+		if err != nil {
+			return fmt.Errorf("describe job %q: %w", key.ID, err)
 		}
 		draft.Put(&model.JobSpec{
 			Key: key, Submitted: time.Now(), Name: key.ID, Type: model.Batch, Priority: priority,

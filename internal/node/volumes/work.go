@@ -42,7 +42,7 @@ func (m *Manager) situation(v *volume) situation {
 		return s
 	}
 	s.attachment = at
-	s.want.Attached = at.Phase == model.Attached
+	s.want.Attached, s.want.Once = at.Phase == model.Attached, at.Trial
 	s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users, v.leaseChanges)
 	if s.leased = m.leased(v); m.lapsed(v) {
 		return s // Without users nothing is mounted.

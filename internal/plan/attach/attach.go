@@ -140,6 +140,9 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 		call := model.Call{Attachment: at}
 		switch at.Phase {
 		case model.Attaching:
+			if at.Trial && at.Problem != nil {
+				continue
+			}
 			call.Step = model.StepAttach
 		case model.Detaching:
 			call.Step = model.StepDetach

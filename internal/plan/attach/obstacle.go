@@ -62,7 +62,7 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 	at := &model.Attachment{
 		Handle: claim.Handle, Node: node, Phase: model.Attached, Volume: claim.Volume,
 		Capability: claim.Capability, VolumeContext: v.Storage.Context, CSINode: instance.Info.CSINode,
-		Secrets: v.Spec.Secrets, Generation: v.Generation, Topologies: v.Storage.Topologies, Lease: v.Spec.Lease,
+		Secrets: v.Spec.Secrets, Generation: v.Generation, Topologies: v.Storage.Topologies, Lease: v.Spec.Lease, Trial: v.Spec.Trial,
 	}
 	if gid := v.Spec.Ownership.GID; gid != nil && instance.Info.MountGroup && claim.Capability.Attachment == model.FileSystem {
 		at.MountGroup = strconv.Itoa(*gid)

@@ -65,6 +65,8 @@ type Want struct {
 	Running map[model.AllocID]bool
 	// Stages is whether the plugin has a stage step.
 	Stages bool
+	// Once allows no second try of a stage or a publish.
+	Once bool
 	// Request changes with whatever could turn a refusal into success.
 	Request string
 	// Grow is the extension that the node owes, or zero.
@@ -79,6 +81,9 @@ type Want struct {
 // due, or zero.
 func Next(have *Have, want Want, now time.Time) (action Action, ok bool, wake time.Time) {
 	for _, action := range Owed(have, want) {
+		if want.Once && !action.Step.Undoes() && len(have.Attempts) > 0 {
+			continue
+		}
 		due, retry := have.Attempts[action].Due(want.RequestFor(action), now)
 		if due && action.Step == model.StepPublish {
 			due, retry = have.Attempts[Action{model.StepVerify, action.Alloc}].Due(want.Request, now)

@@ -13,6 +13,9 @@ import (
 // can notice that its caller has gone.
 const TransferPatience = time.Minute
 
+// CheckPatience is [TransferPatience] for a plugin check, whose volume must be created first.
+const CheckPatience = 3 * time.Minute
+
 // transferModes are in the order of preference. A writer's mode comes first even for an
 // export, since a plugin formats no volume for a reader.
 var transferModes = []model.AccessMode{
@@ -107,7 +110,11 @@ func (j *jobPlan) endTransfer() bool {
 	for a := range j.draft.JobAllocs(j.job.Key) {
 		over, placed = over || !j.draft.Live(a) || j.draft.Down(a.Node) || j.evicted(a), true
 	}
-	if due := j.spec.Submitted.Add(TransferPatience); !placed && j.Now.Before(due) {
+	patience := TransferPatience
+	if j.spec.Transfer() == model.PluginCheck {
+		patience = CheckPatience
+	}
+	if due := j.spec.Submitted.Add(patience); !placed && j.Now.Before(due) {
 		j.wake = model.Earliest(j.wake, due)
 	} else if !placed {
 		over = true

@@ -27,6 +27,9 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 			continue
 		}
 		work := cmp.Or(v.Work, &model.VolumeWork{ID: fmt.Sprint(v.Generation), Spec: v.Spec})
+		if v.Spec.Trial && work.Step == model.StepCreate && work.Stalled {
+			continue
+		}
 		errand := Errand(v, work.Spec)
 		errand.Linked = calls.Linked
 		node, controller, why := s.ControllerFor(errand)
@@ -75,6 +78,10 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 		v.Storage = reply.Storage
 		deleteFound(draft, v, now)
 	default:
+		if why := borrowed(draft.State, v, reply.Storage); why != nil {
+			giveUp(draft, v, why.At(v.Key.ID, "", string(call.Step)), now)
+			return
+		}
 		if call.Step == model.StepValidate {
 			if why := protect(draft, call.Handle(), v.Work.Spec); why != nil {
 				giveUp(draft, v, why.At(v.Key.ID, "", ""), now)
@@ -84,6 +91,24 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 		adopt(v, v.Work.Spec, reply.Storage, now)
 		draft.Put(v)
 	}
+}
+
+// borrowed keeps a plugin check from storage that another volume names, as when a parameter
+// makes the plugin give every create the same directory. The check would delete it (G7).
+func borrowed(s model.State, v *model.Volume, storage *model.Storage) *problem.Problem {
+	if !v.Spec.Trial || v.Storage != nil {
+		return nil
+	}
+	for range s.HandleVolumes(model.Handle{Plugin: v.Spec.Plugin, External: storage.External}) {
+		return NotNew(storage.External, "another volume names it")
+	}
+	return nil
+}
+
+// NotNew refuses storage that a plugin check has asked to be created, but that existed before.
+func NotNew(id model.ExternalID, evidence string) *problem.Problem {
+	return problem.New(problem.Conflict, "the plugin answered with storage %q, which is not new: %s", id, evidence).
+		Fix("It is neither written to nor deleted. Take out of the spec any parameter that names existing storage.")
 }
 
 // deleteFound goes on with a delete that has just learnt the storage's ID. The plugin
@@ -114,7 +139,7 @@ func Fail(draft *model.Draft, call model.Call, failure *problem.Problem, failure
 	refused := failure.Code == problem.PluginRefused || failure.Code == problem.VolumeUnconfirmed
 	work := *v.Work
 	work.Uncertain = work.Uncertain || leavesDoubt(call.Step, failure.Code)
-	work.Stalled = refused || failures >= patience
+	work.Stalled = refused || failures >= patience || v.Spec.Trial && work.Step == model.StepCreate
 	work.Problem = failure.Fix("%s", wayOn(v, refused))
 	switch {
 	case work.Stalled && call.Step == model.StepValidate:
