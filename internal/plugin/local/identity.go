@@ -9,6 +9,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/berth-project/berth/internal/plugin/service"
 )
@@ -52,7 +53,7 @@ func (i *identity) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "loop devices need root, privilege and the host's /dev: %v", err)
 	}
-	return &csi.ProbeResponse{}, control.Close()
+	return &csi.ProbeResponse{Ready: wrapperspb.Bool(true)}, control.Close()
 }
 
 // topology pins a volume to the node that holds its image.
