@@ -109,6 +109,8 @@ func (h *handler) volumeRoutes() map[string]methods {
 		"/v1/plugins":         {onGet: list(h, listPlugins, pluginPlace)},
 		"/v1/plugin/csi/{id}": {onGet: read(h, getPlugin)},
 
+		"/v1/plugin/csi/{id}/check": {onPut: h.checkPlugin},
+
 		"/v1/volumes":                {onGet: volumeListing().on(h)},
 		"/v1/volume/csi/{id}":        {onGet: read(h, h.getVolume), onPut: write(h, h.registerVolume), onDelete: write(h, h.deregisterVolume)},
 		"/v1/volume/csi/{id}/create": {onPut: write(h, h.createVolume)},
