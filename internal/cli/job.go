@@ -66,7 +66,7 @@ func (c *client) runJob(ctx context.Context) error {
 		c.say("Next launch: %s", nextLaunch(file.Job))
 		return nil
 	}
-	if c.cmd.Bool("detach") {
+	if c.cmd.Bool("detach") || file.Job.ParameterizedJob != nil {
 		return nil
 	}
 	return c.followRun(ctx, *file.Job.ID, submitted, hasUpdateBlock(file.Job))

@@ -57,7 +57,7 @@ func (c *client) jobStatus(ctx context.Context) error {
 		return printJSON(c.out, report)
 	}
 	c.printJob(&report)
-	if report.Periodic != nil {
+	if report.Periodic != nil || report.ParameterizedJob != nil {
 		return c.printLaunches(ctx, &report.Job)
 	}
 	return nil

@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
-	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
@@ -42,9 +41,9 @@ func nextLaunch(job *api.Job) string {
 	return next.Format(time.RFC3339)
 }
 
-// printLaunches follows the status of a periodic job with its children, newest first.
+// printLaunches follows the status of a periodic or parameterized job with its children, newest first.
 func (c *client) printLaunches(ctx context.Context, job *api.Job) error {
-	children, err := get[[]*nomadcompat.JobStubView](ctx, c, "/v1/jobs?prefix="+url.QueryEscape(*job.ID+model.ChildInfix))
+	children, err := get[[]*nomadcompat.JobStubView](ctx, c, "/v1/jobs?prefix="+url.QueryEscape(*job.ID+"/"))
 	if err != nil {
 		return err
 	}
@@ -62,7 +61,9 @@ func (c *client) printLaunches(ctx context.Context, job *api.Job) error {
 		rows = append(rows, row{child.ID, flagged(state, child.Waits), ago(child.SubmitTime)})
 	}
 	c.section("Launches", row{"ID", "Status", "Launched"}, rows)
-	c.say("\nNext launch: %s", nextLaunch(job))
+	if job.Periodic != nil {
+		c.say("\nNext launch: %s", nextLaunch(job))
+	}
 	if job.StatusDescription != nil && *job.StatusDescription != "" {
 		c.say("Note: %s", *job.StatusDescription)
 	}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/hashicorp/nomad/api"
+
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
@@ -17,7 +19,23 @@ func (h *handler) forceLaunch(r *http.Request) (*nomadcompat.LaunchedView, error
 	return &nomadcompat.LaunchedView{JobID: child.Key.ID, EvalID: string(child.Eval), EvalCreateIndex: uint64(h.server.State().Index)}, nil
 }
 
-var childPath = regexp.MustCompile(`^/v1/job/(.+` + model.ChildInfix + `\d+)(/.+)?$`)
+func (h *handler) dispatchJob(r *http.Request) (*api.JobDispatchResponse, error) {
+	body, _, err := decode[api.JobDispatchRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	derive := func(parent *model.JobSpec, id string) (*model.JobSpec, error) {
+		return nomadcompat.ToDispatched(parent, id, body)
+	}
+	child, err := h.server.Dispatch(r.Context(), jobKey(r), r.URL.Query().Get("idempotency_token"), derive)
+	if err != nil {
+		return nil, err
+	}
+	index := uint64(child.ModifyIndex)
+	return &api.JobDispatchResponse{DispatchedJobID: child.Key.ID, EvalID: string(child.Eval), EvalCreateIndex: index, JobCreateIndex: index}, nil
+}
+
+var childPath = regexp.MustCompile(`^/v1/job/(.+(?:` + model.ChildInfix + `\d+|` + model.DispatchInfix + `\d+-[0-9a-f]+))(/.+)?$`)
 
 // withChildEscaped lets a URL spell a child's ID with a bare slash, as people type it.
 func withChildEscaped(r *http.Request) *http.Request {

@@ -17,7 +17,7 @@ type ContainerConfig struct {
 	PullTimeout time.Duration `json:",omitempty"`
 
 	// NetworkMode is "host", "none", the name of one of Docker's networks, or empty
-	// for the driver's default. It is empty in a group with a bridge network.
+	// for the driver's default. In a group with a bridge network it is empty or "host".
 	NetworkMode string `json:",omitempty"`
 	// Ports are labels of the group's ports, to publish from a network of the engine's.
 	Ports      []string `json:",omitempty"`

@@ -48,8 +48,12 @@ type JobSpec struct {
 	Groups []Group
 
 	Periodic *Periodic `json:",omitempty"`
-	// Launched is set in the child of a periodic job.
+	// Parameterized is set on a job that only runs as the children that are dispatched from it.
+	Parameterized bool `json:",omitempty"`
+	// Launched is set in the child of a periodic or parameterized job.
 	Launched bool `json:",omitempty"`
+	// DispatchToken keeps a repeated dispatch from making a second child.
+	DispatchToken string `json:",omitempty"`
 
 	// Document is the job as the API received it, with defaults filled in.
 	// Source is the file it came from. Both only go back to users.

@@ -47,19 +47,29 @@ func (s State) Launches(key JobKey) *Launches { return get(s, &Launches{Job: key
 // AllLaunches lists the records of all schedules.
 func (s State) AllLaunches() iter.Seq[*Launches] { return list[*Launches](s, "launches") }
 
-// Parent is the ID of the periodic job that launched this one, or empty.
-func (s *JobSpec) Parent() string {
-	at := strings.LastIndex(s.Key.ID, ChildInfix)
-	if !s.Launched || at < 0 {
-		return ""
-	}
-	return s.Key.ID[:at]
+// DispatchInfix is ChildInfix for the child of a parameterized job.
+const DispatchInfix = "/dispatch-"
+
+// IsParent reports whether the job has children in place of allocations.
+func (s *JobSpec) IsParent() bool { return s.Periodic != nil || s.Parameterized }
+
+// ParentOf is the part of a child's ID that names its parent, or empty.
+func ParentOf(id string) string {
+	return id[:max(strings.LastIndex(id, ChildInfix), strings.LastIndex(id, DispatchInfix), 0)]
 }
 
-// Children lists the jobs that a periodic job has launched, without the purged ones.
+// Parent is the ID of the job that launched this one, or empty.
+func (s *JobSpec) Parent() string {
+	if !s.Launched {
+		return ""
+	}
+	return ParentOf(s.Key.ID)
+}
+
+// Children lists the jobs that a job has launched, without the purged ones.
 func (s State) Children(parent JobKey) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		first := Job{Key: JobKey{Namespace: parent.Namespace, ID: parent.ID + ChildInfix}}
+		first := Job{Key: JobKey{Namespace: parent.Namespace, ID: parent.ID + "/"}}
 		s.tree.Root().WalkPrefix([]byte(first.Path()), func(_ []byte, r Record) bool {
 			job, ok := r.(*Job)
 			return ok && !job.Purged && s.Spec(job.Key, job.Version).Parent() == parent.ID && !yield(job)

@@ -35,6 +35,10 @@ type Task struct {
 	Templates   []Template    `json:",omitempty"`
 	Plugin      *PluginTask   `json:",omitempty"`
 
+	// Payload is what the job was dispatched with, for PayloadFile in the task's local directory.
+	Payload     []byte `json:",omitempty"`
+	PayloadFile string `json:",omitempty"`
+
 	Hook Hook `json:",omitempty"`
 	// Sidecar keeps a prestart or poststart task running for as long as the main tasks do.
 	Sidecar bool `json:",omitempty"`

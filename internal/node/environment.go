@@ -50,8 +50,8 @@ func (t *taskRunner) environmentWith(rendered map[string]string) map[string]stri
 	if most := t.spec.Resources.MemoryMaxMiB; most > 0 {
 		env["NOMAD_MEMORY_MAX_LIMIT"] = strconv.Itoa(most)
 	}
-	if at := strings.LastIndex(a.Job.ID, model.ChildInfix); at > 0 {
-		env["NOMAD_JOB_PARENT_ID"] = a.Job.ID[:at]
+	if parent := model.ParentOf(a.Job.ID); parent != "" {
+		env["NOMAD_JOB_PARENT_ID"] = parent
 	}
 	t.addPaths(env)
 	t.addPorts(env)

@@ -76,6 +76,9 @@ func (t *taskRunner) prepare(ctx context.Context) (driver.User, error) {
 	if t.user == nil {
 		err := t.makeDirs()
 		if err == nil {
+			err = t.writePayload()
+		}
+		if err == nil {
 			err = t.render(ctx)
 		}
 		if err != nil {

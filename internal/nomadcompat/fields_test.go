@@ -46,6 +46,10 @@ func jobFields() fieldWalk[api.Job] {
 					job.Periodic.Spec = new("@daily")
 				}
 			}
+			if job.ParameterizedJob != nil || job.TaskGroups[0].Tasks[0].DispatchPayload != nil { // These blocks need a batch job, and the second needs the first.
+				job = new(*job)
+				job.Type, job.ParameterizedJob = new("batch"), cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))
+			}
 			if tasks := job.TaskGroups[0].Tasks; tasks[0].Lifecycle != nil { // The block needs a hook, and a task that is no plugin.
 				written := tasks[0].Lifecycle
 				tasks[0].Lifecycle, tasks[1].Lifecycle = nil, &api.TaskLifecycle{Hook: cmp.Or(written.Hook, "prestart"), Sidecar: written.Sidecar}
@@ -53,12 +57,13 @@ func jobFields() fieldWalk[api.Job] {
 			}
 			spec, findings := nomadcompat.ToJob(job)
 			spec.Document = nil
-			return spec, findings
+			return []any{spec, *cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))}, findings // A dispatch reads that block from the document.
 		},
 		samples: map[string]any{
 			"DNSConfig.Servers":              []string{"10.0.0.1"},
 			"Resources.MemoryMaxMB":          4096,
 			"MigrateStrategy.HealthCheck":    "task_states",
+			"ParameterizedJobConfig.Payload": "required",
 			"Job.Type":                       "batch",
 			"PeriodicConfig.Spec":            "@hourly",
 			"PeriodicConfig.Specs":           []string{"@hourly"},

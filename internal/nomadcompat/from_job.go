@@ -45,6 +45,7 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 		spec.Pool = *job.NodePool
 	}
 	spec.Periodic = toPeriodic(at.child("periodic"), job.Periodic, spec.Type)
+	spec.Parameterized = checkParameterized(at.child("parameterized"), job)
 	checkJobNames(at, job)
 	checkJobFeatures(at, job)
 	checkReservedMeta(at, job.Meta, nil)
@@ -93,7 +94,6 @@ func (f field) namespace(name string) {
 func checkJobFeatures(at field, job *api.Job) {
 	at.unsupported(map[string]bool{
 		"multiregion":     job.Multiregion != nil,
-		"parameterized":   job.ParameterizedJob != nil,
 		"payload":         job.Payload != nil,
 		"vault_namespace": *job.VaultNamespace != "",
 	})

@@ -45,6 +45,7 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 		Templates:   toTemplates(at, task.Templates),
 		Plugin:      toPluginTask(at.child("csi_plugin"), task.CSIPluginConfig),
 	}
+	result.PayloadFile = g.toPayloadFile(at.child("dispatch_payload"), task.DispatchPayload)
 	addLifecycle(at, task, &result)
 	toFencing(at, task, result.Plugin)
 	var mounts []configMount
@@ -58,11 +59,10 @@ func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.T
 
 func checkTaskFeatures(at field, task *api.Task) {
 	at.unsupported(map[string]bool{
-		"dispatch_payload": task.DispatchPayload != nil,
-		"kind":             task.Kind != "",
-		"schedule":         task.Schedule != nil,
-		"secret":           task.Secrets != nil,
-		"vault":            task.Vault != nil,
+		"kind":     task.Kind != "",
+		"schedule": task.Schedule != nil,
+		"secret":   task.Secrets != nil,
+		"vault":    task.Vault != nil,
 	})
 	at.child("action").unheeded(task.Actions != nil, "run its command with `alloc exec`")
 	at.child("consul").unheeded(usesConsul(task.Consul), agentsConsul)

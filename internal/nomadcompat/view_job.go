@@ -63,6 +63,7 @@ func NewJobStubView(s model.State, job *model.Job) *JobStubView {
 		Name:              spec.Name,
 		ParentID:          spec.Parent(),
 		Periodic:          spec.Periodic != nil,
+		ParameterizedJob:  spec.Parameterized,
 		Datacenters:       spec.Datacenters,
 		Type:              string(spec.Type),
 		Priority:          spec.Priority,
@@ -115,7 +116,7 @@ func NewJobSummaryView(s model.State, job *model.Job) *api.JobSummary {
 }
 
 func viewJobStatus(s model.State, job *model.Job) string {
-	if !job.Stopped && s.Spec(job.Key, job.Version).Periodic != nil {
+	if !job.Stopped && s.Spec(job.Key, job.Version).IsParent() {
 		return "running"
 	}
 	placed := false

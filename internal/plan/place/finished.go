@@ -6,7 +6,7 @@ import "github.com/berth-project/berth/internal/model"
 // not rely on Plan having seen the latest failure or stop.
 func Finished(s model.State, job *model.Job) bool {
 	spec, eval := s.Spec(job.Key, job.Version), s.Eval(job.Eval)
-	if eval != nil && (!eval.Done || len(eval.Blocked) > 0) || !job.Stopped && (!spec.Type.Finite() || spec.Periodic != nil) {
+	if eval != nil && (!eval.Done || len(eval.Blocked) > 0) || !job.Stopped && (!spec.Type.Finite() || spec.IsParent()) {
 		return false
 	}
 	for a := range s.JobAllocs(job.Key) {

@@ -110,7 +110,7 @@ func (p *planner) planJob(job *model.Job) {
 			j.latest[s] = a
 		}
 	}
-	if !job.Stopped && j.spec.Periodic == nil {
+	if !job.Stopped && !j.spec.IsParent() {
 		for i := range j.spec.Groups {
 			j.planGroup(&j.spec.Groups[i])
 		}
