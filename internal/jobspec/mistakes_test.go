@@ -60,6 +60,7 @@ func TestMistakesInAFile(t *testing.T) {
 		named + `job "a" { id = vars.name }`:   `j:2:16: vars.name is not defined; did you mean var.name?`,
 		`job "a" { id = uper("a") }`:           `j:1:16: Call to unknown function; There is no function named "uper". Did you mean "upper"?`,
 		"a = " + strings.Repeat("(", 100_000):  `nested too deeply`,
+		"a = <<EOT \n${b}; c\nEOT\n":           `j:1:5: a heredoc's marker must end its line`,
 		"a = " + strings.Repeat("(", 4001):     `nested too deeply`,
 		"a = " + strings.Repeat("(", 4000):     `Missing expression`,
 		"a = " + strings.Repeat("!", 100_000):  `nested too deeply`,

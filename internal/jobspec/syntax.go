@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -30,8 +31,13 @@ func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
 		return file.Body.(*hclsyntax.Body), nil
 	}
 	mistake := mistakeOf(diags[0])
-	if marker := paddedHeredoc.FindIndex(source.Text); marker != nil && source.Place(marker[0]).Line == mistake.Place.Line {
-		mistake.Message = "a heredoc's marker must end its line; remove the spaces after it"
+	if marker := paddedHeredoc.FindIndex(source.Text); marker != nil {
+		// The heredoc's text is then read as code, and the complaints about that may come first.
+		at := source.Place(marker[0])
+		if i := slices.IndexFunc(diags, func(d *hcl.Diagnostic) bool { return d.Subject != nil && d.Subject.Start.Line == at.Line }); i >= 0 {
+			mistake = mistakeOf(diags[i])
+			mistake.Message = "a heredoc's marker must end its line; remove the spaces after it"
+		}
 	}
 	return nil, problem.Mistakes{mistake}.Err()
 }
