@@ -44,7 +44,7 @@ func listKeys(table *manual.Table, route []string) {
 		} else if keysAt(at) != nil {
 			blocks = append(blocks, at)
 			continue
-		} else if labelled := append(at, "NAME"); keysAt(labelled) != nil {
+		} else if labelled := append(slices.Clone(at), "NAME"); keysAt(labelled) != nil {
 			blocks = append(blocks, labelled)
 			continue
 		}

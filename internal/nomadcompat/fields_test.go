@@ -37,28 +37,8 @@ func TestEveryJobFieldIsMappedRefusedOrWarnedAbout(t *testing.T) {
 
 func jobFields() fieldWalk[api.Job] {
 	return fieldWalk[api.Job]{
-		valid: jobWithEveryBlock,
-		convert: func(job *api.Job) (any, nomadcompat.Findings) {
-			if p := job.Periodic; p != nil { // The block is valid only in a batch job, and with one kind of schedule.
-				scheduled := *job
-				job, scheduled.Type, scheduled.Periodic = &scheduled, new("batch"), new(*p)
-				if p.Spec == nil && p.Specs == nil {
-					job.Periodic.Spec = new("@daily")
-				}
-			}
-			if job.ParameterizedJob != nil || job.TaskGroups[0].Tasks[0].DispatchPayload != nil { // These blocks need a batch job, and the second needs the first.
-				job = new(*job)
-				job.Type, job.ParameterizedJob = new("batch"), cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))
-			}
-			if tasks := job.TaskGroups[0].Tasks; tasks[0].Lifecycle != nil { // The block needs a hook, and a task that is no plugin.
-				written := tasks[0].Lifecycle
-				tasks[0].Lifecycle, tasks[1].Lifecycle = nil, &api.TaskLifecycle{Hook: cmp.Or(written.Hook, "prestart"), Sidecar: written.Sidecar}
-				defer func() { tasks[0].Lifecycle, tasks[1].Lifecycle = written, nil }()
-			}
-			spec, findings := nomadcompat.ToJob(job)
-			spec.Document = nil
-			return []any{spec, *cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))}, findings // A dispatch reads that block from the document.
-		},
+		valid:   jobWithEveryBlock,
+		convert: convertInContext,
 		samples: map[string]any{
 			"DNSConfig.Servers":              []string{"10.0.0.1"},
 			"Resources.MemoryMaxMB":          4096,
@@ -112,6 +92,29 @@ func jobFields() fieldWalk[api.Job] {
 		ignored:   slices.Concat(serverSetJobFields, retiredJobFields),
 		redundant: []string{"Template.SourcePath", "VolumeRequest.Name", "UpdateStrategy.Canary"},
 	}
+}
+
+// convertInContext gives the blocks that cannot stand alone what they need.
+func convertInContext(job *api.Job) (any, nomadcompat.Findings) {
+	if p := job.Periodic; p != nil { // The block is valid only in a batch job, and with one kind of schedule.
+		scheduled := *job
+		job, scheduled.Type, scheduled.Periodic = &scheduled, new("batch"), new(*p)
+		if p.Spec == nil && p.Specs == nil {
+			job.Periodic.Spec = new("@daily")
+		}
+	}
+	if job.ParameterizedJob != nil || job.TaskGroups[0].Tasks[0].DispatchPayload != nil { // These blocks need a batch job, and the second needs the first.
+		job = new(*job)
+		job.Type, job.ParameterizedJob = new("batch"), cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))
+	}
+	if tasks := job.TaskGroups[0].Tasks; tasks[0].Lifecycle != nil { // The block needs a hook, and a task that is no plugin.
+		written := tasks[0].Lifecycle
+		tasks[0].Lifecycle, tasks[1].Lifecycle = nil, &api.TaskLifecycle{Hook: cmp.Or(written.Hook, "prestart"), Sidecar: written.Sidecar}
+		defer func() { tasks[0].Lifecycle, tasks[1].Lifecycle = written, nil }()
+	}
+	spec, findings := nomadcompat.ToJob(job)
+	spec.Document = nil
+	return []any{spec, *cmp.Or(job.ParameterizedJob, new(api.ParameterizedJobConfig))}, findings // A dispatch reads that block from the document.
 }
 
 // jobWithEveryBlock adds to the accepted job the optional blocks that cannot be empty.
