@@ -60,7 +60,7 @@ func rootCommand() *cli.Command {
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobRestartCommand(), jobInspectCommand(),
 			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),
-			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand(), jobPeriodicCommands()),
+			jobEvalCommand(), jobDeploymentsCommand(), jobAllocsCommand(), jobPeriodicCommands(), jobDispatchCommand()),
 		group("alloc", "Examine, restart and stop allocations", allocRestartCommand(), allocSignalCommand(), allocStopCommand(),
 			allocStatusCommand(), allocChecksCommand(), allocLogsCommand(), allocExecCommand(), allocFSCommand()),
 		deploymentCommands(), evalCommands(),

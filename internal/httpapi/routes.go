@@ -98,6 +98,7 @@ func (h *handler) clusterRoutes() map[string]methods {
 		"/v1/namespace/{id}": {onGet: read(h, getNamespace), onPut: global(h, h.applyNamespace), onDelete: global(h, h.deleteNamespace)},
 
 		"/v1/job/{id}/periodic/force": {onPut: write(h, h.forceLaunch)},
+		"/v1/job/{id}/dispatch":       {onPut: write(h, h.dispatchJob)},
 
 		"/v1/vars":          {onGet: list(h, listVariables, variablePlace)},
 		"/v1/var/{path...}": {onGet: read(h, getVariable), onPut: h.putVariable, onDelete: h.purgeVariable},
