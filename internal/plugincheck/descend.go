@@ -34,12 +34,12 @@ func (t *trial) descend() {
 	if t.creating {
 		// Only repeating the create tells the ID of what it may have made.
 		t.Tell(model.CheckEvent{Kind: model.CheckWaiting, Step: model.StepDelete})
-		if persist(func() *problem.Problem { return t.keep(t.ask(model.StepCreate)) }); t.creating {
+		if why := persist(func() *problem.Problem { return t.keep(t.ask(model.StepCreate)) }); why != nil && t.creating {
 			t.Tell(check.Event(model.CheckLeft, "", "the create may have had an effect. If the back end has a volume named %q, delete it.", t.Spec.Name))
 		}
 	}
-	for _, storage := range t.made {
-		if t.spared {
+	for i, storage := range t.made {
+		if t.spared && i == 0 {
 			t.Tell(check.Spared(storage.External))
 		} else {
 			t.delete(storage)

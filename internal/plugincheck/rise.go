@@ -66,9 +66,7 @@ func (t *trial) validate() *problem.Problem {
 	missing, why := t.controller.Unconfirmed(t.calls, t.volume, t.controllerInfo)
 	if why != nil {
 		t.Tell(check.Met(model.StepValidate, check.DeniedValidation, "the plugin does not confirm the volume that it has just made: %s", why.PluginSaid))
-		return nil
-	}
-	if t.passed(model.StepValidate); len(missing) > 0 {
+	} else if t.passed(model.StepValidate); len(missing) > 0 {
 		t.Tell(check.Met(model.StepValidate, check.PartialValidation, "the confirmation leaves out: %s", strings.Join(missing, ", ")))
 	}
 	return nil
