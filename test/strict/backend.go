@@ -164,6 +164,12 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
+// isDeadMount reports a FUSE mount whose server has gone. It hides its directory, and does not remove it.
+func isDeadMount(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, unix.ENOTCONN)
+}
+
 // poll waits until done reports true or an error.
 func poll(ctx context.Context, done func() (bool, error)) error {
 	for {
