@@ -69,7 +69,7 @@ func rootCommand() *cli.Command {
 		serviceCommands(),
 		group("plugin", "Examine and try CSI plugins", pluginStatusCommand(), pluginCheckCommand()),
 		group("volume", "Create, examine and delete volumes",
-			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeAcceptCommand(),
+			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeTraceCommand(), volumeAcceptCommand(),
 			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
 		namespaceCommands(), systemCommands(),
