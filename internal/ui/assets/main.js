@@ -24,7 +24,7 @@ function open() {
   pathname = location.pathname;
   page = pageAt(route());
   live?.stop();
-  live = follow(page.sources, moved ? undefined : live, draw);
+  live = follow(page, moved ? undefined : live, draw);
   draw();
   if (moved && !first) {
     scrollTo(0, 0);

@@ -15,11 +15,12 @@ const leastRest = 250;
 const freshFor = hold + lateness + interval;
 
 /**
- * Follows sources, a map from name to URL, of which the first is what the page is about.
+ * Follows a page's sources, a map from name to URL, of which the first is what the page is
+ * about. Those that it names as costly are read at most once an interval.
  * In the result, data[name] is {value, next} or {error}, and is absent until it is known.
  * What an earlier follower of the same page knew stands in until then.
  */
-export function follow(sources, earlier, changed) {
+export function follow({ sources, costly = [] }, earlier, changed) {
   const stopped = new AbortController();
   const live = {
     data: Object.fromEntries(Object.entries(earlier?.data ?? {}).filter(([name]) => name in sources)),
@@ -31,7 +32,12 @@ export function follow(sources, earlier, changed) {
     stop: () => stopped.abort(),
   };
   whileVisible(stopped.signal, (signal) => {
-    const readers = Object.entries(sources).map(([name, url], i) => reader(live, name, url, i === 0, signal, changed));
+    const readers = Object.entries(sources).map(([name, url], i) => {
+      const load = () => loadSource(live, { name, url, primary: i === 0 }, signal).then(changed);
+      if (!costly.includes(name)) return oneAtATime(load);
+      const refresh = oneAtATime(() => load().then(() => pause(interval, signal)));
+      return () => void refresh();
+    });
     watch(live, readers, signal, changed);
   });
   return live;
@@ -62,24 +68,32 @@ async function watch(live, readers, signal, changed) {
   }
 }
 
-/** Returns a function that reads the source, one request at a time, so a slow one delays no other. */
-function reader(live, name, url, primary, signal, changed) {
+/** A call during the work has it done once more afterwards, and returns at once: a slow source delays no other. */
+function oneAtATime(work) {
   let busy = false;
   let again = false;
   return async () => {
     again = true;
     if (busy) return;
     busy = true;
-    while (again) {
-      again = false;
-      const answer = await read(url, signal, patience).catch((error) => ({ error }));
-      if (signal.aborted) return;
-      const outage = answer.error?.outage ? answer.error : undefined;
-      if (primary) Object.assign(live, { outage }, !outage && { heard: Date.now() });
-      // An old answer stays only beneath the notice that says how old it is.
-      if (!(outage && live.outage && live.data[name]?.url === url)) live.data[name] = { ...answer, url };
-      changed();
+    try {
+      while (again) {
+        again = false;
+        await work();
+      }
+    } finally {
+      busy = false;
     }
-    busy = false;
   };
+}
+
+async function loadSource(live, { name, url, primary }, signal) {
+  const answer = await read(url, signal, patience).catch((error) => ({ error }));
+  const outage = answer.error?.outage ? answer.error : undefined;
+  // The first source tells whether the whole server is gone, and may be a moment behind.
+  if (outage && !primary) await pause(leastRest, signal);
+  if (signal.aborted) return;
+  if (primary) Object.assign(live, { outage }, !outage && { heard: Date.now() });
+  // An old answer stays only beneath the notice that says how old it is.
+  if (!(outage && live.outage && live.data[name]?.url === url)) live.data[name] = { ...answer, url };
 }

@@ -40,8 +40,18 @@ function about(job, deployment) {
     Priority: job.Priority,
     Version: job.Version,
     Submitted: when(job.SubmitTime),
-    Deployment: deployment && [badge(deployment.Status), deployment.Status !== "successful" && aside(deployment.StatusDescription)],
+    Deployment: deployment && progress(deployment),
   });
+}
+
+function progress({ Status, StatusDescription, TaskGroups }) {
+  if (Status === "successful") return badge(Status);
+  const sum = (field) => Object.values(TaskGroups ?? {}).reduce((n, group) => n + group[field], 0);
+  const plain = StatusDescription === `Deployment is ${Status}`;
+  return [
+    Status === "running" ? badge("under way", "warn") : badge(Status),
+    aside([`${sum("HealthyAllocs")} of ${sum("DesiredTotal")} healthy`, !plain && ` · ${StatusDescription}`]),
+  ];
 }
 
 function groups(job, { Summary }) {

@@ -19,6 +19,11 @@ export function nodeTable(rows, none, { brief } = {}) {
     ],
     Status: nodeBadges,
     Datacenter: (node) => node.Datacenter,
-    ...(!brief && { Pool: (node) => node.NodePool, Address: (node) => mono(node.Address), Capacity: capacity, Version: (node) => node.Version }),
+    ...(!brief && {
+      Pool: (node) => node.NodePool,
+      Address: (node) => h("span.whole.mono", node.Address),
+      Capacity: (node) => h("span.whole", capacity(node)),
+      Version: (node) => node.Version,
+    }),
   }, none);
 }

@@ -47,5 +47,5 @@ function trouble({ Kind, Namespace, ID, Name, Problem }) {
       link(section, ID, Namespace, Name || ID),
       h("span.muted", Kind === "alloc" ? `allocation ${short(ID)}` : Kind, Namespace && Namespace !== "default" && ` in ${Namespace}`)),
     // The overview stays short. The way out is one step away, on the thing's own page.
-    problem({ ...Problem, WayOut: "" }));
+    problem({ ...Problem, WayOut: "" }, Namespace));
 }

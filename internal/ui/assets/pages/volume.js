@@ -16,6 +16,7 @@ export function volumePage(id, { namespace }) {
   return {
     title: () => id,
     sources: { volume: url(""), why: url("/why"), trace: url("/trace") },
+    costly: ["trace"], // It asks every node.
     draw: (data) => subject(data.volume, "volumes", id, (volume) => [
       heading({ title: id, section: "volumes", badges: volumeBadge(volume), tools: volume.State === "ready" && snapshotVolume(volume) }),
       about(volume),

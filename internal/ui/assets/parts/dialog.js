@@ -2,6 +2,7 @@
 
 import { h, render } from "../core/dom.js";
 import { capital } from "../core/format.js";
+import { noteRefusal } from "./signin.js";
 
 function open(draw) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
@@ -32,6 +33,7 @@ export function confirm({ title, text, fields, verb, danger, run, done }) {
         dialog.close();
         toast(done);
       } catch (error) {
+        noteRefusal(error);
         if (dialog.open) draw(dialog, { refusal: explain(error) });
         else toast(explain(error));
       }

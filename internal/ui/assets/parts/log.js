@@ -5,6 +5,7 @@ import { h, printable, render } from "../core/dom.js";
 import { clock } from "../core/format.js";
 import { pause, whileVisible } from "../core/time.js";
 import { failure } from "./layout.js";
+import { noteRefusal } from "./signin.js";
 
 const tailBytes = 64 * 1024;
 const mostCharacters = 1024 * 1024;
@@ -53,6 +54,7 @@ class Log extends HTMLElement {
         while (this.hasAttribute("dead") && !signal.aborted) await pause(retry, signal);
       } catch (error) {
         if (signal.aborted) return;
+        noteRefusal(error);
         broke ??= new Date();
         this.#say(`Not following since ${clock(broke)}. Trying again…`, error.status === undefined ? undefined : error);
       }

@@ -4,15 +4,17 @@ import { h, printable } from "../core/dom.js";
 import { capital, date, span } from "../core/format.js";
 import { toast } from "./dialog.js";
 import { icon } from "./icons.js";
+import { link } from "./values.js";
 
 /** Sets what is between backticks as code. */
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
 
-export function problem(p) {
+/** Given the namespace, the problem's volume is a link. */
+export function problem(p, namespace) {
   const since = date(p.Since);
   const retry = date(p.Retry);
   const about = [
-    p.Volume && `volume ${p.Volume}`,
+    p.Volume && ["volume ", namespace ? link("volumes", p.Volume, namespace) : p.Volume],
     p.Node && `node ${p.Node}`,
     p.Step && `step ${p.Step}`,
     since && `for ${span(Date.now() - since)}`,
@@ -35,7 +37,7 @@ export function firstWait(waits) {
   return h("span.note", { title: printable(text) }, text);
 }
 
-export const problems = (list) => h("div.problems", list.map(problem));
+export const problems = (list) => h("div.problems", list.map((p) => problem(p)));
 
 function command(label, text) {
   return h("p.command", { key: text },

@@ -6,12 +6,10 @@ import { capital, clock, span } from "../core/format.js";
 import { sections, showKeys } from "../core/keys.js";
 import { href, route } from "../core/router.js";
 import { icon } from "./icons.js";
-import { signIn } from "./signin.js";
+import { signInIfRefused } from "./signin.js";
 import { switchTheme } from "./theme.js";
 
 export function shell(page, live, pathname) {
-  const denied = Object.entries(live.data).some(([name, { error }]) => error?.denied && name !== "namespaces")
-    || document.querySelector("berth-log .denied") !== null;
   const stale = live.heard !== undefined && !live.fresh();
   return [
     h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to the content"),
@@ -25,7 +23,7 @@ export function shell(page, live, pathname) {
         tool("theme", "Switch between light and dark", switchTheme))),
     h("main", { tabindex: -1 },
       (live.outage || stale) && outage(live),
-      denied && signIn(),
+      signInIfRefused(live.data),
       h("div.page", { key: pathname, class: stale && "stale" }, page.draw(live.data))),
   ];
 }

@@ -1,9 +1,24 @@
-// The form that appears when the server refuses a read.
+// The form that appears when the server refuses something.
 
-import { setToken, signedIn } from "../core/api.js";
+import { onToken, setToken, signedIn } from "../core/api.js";
 import { h } from "../core/dom.js";
 
-export function signIn() {
+let refusedAt;
+onToken(() => (refusedAt = undefined));
+
+/** Notes a refusal outside the page's sources, as of an action or a log. */
+export function noteRefusal(error) {
+  if (error.denied) refusedAt = location.pathname;
+}
+
+/** The form, if anything on the page was refused. The picker of namespaces can do without its list. */
+export function signInIfRefused(data) {
+  if (refusedAt !== location.pathname) refusedAt = undefined;
+  const refused = refusedAt || Object.entries(data).some(([name, { error }]) => error?.denied && name !== "namespaces");
+  return refused && signIn();
+}
+
+function signIn() {
   const onsubmit = (event) => {
     event.preventDefault();
     setToken(event.target.elements.token.value.trim());

@@ -1,12 +1,12 @@
 // The answer to "why": a verdict, the way with each step's state, and the causes.
 
 import { h } from "../core/dom.js";
-import { capital } from "../core/format.js";
+import { capital, short } from "../core/format.js";
 import { here, route } from "../core/router.js";
 import { icon } from "./icons.js";
 import { card, empty, loaded, tabs } from "./layout.js";
 import { problem, prose } from "./problem.js";
-import { link } from "./values.js";
+import { aside, link } from "./values.js";
 
 const marks = { done: "check", skipped: "dash", waiting: "alert" };
 const words = { done: "done", skipped: "not needed", waiting: "waiting", ahead: "not yet" };
@@ -38,10 +38,13 @@ export function verdict({ Well, Summary }) {
 }
 
 function answer(why) {
-  const causes = chosen(why)?.Causes ?? [];
+  const path = chosen(why);
+  const causes = path?.Causes ?? [];
+  const held = causes.length > 0 && path.Steps?.find(({ State }) => State === "waiting");
   return [
-    verdict(why),
-    causes.length > 0 && h("ol.causes", causes.map((cause, i) => h("li", { key: cause.Code }, i > 0 && h("p.because", "because"), problem(cause)))),
+    // The summary would only repeat the causes.
+    verdict(held ? { Summary: `Held up at the step “${held.Name}”` } : why),
+    causes.length > 0 && h("ol.causes", causes.map((cause, i) => h("li", { key: cause.Code }, i > 0 && h("p.because", "because"), problem(cause, why.Namespace)))),
   ];
 }
 
@@ -53,7 +56,7 @@ function way(why, backEnd) {
   if (steps.some(({ Name }) => downward.includes(Name))) ends.reverse();
   return [
     why.Paths.length > 1 && tabs("Paths", why.Paths.map((other) => ({
-      label: [h("span.dot", { class: other.Causes?.length ? "warn" : "ok" }), other.Title],
+      label: [h("span.dot", { class: other.Causes?.length ? "warn" : "ok" }), other.Title, why.Kind !== "volume" && other.Volume && aside(other.Volume)],
       address: here({ path: pathKey(other) }),
       current: other === path,
     }))),
@@ -64,7 +67,7 @@ function way(why, backEnd) {
 
 function task({ Job, Alloc, Node, NodeID, Title }, { Namespace }) {
   if (!Alloc) return end("jobs", "Job", link("jobs", Job, Namespace));
-  const name = Title?.split(` on ${Node}`)[0];
+  const name = Title.split(` (${short(Alloc)})`)[0];
   return end("allocations", "Task", [link("allocations", Alloc, Namespace, name), NodeID && [" on ", link("nodes", NodeID, "", Node)]]);
 }
 
