@@ -7,8 +7,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unicode"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
@@ -32,7 +34,7 @@ type console struct {
 
 func openBrowser(t *testing.T) tab {
 	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(chromium), chromedp.Headless, chromedp.WindowSize(1280, 800), chromedp.WSURLReadTimeout(rig.Patience),
+		chromedp.ExecPath(chromium), chromedp.Headless, chromedp.WSURLReadTimeout(rig.Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Env("HOME=" + t.TempDir()),
 	}
 	for _, flag := range []string{"disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
@@ -158,7 +160,20 @@ func (b tab) click(selector string, texts ...string) {
 // press sends keys to whatever has the focus.
 func (b tab) press(keys string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		if !unicode.IsPrint(key) {
+			b.do(chromedp.KeyEvent(string(key)))
+			continue
+		}
+		// KeyEvent would type the character even if the page had taken it for a shortcut.
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: string(key), Text: string(key)})
+		require.NoError(b.t, err)
+	}
+}
+
+func (b tab) resize(width, height int64) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, height))
 }
 
 // choose picks an option of a select element.
