@@ -41,14 +41,14 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	root.Reader, root.Writer, root.ErrWriter = streams.In, streams.Out, streams.Err
 	err := root.Run(ctx, args)
 	if waiting, ok := errors.AsType[stillWaiting](err); ok {
-		fmt.Fprintln(streams.Err, waiting)
+		fmt.Fprintln(streams.Err, plain(string(waiting)))
 		return exitWaiting
 	}
 	if code, ok := errors.AsType[commandExit](err); ok {
 		return int(code)
 	}
 	if err != nil {
-		fmt.Fprintln(streams.Err, "Error:", err)
+		fmt.Fprintln(streams.Err, "Error:", plain(err.Error()))
 		return exitFailed
 	}
 	return exitOK
@@ -56,7 +56,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 
 func rootCommand() *cli.Command {
 	root := group("berth", "Run Nomad job files on CSI volumes",
-		agentCommand(), doctorCommand(),
+		agentCommand(), whyCommand(), doctorCommand(),
 		group("job", "Run, stop and examine jobs",
 			jobRunCommand(), jobValidateCommand(), jobStatusCommand(), jobStopCommand(), jobRestartCommand(), jobInspectCommand(),
 			jobPlanCommand(), jobHistoryCommand(), jobRevertCommand(), jobScaleCommand(), jobPromoteCommand(),

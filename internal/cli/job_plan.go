@@ -35,7 +35,7 @@ func jobPlanCommand() *cli.Command {
 		if err == nil || errors.Is(err, commandExit(exitPlanChanges)) {
 			return err
 		}
-		fmt.Fprintln(c.Root().ErrWriter, "Error:", err)
+		fmt.Fprintln(c.Root().ErrWriter, "Error:", plain(err.Error()))
 		return commandExit(exitPlanFailed)
 	}
 	return command

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -27,9 +29,11 @@ type printer struct {
 // row is a line of a table, or a name and its value.
 type row []string
 
-func (p printer) say(format string, args ...any) { fmt.Fprintf(p.out, format+"\n", args...) }
+func (p printer) say(format string, args ...any) {
+	fmt.Fprintln(p.out, plain(fmt.Sprintf(format, args...)))
+}
 
-func (p printer) warn(warning string) { fmt.Fprintln(p.err, "Warning:", warning) }
+func (p printer) warn(warning string) { fmt.Fprintln(p.err, "Warning:", plain(warning)) }
 
 // fields prints names with their values, and leaves out those that have none.
 func (p printer) fields(rows ...row) {
@@ -84,7 +88,7 @@ func (p printer) waits(waits []problem.Problem) {
 func describe(wait problem.Problem, indent string) string {
 	text := oneLine(wait.Summary())
 	if wait.WayOut != "" {
-		text += "\n" + indent + wait.WayOut
+		text += "\n" + indent + oneLine(wait.WayOut)
 	}
 	return text
 }
@@ -107,11 +111,30 @@ func oneLine(text string) string {
 	}, text)
 }
 
+// plain is [oneLine] for text that has lines of its own.
+func plain(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = oneLine(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// rawControls are the control characters that JSON does not demand to be escaped.
+var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
+
 func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "    ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := w.Write(rawControls.ReplaceAllFunc(text.Bytes(), func(control []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0])
+	}))
+	return err
 }
 
 // ago takes nanoseconds since 1970.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
 
@@ -57,6 +58,7 @@ func (n *Node) news(told *reported) wire.Report {
 		}
 	}
 	for _, attachment := range n.volumes.Reports() {
+		attachment.Problem = problem.Lasting(attachment.Problem, told.attachments[attachment.ID].Problem, time.Now())
 		now.attachments[attachment.ID] = attachment
 		silent := model.AttachmentReport{Handle: attachment.Handle, ID: attachment.ID}
 		if before, ok := told.attachments[attachment.ID]; !reflect.DeepEqual(before, attachment) && (ok || attachment != silent) {

@@ -78,6 +78,17 @@ func (p Problem) Continuing(earlier ...Problem) *Problem {
 	return &p
 }
 
+// Lasting dates a problem that may go on from the one before. Either may be nil.
+func Lasting(p, before *Problem, now time.Time) *Problem {
+	if p == nil {
+		return nil
+	}
+	if before != nil {
+		p = p.Continuing(*before)
+	}
+	return p.Dated(now)
+}
+
 // Fix returns a copy with a way out that fits this case better than the catalogue's.
 func (p Problem) Fix(format string, args ...any) *Problem {
 	p.WayOut = fmt.Sprintf(format, args...)

@@ -26,6 +26,7 @@ const (
 	rightOrder       guarantee = "G5"
 	nothingSticks    guarantee = "G6"
 	nothingDestroyed guarantee = "G7"
+	explained        guarantee = "G10"
 	// leftAlone is the part of G2 that says when nothing is taken by force.
 	leftAlone guarantee = "G2's grace"
 )
@@ -133,6 +134,7 @@ func (w *world) run() (failure *Failure) {
 	for range actions {
 		w.act()
 		w.pass(w.pause())
+		w.checkExplained()
 	}
 	w.heal()
 	w.converge("what can run does not", w.idle)

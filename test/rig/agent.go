@@ -142,6 +142,9 @@ func (a *Agent) Ready() {
 	require.Contains(a.T, line, "is ready", "the agent at %s: %v", a.address(), err)
 }
 
+// Address is the URL at which the next command finds the agent.
+func (a *Agent) Address() string { return a.address() }
+
 // PID is the agent's process.
 func (a *Agent) PID() int { return a.cmd.Process.Pid }
 

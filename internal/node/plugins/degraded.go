@@ -55,6 +55,7 @@ func (t *Task) grade() (changed bool) {
 	} else if t.storage.PluginSaid != "" {
 		degrade("it says that its back end is not healthy", t.storage.PluginSaid)
 	}
+	why = problem.Lasting(why, t.instance.Degraded, time.Now())
 	changed = !problem.Equal(why, t.instance.Degraded)
 	t.instance.Degraded = why
 	return changed

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"path"
@@ -49,16 +50,17 @@ func (q *inquiry) pluginPaths(id model.PluginID) []Path {
 		}
 	}
 	if len(paths) == 0 && stopped != nil && !stopped.Purged {
-		paths = []Path{stoppedPath(id, stopped)}
+		paths = []Path{q.stoppedPath(id, stopped)}
 	}
 	q.plugins[id] = paths
 	return paths
 }
 
-func stoppedPath(id model.PluginID, job *model.Job) Path {
+func (q *inquiry) stoppedPath(id model.PluginID, job *model.Job) Path {
+	since := cmp.Or(q.Eval(job.Eval), &model.Evaluation{}).Created
 	p := Path{Title: fmt.Sprintf("job %q", job.Key.ID), Job: job.Key.ID, Plugin: id, Steps: []Step{{Name: model.StepPlace}, {Name: StepStart, State: Ahead}}}
 	p.holdAt(model.StepPlace, Cause{
-		Problem: *problem.New(problem.PluginMissing, "job %q, which runs plugin %q, is stopped", job.Key.ID, id).Fix("Run that job again."),
+		Problem: *problem.New(problem.PluginMissing, "job %q, which runs plugin %q, is stopped", job.Key.ID, id).Fix("Run that job again.").Dated(since),
 		Command: command(job.Key.Namespace, "job revert", job.Key.ID, fmt.Sprint(job.Version)),
 	})
 	return p
