@@ -70,7 +70,7 @@ func (c *client) followTrace(ctx context.Context, path string) error {
 		trace, err := get[model.Trace](ctx, c, path)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // An interrupt is how following ends.
 		case err == nil:
 			if trouble, err = "", follower.print(trace); err != nil {
 				return err

@@ -172,15 +172,15 @@ func TestAReaderThatReadsNothingHoldsUpNobody(t *testing.T) {
 	}
 
 	lines := bufio.NewReader(stalled)
-	for i := -1; i < jobs; i++ {
+	heartbeat, err := lines.ReadString('\n')
+	require.NoError(t, err)
+	require.Equal(t, "{}\n", heartbeat)
+	for i := 0; i < jobs; {
 		line, err := lines.ReadString('\n')
 		require.NoError(t, err)
-		if i < 0 {
-			require.Equal(t, "{}\n", line, "a heartbeat comes first")
-		} else if line == "{}\n" {
-			i--
-		} else {
+		if line != heartbeat {
 			require.Contains(t, line[:200], fmt.Sprintf(`"Key":"%d"`, i))
+			i++
 		}
 	}
 }
