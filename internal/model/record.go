@@ -83,6 +83,19 @@ func NewRecord(path string) (Record, error) {
 	case "identity":
 		return new(Identity), nil
 	default:
+		return newAccessRecord(kind)
+	}
+}
+
+func newAccessRecord(kind string) (Record, error) {
+	switch kind {
+	case "access":
+		return new(Access), nil
+	case "policy":
+		return new(Policy), nil
+	case "token":
+		return new(Token), nil
+	default:
 		return nil, fmt.Errorf("unknown kind of record %q", kind)
 	}
 }

@@ -145,6 +145,8 @@ type VolumeWork struct {
 	Fit    Fit    `json:",omitzero"`
 	// Site keeps a create with the controllers of one place. Repeated elsewhere, it could make a second volume.
 	Site Topology `json:",omitempty"`
+	// Shared lets a registration name storage that another namespace has.
+	Shared bool `json:",omitempty"`
 	// Problem is the last failure, and Stalled is set once retries have not helped.
 	Problem *problem.Problem `json:",omitempty"`
 	Stalled bool             `json:",omitempty"`

@@ -13,6 +13,7 @@ const (
 	Invalid     Code = "invalid"
 	NotFound    Code = "not-found"
 	Conflict    Code = "conflict"
+	Denied      Code = "denied"
 	Unavailable Code = "unavailable"
 	Internal    Code = "internal"
 )
@@ -115,6 +116,7 @@ var catalogue = map[Code]entry{
 	Invalid:     {status: badRequest},
 	NotFound:    {status: notFound},
 	Conflict:    {status: conflict},
+	Denied:      {status: forbidden},
 	Unavailable: {status: serviceUnavailable},
 	Internal:    {status: internalServerError},
 

@@ -15,11 +15,6 @@ import (
 // everything is the canonical spelling of "all".
 const everything = "CAP_ALL"
 
-var defaultCapabilities = []string{
-	"CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
-	"CAP_NET_BIND_SERVICE", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
-}
-
 // Capabilities are those of one task.
 type Capabilities struct {
 	// Bounding is what root has, and what no process of the task can exceed.
@@ -35,7 +30,7 @@ func (p Policy) capabilities(config model.TaskConfig) (Capabilities, error) {
 		return Capabilities{}, err
 	}
 	add, drop := canonical(config.CapAdd), canonical(config.CapDrop)
-	allowed := defaultCapabilities
+	allowed := model.DefaultCapabilities
 	if config.Privileged {
 		allowed = []string{everything}
 	} else if p.AllowCaps != nil {
@@ -58,7 +53,7 @@ func (p Policy) capabilities(config model.TaskConfig) (Capabilities, error) {
 		case slices.Contains(add, name), !dropped && (config.Privileged || covers(add, name)):
 			granted.Requested = append(granted.Requested, name)
 			granted.Bounding = append(granted.Bounding, name)
-		case !dropped && covers(allowed, name) && slices.Contains(defaultCapabilities, name):
+		case !dropped && covers(allowed, name) && slices.Contains(model.DefaultCapabilities, name):
 			granted.Bounding = append(granted.Bounding, name)
 		}
 	}
