@@ -116,7 +116,7 @@ func (o *office) perform(ctx context.Context, call model.Call, before model.Atte
 		return snapshot.Unready(call, reply)
 	}
 	if err == nil {
-		return failure
+		return attempt.Problem
 	}
 	if !errors.Is(err, store.ErrDeposed) && ctx.Err() == nil {
 		o.log.Error("cannot store a call's outcome", "step", call.Step, "record", call.Subject(), "error", err)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,11 +79,9 @@ func onRealAutofs(t *testing.T) {
 			hostVolumeJob(model.Exec, "shut", true, mode, read("host")),
 		} {
 			require.Equal(t, want, a.Output(job), "%s, %s", job.ID, mode)
-			status := a.Berth("alloc", "status", a.UntilLatest(job.ID, func(rig.Alloc) bool { return true }).ID)
-			if mode == model.Private {
-				require.Contains(t, status, notice)
-			} else {
-				require.NotContains(t, status, notice)
+			id := a.UntilLatest(job.ID, func(rig.Alloc) bool { return true }).ID
+			for _, shown := range []string{a.Berth("alloc", "status", id), a.Berth("why", id)} {
+				require.Equal(t, mode == model.Private, strings.Contains(shown, notice), shown)
 			}
 		}
 	}
