@@ -149,12 +149,19 @@ func (b tab) visit(path string) {
 	b.seesNo(".loading")
 }
 
-// click clicks with the mouse, once the page has stopped filling in.
+// click clicks an element once nothing covers it. Aim and click are one step, since a live
+// page may move between two.
 func (b tab) click(selector string, texts ...string) {
 	b.t.Helper()
-	b.seesNo(".loading")
-	b.sees(selector, texts...)
-	b.do(chromedp.Click(chromedp.JSPath(holding(selector, texts...))))
+	b.until(fmt.Sprintf(`((e) => {
+		if (!e) return false;
+		e.scrollIntoView({block: "center"});
+		const box = e.getClientRects()[0];
+		if (!e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))) return false;
+		e.focus();
+		e.click();
+		return true;
+	})(%s)`, holding(selector, texts...)))
 }
 
 // press sends keys to whatever has the focus.
