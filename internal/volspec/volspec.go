@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 // File is a parsed volume file.
@@ -18,21 +19,13 @@ type File struct {
 
 // Parse reads a volume file. The error has one "file:line:col: message" line per mistake.
 func Parse(name string, source []byte) (*File, error) {
-	text, err := problem.NewSource(name, source)
+	root, err := syntax.Parse(name, source)
 	if err != nil {
 		return nil, err
 	}
-	read := readHCL
-	if text.LooksLikeJSON() {
-		read = readJSON
-	}
-	root, err := read(text)
-	if err != nil {
-		return nil, err
-	}
-	d := &decoder{positions: problem.Positions{"": root.place}}
-	if len(root.children) == 0 {
-		d.mistakes.Add(root.place, "the file describes no volume; it needs at least id, plugin_id and a capability block")
+	d := &decoder{positions: problem.Positions{"": root.Place}}
+	if len(root.Children) == 0 {
+		d.mistakes.Add(root.Place, "the file describes no volume; it needs at least id, plugin_id and a capability block")
 	}
 	volume := d.volume(root)
 	if err := d.mistakes.Err(); err != nil {

@@ -4,14 +4,15 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 // reservedPrefix marks the parameters that carry Berth's own settings over Nomad's API.
 const reservedPrefix = "berth/"
 
-func (d *decoder) volume(root node) *api.CSIVolume {
+func (d *decoder) volume(root syntax.Node) *api.CSIVolume {
 	v := new(api.CSIVolume)
-	var settings []node
+	var settings []syntax.Node
 	known := keys{
 		"type":             d.volumeType,
 		"id":               stringInto(d, &v.ID),
@@ -40,7 +41,7 @@ func (d *decoder) volume(root node) *api.CSIVolume {
 
 // single reads a block of which there is one. Several are read as if they were one.
 func single[T any](d *decoder, into **T, keysOf func(*T) keys) reader {
-	return func(n node, at problem.Path) {
+	return func(n syntax.Node, at problem.Path) {
 		if *into == nil {
 			*into = new(T)
 		}
@@ -48,13 +49,13 @@ func single[T any](d *decoder, into **T, keysOf func(*T) keys) reader {
 	}
 }
 
-func (d *decoder) volumeType(n node, _ problem.Path) {
-	switch d.scalar(n, n.key) {
+func (d *decoder) volumeType(n syntax.Node, _ problem.Path) {
+	switch d.scalar(n, n.Key) {
 	case api.CSIVolumeTypeCSI:
 	case api.CSIVolumeTypeHost:
-		d.mistakes.Add(n.place, `host volumes are not supported yet; use type = "csi"`)
+		d.mistakes.Add(n.Place, `host volumes are not supported yet; use type = "csi"`)
 	default:
-		d.mistakes.Add(n.place, `unknown volume type; use type = "csi"`)
+		d.mistakes.Add(n.Place, `unknown volume type; use type = "csi"`)
 	}
 }
 
@@ -68,7 +69,7 @@ func (d *decoder) mountOptionKeys(o *api.CSIMountOptions) keys {
 
 func (d *decoder) topologyRequestKeys(r *api.CSITopologyRequest) keys {
 	topologies := func(into *[]*api.CSITopology) reader {
-		return func(n node, at problem.Path) {
+		return func(n syntax.Node, at problem.Path) {
 			d.block(n, at, keys{"topology": repeated(d, into, func(t *api.CSITopology) keys {
 				return keys{"segments": d.mapInto(&t.Segments)}
 			})})
@@ -79,43 +80,43 @@ func (d *decoder) topologyRequestKeys(r *api.CSITopologyRequest) keys {
 
 // addSettingKeys adds Berth's own keys. Each is collected under the name of the
 // reserved parameter that it stands for.
-func (d *decoder) addSettingKeys(known keys, settings *[]node) {
+func (d *decoder) addSettingKeys(known keys, settings *[]syntax.Node) {
 	as := func(name string) reader {
-		return func(n node, _ problem.Path) {
-			n.key = reservedPrefix + name
+		return func(n syntax.Node, _ problem.Path) {
+			n.Key = reservedPrefix + name
 			*settings = append(*settings, n)
 		}
 	}
 	for _, name := range []string{"owner", "mode", "protect", "failover", "validate", "secrets_from"} {
 		known[name] = as(name)
 	}
-	known["snapshots"] = func(n node, at problem.Path) {
+	known["snapshots"] = func(n syntax.Node, at problem.Path) {
 		d.block(n, at, keys{"cron": as("snapshots.cron"), "keep": as("snapshots.keep")})
 	}
-	known["mutable_parameters"] = func(n node, at problem.Path) {
-		for _, body := range d.bodies(n) {
-			for _, child := range body.children {
-				child.kind, child.text = text, d.scalar(child, "each value in "+n.key)
-				as("mutable/"+child.key)(child, at)
+	known["mutable_parameters"] = func(n syntax.Node, at problem.Path) {
+		for _, body := range n.Bodies(&d.mistakes) {
+			for _, child := range body.Children {
+				child.Kind, child.Text = syntax.Text, d.scalar(child, "each value in "+n.Key)
+				as("mutable/"+child.Key)(child, at)
 			}
 		}
 	}
 }
 
 // applySettings keeps each value as it was spelled, so that mode = 0750 stays octal.
-func (d *decoder) applySettings(v *api.CSIVolume, settings []node) {
+func (d *decoder) applySettings(v *api.CSIVolume, settings []syntax.Node) {
 	if v.Parameters == nil && len(settings) > 0 {
 		v.Parameters = map[string]string{}
 	}
 	for _, setting := range settings {
-		name := setting.key[len(reservedPrefix):]
-		if setting.kind == list || setting.kind == object {
-			d.mistakes.Add(setting.place, "%s must be a single value; write it in double quotes", name)
+		name := setting.Key[len(reservedPrefix):]
+		if setting.Kind == syntax.List || setting.Kind == syntax.Object {
+			d.mistakes.Add(setting.Place, "%s must be a single value; write it in double quotes", name)
 		}
-		if _, taken := v.Parameters[setting.key]; taken {
-			d.mistakes.Add(setting.place, "%s is set twice (it is the parameter %q); keep one", name, setting.key)
+		if _, taken := v.Parameters[setting.Key]; taken {
+			d.mistakes.Add(setting.Place, "%s is set twice (it is the parameter %q); keep one", name, setting.Key)
 		}
-		v.Parameters[setting.key] = setting.text
-		d.positions[problem.Path("parameters").Key(setting.key)] = setting.place
+		v.Parameters[setting.Key] = setting.Text
+		d.positions[problem.Path("parameters").Key(setting.Key)] = setting.Place
 	}
 }

@@ -1,10 +1,12 @@
-package volspec
+// Package syntax reads HCL1 or JSON into one kind of tree. No message here quotes a value, which may be a secret.
+package syntax
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/hashicorp/hcl/hcl/ast"
@@ -19,43 +21,76 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// node is a value of either syntax. A block and an object are the same thing.
-type node struct {
-	kind kind
-	// key is set on the children of an object, where it may repeat.
-	key string
-	// place is that of the key, if there is one.
-	place problem.Place
-	// text is the content of a string, or the spelling of a number or a boolean.
-	text     string
-	children []node
+// Node is a value of either syntax. A block and an object are the same thing.
+type Node struct {
+	Kind Kind
+	// Key is set on the children of an object, where it may repeat.
+	Key string
+	// Place is that of the key, if there is one.
+	Place problem.Place
+	// Text is the content of a string, or the spelling of a number or a boolean.
+	Text     string
+	Children []Node
 }
 
-type kind int
+// Kind is the type of a value.
+type Kind int
 
+// The kinds.
 const (
-	null kind = iota
-	text
-	number
-	boolean
-	list
-	object
+	Null Kind = iota
+	Text
+	Number
+	Boolean
+	List
+	Object
 )
 
-// maxDepth is far more nesting than a volume has, and far less than exhausts the stack.
+// maxDepth is far more nesting than a volume or a policy has, and far less than exhausts the stack.
 const maxDepth = 100
 
-func readHCL(source *problem.Source) (node, error) {
+// Parse returns the top of a file.
+func Parse(name string, data []byte) (Node, error) {
+	source, err := problem.NewSource(name, data)
+	switch {
+	case err != nil:
+		return Node{}, err
+	case source.LooksLikeJSON():
+		return readJSON(source)
+	default:
+		return readHCL(source)
+	}
+}
+
+// Bodies returns the objects that a key stands for: JSON spells repeated blocks as a list.
+func (n Node) Bodies(mistakes *problem.Mistakes) []Node {
+	bodies := n.Elements()
+	if slices.ContainsFunc(bodies, func(body Node) bool { return body.Kind != Object }) {
+		mistakes.Add(n.Place, "%s must be a block; write %[1]s { … }", n.Key)
+		return nil
+	}
+	return bodies
+}
+
+// Elements takes a lone value for a list of one.
+func (n Node) Elements() []Node {
+	if n.Kind == List {
+		return n.Children
+	}
+	return []Node{n}
+}
+
+func readHCL(source *problem.Source) (Node, error) {
 	if err := checkTokens(source); err != nil {
-		return node{}, err
+		return Node{}, err
 	}
 	file, err := parser.ParseDontErrorOnDuplicateKeys(source.Text)
 	if err != nil {
-		return node{}, syntaxError(source, err)
+		return Node{}, syntaxError(source, err)
 	}
 	items, _ := file.Node.(*ast.ObjectList)
 	root := fromHCL(source, &ast.ObjectType{List: items})
-	root.place = source.Place(0)
+	root.Place = source.Place(0)
 	return root, nil
 }
 
@@ -110,94 +145,94 @@ func syntaxError(source *problem.Source, err error) error {
 	return problem.Mistakes{{Place: at, Message: message}}.Err()
 }
 
-func fromHCL(source *problem.Source, value ast.Node) node {
-	n := node{place: source.Place(value.Pos().Offset)}
+func fromHCL(source *problem.Source, value ast.Node) Node {
+	n := Node{Place: source.Place(value.Pos().Offset)}
 	switch value := value.(type) {
 	case *ast.LiteralType:
-		n.kind, n.text = fromToken(value.Token)
+		n.Kind, n.Text = fromToken(value.Token)
 	case *ast.ListType:
-		n.kind = list
+		n.Kind = List
 		for _, element := range value.List {
-			n.children = append(n.children, fromHCL(source, element))
+			n.Children = append(n.Children, fromHCL(source, element))
 		}
 	case *ast.ObjectType:
-		n.kind = object
+		n.Kind = Object
 		for _, item := range value.List.Items {
-			n.children = append(n.children, fromItem(source, item.Keys, item.Val))
+			n.Children = append(n.Children, fromItem(source, item.Keys, item.Val))
 		}
 	}
 	return n
 }
 
 // fromItem reads `a b { … }` as `a { b { … } }`, as HCL1 defines it.
-func fromItem(source *problem.Source, keys []*ast.ObjectKey, value ast.Node) node {
-	var n node
+func fromItem(source *problem.Source, keys []*ast.ObjectKey, value ast.Node) Node {
+	var n Node
 	if len(keys) == 1 {
 		n = fromHCL(source, value)
 	} else {
-		n = node{kind: object, children: []node{fromItem(source, keys[1:], value)}}
+		n = Node{Kind: Object, Children: []Node{fromItem(source, keys[1:], value)}}
 	}
-	_, n.key = fromToken(keys[0].Token)
-	n.place = source.Place(keys[0].Pos().Offset)
+	_, n.Key = fromToken(keys[0].Token)
+	n.Place = source.Place(keys[0].Pos().Offset)
 	return n
 }
 
-func fromToken(t token.Token) (kind, string) {
+func fromToken(t token.Token) (Kind, string) {
 	switch t.Type {
 	case token.BOOL:
-		return boolean, t.Text
+		return Boolean, t.Text
 	case token.NUMBER, token.FLOAT:
-		return number, t.Text
+		return Number, t.Text
 	default:
 		content, _ := t.Value().(string)
-		return text, content
+		return Text, content
 	}
 }
 
-func readJSON(source *problem.Source) (node, error) {
+func readJSON(source *problem.Source) (Node, error) {
 	if err := source.CheckJSON(); err != nil {
-		return node{}, err
+		return Node{}, err
 	}
 	expr, diags := hcljson.ParseExpression(source.Text, source.Name)
 	if diags.HasErrors() {
-		return node{}, problem.Mistakes{{Place: source.Place(diags[0].Subject.Start.Byte), Message: diags[0].Summary}}.Err()
+		return Node{}, problem.Mistakes{{Place: source.Place(diags[0].Subject.Start.Byte), Message: diags[0].Summary}}.Err()
 	}
 	return fromJSON(source, expr), nil
 }
 
-func fromJSON(source *problem.Source, expr hcl.Expression) node {
-	n := node{place: source.Place(expr.Range().Start.Byte)}
+func fromJSON(source *problem.Source, expr hcl.Expression) Node {
+	n := Node{Place: source.Place(expr.Range().Start.Byte)}
 	switch spelling := expr.Range().SliceBytes(source.Text); {
 	case bytes.HasPrefix(spelling, []byte("{")):
-		n.kind = object
+		n.Kind = Object
 		pairs, _ := hcl.ExprMap(expr)
 		for _, pair := range pairs {
 			key, child := fromJSON(source, pair.Key), fromJSON(source, pair.Value)
-			child.key, child.place = key.text, key.place
-			n.children = append(n.children, child)
+			child.Key, child.Place = key.Text, key.Place
+			n.Children = append(n.Children, child)
 		}
 	case bytes.HasPrefix(spelling, []byte("[")):
-		n.kind = list
+		n.Kind = List
 		elements, _ := hcl.ExprList(expr)
 		for _, element := range elements {
-			n.children = append(n.children, fromJSON(source, element))
+			n.Children = append(n.Children, fromJSON(source, element))
 		}
 	default:
-		n.kind, n.text = fromJSONLiteral(expr, string(spelling))
+		n.Kind, n.Text = fromJSONLiteral(expr, string(spelling))
 	}
 	return n
 }
 
-func fromJSONLiteral(expr hcl.Expression, spelling string) (kind, string) {
+func fromJSONLiteral(expr hcl.Expression, spelling string) (Kind, string) {
 	switch value, _ := expr.Value(nil); {
 	case value.IsNull():
-		return null, ""
+		return Null, ""
 	case value.Type() == cty.Bool:
-		return boolean, strconv.FormatBool(value.True())
+		return Boolean, strconv.FormatBool(value.True())
 	case value.Type() == cty.Number:
-		return number, spelling
+		return Number, spelling
 	default:
-		return text, unquoteJSON(spelling)
+		return Text, unquoteJSON(spelling)
 	}
 }
 
