@@ -72,7 +72,7 @@ func rootCommand() *cli.Command {
 			volumeCreateCommand(), volumeRegisterCommand(), volumeStatusCommand(), volumeTraceCommand(), volumeAcceptCommand(),
 			volumeExportCommand(), volumeImportCommand(),
 			volumeDetachCommand(), volumeDeregisterCommand(), volumeDeleteCommand(), volumeSnapshotCommands()),
-		namespaceCommands(), systemCommands(),
+		namespaceCommands(), aclCommands(), systemCommands(),
 		varCommands(),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",

@@ -29,6 +29,7 @@ type client struct {
 	api       *api.Client
 	address   string
 	namespace string
+	token     string
 }
 
 // clientCommand completes a command that talks to an agent and takes from least to most arguments.
@@ -36,6 +37,7 @@ func clientCommand(c *cli.Command, least, most int, action func(*client, context
 	c.Flags = append(c.Flags,
 		&cli.StringFlag{Name: "address", Usage: "the agent's `URL` (default: $BERTH_ADDR, $NOMAD_ADDR or " + defaultAddress + ")"},
 		&cli.StringFlag{Name: "namespace", Usage: "the `NAME` of the namespace, or * to list all (default: $BERTH_NAMESPACE or $NOMAD_NAMESPACE)"},
+		&cli.StringFlag{Name: "token", Usage: "the `SECRET` of an ACL token (default: $BERTH_TOKEN or $NOMAD_TOKEN, which other users cannot see)"},
 	)
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		if err := checkArgs(c, least, most); err != nil {
@@ -63,7 +65,7 @@ func newClient(c *cli.Command) (*client, error) {
 		address = "http://" + address
 	}
 	config := api.DefaultConfig()
-	config.Address, config.Namespace, config.SecretID = address, "", setting("TOKEN")
+	config.Address, config.Namespace, config.SecretID = address, "", cmp.Or(c.String("token"), setting("TOKEN"))
 	config.TLSConfig.CACert = setting("CACERT")
 	config.TLSConfig.ClientCert, config.TLSConfig.ClientKey = setting("CLIENT_CERT"), setting("CLIENT_KEY")
 	nomad, err := api.NewClient(config)
@@ -73,7 +75,7 @@ func newClient(c *cli.Command) (*client, error) {
 	root := c.Root()
 	return &client{
 		printer: printer{out: root.Writer, err: root.ErrWriter, wholeIDs: c.Bool("verbose")},
-		cmd:     c, stdin: root.Reader, api: nomad, address: address,
+		cmd:     c, stdin: root.Reader, api: nomad, address: address, token: config.SecretID,
 		namespace: cmp.Or(c.String("namespace"), setting("NAMESPACE"), model.DefaultNamespace),
 	}, nil
 }

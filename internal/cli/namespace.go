@@ -32,7 +32,7 @@ func namespaceCommands() *cli.Command {
 		clientCommand(&cli.Command{Name: "inspect", Usage: "Print a namespace as JSON", ArgsUsage: "NAMESPACE"}, 1, 1,
 			func(c *client, ctx context.Context) error { return c.showNamespace(ctx, true) }),
 		clientCommand(&cli.Command{Name: "delete", Usage: "Delete a namespace that holds nothing", ArgsUsage: "NAMESPACE"}, 1, 1,
-			(*client).deleteNamespace),
+			func(c *client, ctx context.Context) error { return c.deleteNamed(ctx, "/v1/namespace/%s", "namespace") }),
 	)
 }
 
@@ -106,13 +106,5 @@ func (c *client) showNamespace(ctx context.Context, asJSON bool) error {
 		return printJSON(c.out, matches[0])
 	}
 	c.fields(row{"Name", matches[0].Name}, row{"Description", oneLine(matches[0].Description)}, row{"Meta", pairs(matches[0].Meta)})
-	return nil
-}
-
-func (c *client) deleteNamespace(ctx context.Context) error {
-	if _, err := c.api.Raw().Delete(route("/v1/namespace/%s", c.arg(0)), nil, c.writeOptions(ctx)); err != nil {
-		return c.explain(err)
-	}
-	c.say("Deleted namespace %q", c.arg(0))
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 func (c *client) rawRequest(ctx context.Context, method, path string, query url.Values, body io.Reader) (*http.Request, error) {
 	query.Set("namespace", c.namespace)
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.address, "/")+path+"?"+query.Encode(), body)
-	if token := setting("TOKEN"); err == nil && token != "" {
-		request.Header.Set("X-Nomad-Token", token)
+	if err == nil && c.token != "" {
+		request.Header.Set("X-Nomad-Token", c.token)
 	}
 	return request, err
 }

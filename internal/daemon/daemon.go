@@ -162,6 +162,7 @@ func (a *agent) openNode(ctx context.Context) error {
 		TokenFile: a.config.Client.Join.TokenFile, Servers: a.config.Client.Join.Servers, LearntFile: a.dir.learntServers(),
 	})
 	a.about.NodeID, a.about.Linked, a.about.Metrics = n.ID(), n.Linked, n.Metrics()
+	a.about.Grant = n.Grant
 	switch {
 	case a.server == nil:
 		a.gate.open(nodeAPI(a.about, dialer.Servers, a.log))

@@ -75,15 +75,14 @@ type nodeSelf struct {
 // may write only what is its own.
 func nodeAPI(about httpapi.Agent, servers func() []string, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
-	httpapi.Monitor(mux, about, log)
-	mux.HandleFunc("GET /v1/agent/self", func(w http.ResponseWriter, _ *http.Request) {
+	httpapi.Monitor(mux, about, func(w http.ResponseWriter, _ *http.Request) {
 		self := nodeSelf{Stats: map[string]map[string]string{
 			"client": {"node_id": string(about.NodeID), "known_servers": strings.Join(servers(), ",")},
 		}}
 		self.Config.NodeName, self.Config.Region, self.Config.Datacenter = about.Name, api.GlobalRegion, about.Datacenter
 		self.Config.Version.Version, self.Member.Name = about.Version, about.Name
 		reply(w, http.StatusOK, self)
-	})
+	}, log)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		refuse(w, problem.New(problem.Invalid, "agent %s has no server, and answers only /v1/agent/health, /v1/agent/self and /v1/metrics", about.Name).
 			Fix("Set BERTH_ADDR to the HTTP port of one of the servers, whose rpc ports are %s.", strings.Join(servers(), ", ")))

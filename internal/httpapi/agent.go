@@ -48,7 +48,7 @@ func memberView(m store.Member) *api.AgentMember {
 	}
 }
 
-func (h *handler) getSelf(model.State, *http.Request) (*agentSelf, error) {
+func (h *handler) getSelf(s model.State, _ *http.Request) (*agentSelf, error) {
 	own := h.server.Self()
 	leader, _ := h.server.Leader()
 	leading := leader.Name == own.Name
@@ -57,7 +57,7 @@ func (h *handler) getSelf(model.State, *http.Request) (*agentSelf, error) {
 		Member: memberView(store.Member{Self: own, Alive: true, Voter: true, Leader: leading}),
 		Stats:  map[string]map[string]string{"nomad": {"server": "true", "leader": strconv.FormatBool(leading), "leader_addr": leader.Addr}},
 	}
-	self.Config.Version.Version = h.agent.Version
+	self.Config.Version.Version, self.Config.ACL.Enabled = h.agent.Version, h.server.Enforces(s)
 	if h.agent.NodeID != "" {
 		self.Stats["client"] = map[string]string{"node_id": string(h.agent.NodeID)}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 )
 
 func allocStubs(s model.State, allocs iter.Seq[*model.Alloc], wanted func(*model.Alloc) bool) []*nomadcompat.AllocStubView {
@@ -22,7 +23,7 @@ func allocStubs(s model.State, allocs iter.Seq[*model.Alloc], wanted func(*model
 
 // listAllocs includes those of purged jobs, which may still hold volumes.
 func listAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
-	wanted, job := selectionOf(r), r.URL.Query().Get("job")
+	wanted, job := selectionOf(r, access.ReadJob), r.URL.Query().Get("job")
 	return allocStubs(s, s.Allocs(), func(a *model.Alloc) bool {
 		return wanted.has(a.Job.Namespace, string(a.ID)) && (job == "" || job == a.Job.ID)
 	}), nil

@@ -7,9 +7,12 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/server"
 )
+
+const checkRoute = "/v1/plugin/csi/{id}/check"
 
 // checkPlugin streams a line of JSON for each event. A check that fails is a reply like any other.
 func (h *handler) checkPlugin(w http.ResponseWriter, r *http.Request) error {
@@ -22,6 +25,9 @@ func (h *handler) checkPlugin(w http.ResponseWriter, r *http.Request) error {
 	}
 	spec, findings := nomadcompat.ToCheckSpec(body.Volume, r.PathValue("id"))
 	if err := findings.Err(); err != nil {
+		return err
+	}
+	if err := grantOf(r).Check(access.VolumeNeeds(namespace(r), spec)...); err != nil {
 		return err
 	}
 	if body.NodeID == "" {

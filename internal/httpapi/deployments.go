@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/server"
 )
@@ -25,7 +26,7 @@ func deploymentViews(s model.State, all iter.Seq[*model.Deployment], wanted sele
 }
 
 func listDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) {
-	return deploymentViews(s, s.Deployments(), selectionOf(r)), nil
+	return deploymentViews(s, s.Deployments(), selectionOf(r, access.ReadJob)), nil
 }
 
 func listJobDeployments(s model.State, r *http.Request) ([]*api.Deployment, error) {
@@ -33,7 +34,7 @@ func listJobDeployments(s model.State, r *http.Request) ([]*api.Deployment, erro
 	if err != nil {
 		return nil, err
 	}
-	return deploymentViews(s, s.JobDeployments(job.Key), selectionOf(r)), nil
+	return deploymentViews(s, s.JobDeployments(job.Key), selectionOf(r, access.ReadJob)), nil
 }
 
 // getJobDeployment answers null, as Nomad does, for a job that has had no deployment.

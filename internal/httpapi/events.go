@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"math"
@@ -41,8 +42,8 @@ func (h *handler) streamEvents(w http.ResponseWriter, r *http.Request) error {
 	if err := refusePaging(r); err != nil {
 		return err
 	}
-	wanted := selection{namespace: namespace(r)}
-	filter := events.Filter{Keys: keys, Allows: func(_ api.Topic, namespace string) bool { return namespace == "" || wanted.has(namespace, "") }}
+	wanted := namespace(r)
+	filter := events.Filter{Keys: keys, Allows: func(_ api.Topic, namespace string) bool { return namespace == "" || covers(wanted, namespace) }}
 	feed := h.server.Feed(int64(min(from, math.MaxInt64)))
 	h.setIndex(w, feed.Index())
 	w.Header().Set("Content-Type", "application/json")
@@ -64,7 +65,11 @@ func (h *handler) follow(w http.ResponseWriter, r *http.Request, feed *server.Fe
 		change, more := feed.Next()
 		if change != nil {
 			frame := eventFrame{Index: change.After.Index}
-			if frame.Events, err = events.Of(*change, filter); len(frame.Events) > 0 {
+			if err := readmit(h.server.State(), r); err != nil {
+				return err
+			}
+			frame.Events, err = events.Of(*change, filter)
+			if frame.Events = (sight{grantOf(r)}).events(*change, frame.Events); len(frame.Events) > 0 {
 				err = sendFrame(w, frame)
 			}
 			more = atOnce
@@ -76,7 +81,7 @@ func (h *handler) follow(w http.ResponseWriter, r *http.Request, feed *server.Fe
 				err = sendFrame(w, eventFrame{})
 			}
 		case <-r.Context().Done():
-			return nil
+			return context.Cause(r.Context())
 		}
 	}
 	return err

@@ -50,9 +50,9 @@ func (h *handler) searchFuzzily(r *http.Request) (*api.FuzzySearchResponse, erro
 	found := &api.FuzzySearchResponse{Matches: f.matches, Truncations: map[contexts.Context]bool{}}
 	for _, kind := range kinds {
 		found.Truncations[kind] = false
-		for _, thing := range visible(s, kind, namespace(r)) {
+		for _, thing := range visible(s, r, kind) {
 			f.tryThing(kind, thing)
-			if kind == contexts.Jobs {
+			if kind == contexts.Jobs && (sight{grantOf(r)}).jobsOf(thing.namespace) {
 				if err := f.tryParts(s, s.Job(model.JobKey{Namespace: thing.namespace, ID: thing.id})); err != nil {
 					return nil, err
 				}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -13,13 +14,21 @@ const healthRoute, metricsRoute = "/v1/agent/health", "/v1/metrics"
 
 // monitorRoutes are those that every agent answers for itself, with or without a server or a quorum.
 func (h *handler) monitorRoutes() map[string]methods {
-	return map[string]methods{healthRoute: {onGet: h.getHealth}, metricsRoute: {onGet: h.getMetrics}}
+	return map[string]methods{
+		healthRoute:  {onGet: {anyone, h.getHealth}},
+		metricsRoute: {onGet: {over(access.Agent, access.Read), h.getMetrics}},
+	}
 }
 
-// Monitor adds the routes for health and metrics to the API of an agent without a server.
-func Monitor(mux *http.ServeMux, agent Agent, log *slog.Logger) {
+// Monitor adds the routes for health, metrics and its own description to the API of an agent without a server.
+func Monitor(mux *http.ServeMux, agent Agent, self http.HandlerFunc, log *slog.Logger) {
 	h := &handler{agent: agent, log: log}
-	for pattern, route := range h.monitorRoutes() {
+	routes := h.monitorRoutes()
+	routes["/v1/agent/self"] = methods{onGet: {over(access.Agent, access.Read), func(w http.ResponseWriter, r *http.Request) error {
+		self(w, r)
+		return nil
+	}}}
+	for pattern, route := range routes {
 		mux.Handle(pattern, h.dispatch(route))
 	}
 }

@@ -3,6 +3,7 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/server"
 )
@@ -36,6 +38,8 @@ type Agent struct {
 	Linked func() error
 	// Metrics are that node's. It may be nil.
 	Metrics prometheus.Gatherer
+	// Grant looks a token up for an agent that has no server.
+	Grant func(context.Context, model.TokenDigest) (access.Grant, *problem.Problem)
 }
 
 type handler struct {
@@ -47,8 +51,8 @@ type handler struct {
 // endpoint answers one method of one route. It returns an error only if it has written nothing.
 type endpoint func(http.ResponseWriter, *http.Request) error
 
-// methods are the endpoints of one route.
-type methods map[string]endpoint
+// methods are the operations of one route.
+type methods map[string]operation
 
 // New returns the API of the server.
 func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
@@ -79,7 +83,7 @@ func (h *handler) dispatch(route methods) http.Handler {
 	}
 	allowed := strings.Join(slices.Sorted(maps.Keys(route)), ", ")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		serve, ok := route[r.Method]
+		op, ok := route[r.Method]
 		if !ok {
 			w.Header().Set("Allow", allowed)
 			refuse(w, http.StatusMethodNotAllowed, fmt.Sprintf("this route takes %s, not %s", allowed, r.Method))
@@ -93,7 +97,7 @@ func (h *handler) dispatch(route methods) http.Handler {
 			err = h.catchUp(r)
 		}
 		if err == nil {
-			err = serve(w, r)
+			err = h.perform(op, w, r)
 		}
 		if err != nil {
 			h.fail(w, r, err)
@@ -142,6 +146,9 @@ func read[T any](h *handler, show func(model.State, *http.Request) (T, error)) e
 			return err
 		}
 		s, err := h.await(r)
+		if err == nil {
+			err = readmit(s, r)
+		}
 		if err != nil {
 			return err
 		}

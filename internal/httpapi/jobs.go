@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -25,7 +26,7 @@ func findJob(s model.State, r *http.Request) (*model.Job, error) {
 }
 
 func listJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
-	wanted, jobs := selectionOf(r), []*nomadcompat.JobStubView{}
+	wanted, jobs := selectionOf(r, access.ListJobs), []*nomadcompat.JobStubView{}
 	for job := range s.Jobs() {
 		if !job.Purged && wanted.has(job.Key.Namespace, job.Key.ID) {
 			jobs = append(jobs, nomadcompat.NewJobStubView(s, job))
@@ -117,7 +118,7 @@ func getJobSubmission(s model.State, r *http.Request) (json.RawMessage, error) {
 
 func listEvals(s model.State, r *http.Request) ([]*nomadcompat.EvalView, error) {
 	query := r.URL.Query()
-	wanted, evals := selectionOf(r), []*nomadcompat.EvalView{}
+	wanted, evals := selectionOf(r, access.ReadJob), []*nomadcompat.EvalView{}
 	for job := range s.Jobs() {
 		if id := query.Get("job"); id != "" && id != job.Key.ID {
 			continue

@@ -20,7 +20,7 @@ type listing[T any] struct {
 	// place is an entry's position, which no other shares: [byName] or [byAge].
 	place func(T) string
 	// whole is the JSON that a filter sees beneath the entry's own. It may be nil.
-	whole func(model.State, T) json.RawMessage
+	whole func(model.State, *http.Request, T) json.RawMessage
 	// encoder serves a listing whose entries cost too much to show all of for one page. It may be nil.
 	encoder func(model.State) func(T) ([]byte, error)
 }
@@ -77,6 +77,9 @@ func (l listing[T]) on(h *handler) endpoint {
 }
 
 func (l listing[T]) page(s model.State, r *http.Request, asked paging) (answer listPage, _ error) {
+	if err := readmit(s, r); err != nil {
+		return answer, err
+	}
 	entries, err := l.entries(s, r)
 	if err != nil {
 		return answer, err
@@ -104,7 +107,7 @@ func (l listing[T]) page(s model.State, r *http.Request, asked paging) (answer l
 		}
 		var whole json.RawMessage
 		if asked.filter != nil && l.whole != nil {
-			whole = l.whole(s, p.entry)
+			whole = l.whole(s, r, p.entry)
 		}
 		if match, err := asked.filter.matches(encoded, whole); err != nil {
 			return answer, err

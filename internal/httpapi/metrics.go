@@ -19,7 +19,7 @@ func (h *handler) getMetrics(w http.ResponseWriter, r *http.Request) error {
 	if format != "" && format != "json" && format != "prometheus" {
 		return problem.New(problem.Invalid, `the parameter "format" must be prometheus or json`)
 	}
-	families := h.gather(r)
+	families := sight{grantOf(r)}.metrics(h.gather(r))
 	if format != "prometheus" {
 		return reply(w, http.StatusOK, summarize(families, time.Now()))
 	}
@@ -68,6 +68,14 @@ func (h *handler) gathered(from prometheus.Gatherer, prefixes ...string) []*dto.
 	})
 }
 
+func labelsOf(m *dto.Metric) map[string]string {
+	labels := map[string]string{}
+	for _, pair := range m.GetLabel() {
+		labels[pair.GetName()] = pair.GetValue()
+	}
+	return labels
+}
+
 // summarize gives the metrics the shape of Nomad's. Counts and sums run from the agent's start.
 func summarize(families []*dto.MetricFamily, now time.Time) api.MetricsSummary {
 	summary := api.MetricsSummary{
@@ -76,10 +84,7 @@ func summarize(families []*dto.MetricFamily, now time.Time) api.MetricsSummary {
 	}
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
-			labels := map[string]string{}
-			for _, pair := range m.GetLabel() {
-				labels[pair.GetName()] = pair.GetValue()
-			}
+			labels := labelsOf(m)
 			sampled := func(count, sum float64) api.SampledValue {
 				return api.SampledValue{
 					Name: family.GetName(), DisplayLabels: labels, Mean: sum / max(count, 1), AggregateSample: &api.AggregateSample{Count: int(count), Sum: sum},

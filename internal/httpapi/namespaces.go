@@ -22,7 +22,7 @@ func namespacePlace(n *api.Namespace) string { return n.Name }
 
 func listNamespaces(s model.State, r *http.Request) (all []*api.Namespace, _ error) {
 	for _, n := range s.Namespaces() {
-		if strings.HasPrefix(n.Name, selectionOf(r).prefix) {
+		if strings.HasPrefix(n.Name, prefixOf(r)) && grantOf(r).Knows(n.Name) {
 			all = append(all, showNamespace(n))
 		}
 	}

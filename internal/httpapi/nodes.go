@@ -11,7 +11,7 @@ import (
 )
 
 func listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
-	prefix, nodes := selectionOf(r).prefix, []*api.NodeListStub{}
+	prefix, nodes := prefixOf(r), []*api.NodeListStub{}
 	for n := range s.Nodes() {
 		if strings.HasPrefix(string(n.ID), prefix) {
 			nodes = append(nodes, nomadcompat.NewNodeStubView(s, n))
@@ -33,7 +33,7 @@ func getNode(s model.State, r *http.Request) (*nomadcompat.NodeView, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nomadcompat.NewNodeView(s, n), nil
+	return sight{grantOf(r)}.node(s, nomadcompat.NewNodeView(s, n)), nil
 }
 
 func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, error) {
@@ -41,8 +41,11 @@ func listNodeAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocView, e
 	if err != nil {
 		return nil, err
 	}
-	allocs := []*nomadcompat.AllocView{}
+	allocs, sees := []*nomadcompat.AllocView{}, sight{grantOf(r)}
 	for a := range s.NodeAllocs(n.ID) {
+		if !sees.jobsOf(a.Job.Namespace) {
+			continue
+		}
 		view, err := nomadcompat.NewAllocView(s, a)
 		if err != nil {
 			return nil, err

@@ -25,6 +25,9 @@ func (h *handler) dispatchJob(r *http.Request) (*api.JobDispatchResponse, error)
 		return nil, err
 	}
 	derive := func(parent *model.JobSpec, id string) (*model.JobSpec, error) {
+		if err := grantOf(r).CheckJob(parent); err != nil {
+			return nil, err
+		}
 		return nomadcompat.ToDispatched(parent, id, body)
 	}
 	child, err := h.server.Dispatch(r.Context(), jobKey(r), r.URL.Query().Get("idempotency_token"), derive)

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
+	"net/http"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -22,9 +23,19 @@ func pluginPlace(p *api.CSIPluginListStub) string        { return p.ID }
 
 // jobListing lets a filter see each job's whole document, as Nomad's clients expect.
 func jobListing() listing[*nomadcompat.JobStubView] {
-	return listing[*nomadcompat.JobStubView]{entries: listJobs, place: jobPlace, whole: func(s model.State, stub *nomadcompat.JobStubView) json.RawMessage {
-		return currentSpec(s, stub).Document
-	}}
+	return listing[*nomadcompat.JobStubView]{entries: listJobs, place: jobPlace, whole: filteredJob}
+}
+
+// filteredJob keeps a caller who may only list a job from spelling out its document by filters.
+func filteredJob(s model.State, r *http.Request, stub *nomadcompat.JobStubView) json.RawMessage {
+	document := currentSpec(s, stub).Document
+	if (sight{grantOf(r)}).jobsOf(stub.Namespace) {
+		return document
+	}
+	var kind struct{ Periodic, ParameterizedJob json.RawMessage }
+	_ = json.Unmarshal(document, &kind) // What does not decode shows nothing.
+	document, _ = json.Marshal(kind)
+	return document
 }
 
 func currentSpec(s model.State, stub *nomadcompat.JobStubView) *model.JobSpec {

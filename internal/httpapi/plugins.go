@@ -17,7 +17,7 @@ func listPlugins(s model.State, r *http.Request) ([]*api.CSIPluginListStub, erro
 	if csi, err := asksForCSI(r); !csi {
 		return stubs, err
 	}
-	prefix, plugins := selectionOf(r).prefix, nomadcompat.NewPluginsView(s)
+	prefix, plugins := prefixOf(r), nomadcompat.NewPluginsView(s)
 	for _, id := range slices.Sorted(maps.Keys(plugins)) {
 		if strings.HasPrefix(string(id), prefix) {
 			stubs = append(stubs, nomadcompat.NewPluginStubView(plugins[id]))
@@ -31,5 +31,6 @@ func getPlugin(s model.State, r *http.Request) (*nomadcompat.PluginView, error) 
 	if plugin == nil {
 		return nil, notFound("plugin", r.PathValue("id"))
 	}
+	plugin.Allocations = sight{grantOf(r)}.allocs(plugin.Allocations, "")
 	return plugin, nil
 }

@@ -10,23 +10,28 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 )
 
 // poolPrefix begins the routes of one pool. They overlap with those of a node, so they have a mux of their own.
 const poolPrefix = "/v1/node/pool/"
 
 func (h *handler) poolRoutes() map[string]methods {
-	const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
+	reads := onPool(access.Read)
 	return map[string]methods{
-		poolPrefix + "{id}":       {get: read(h, getPool), put: global(h, h.applyPool), del: global(h, h.deletePool)},
-		poolPrefix + "{id}/nodes": {get: list(h, listPoolNodes, nodePlace)},
-		poolPrefix + "{id}/jobs":  {get: list(h, listPoolJobs, jobPlace)},
+		poolPrefix + "{id}": {
+			onGet:    {reads, read(h, getPool)},
+			onPut:    {onPool(access.Write), global(h, h.applyPool)},
+			onDelete: {onPool(access.Delete), global(h, h.deletePool)},
+		},
+		poolPrefix + "{id}/nodes": {onGet: {allOf(reads, over(access.Node, access.Read)), list(h, listPoolNodes, nodePlace)}},
+		poolPrefix + "{id}/jobs":  {onGet: {allOf(reads, among(access.ListJobs)), list(h, listPoolJobs, jobPlace)}},
 	}
 }
 
 func listNodePools(s model.State, r *http.Request) (pools []*api.NodePool, _ error) {
 	for p := range s.NodePools() {
-		if strings.HasPrefix(p.Name, selectionOf(r).prefix) {
+		if strings.HasPrefix(p.Name, prefixOf(r)) && grantOf(r).Allows(poolNeed(p.Name, access.Read)) {
 			pools = append(pools, nomadcompat.NewPoolView(p))
 		}
 	}
@@ -66,6 +71,9 @@ func listPoolJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, e
 func (h *handler) applyPool(r *http.Request) (done, error) {
 	body, unknown, err := decode[api.NodePool](r)
 	if err != nil {
+		return done{}, err
+	}
+	if err := grantOf(r).Check(poolNeed(body.Name, access.Write)); err != nil {
 		return done{}, err
 	}
 	if err := checkNamed(r, body.Name, unknown, map[string]bool{

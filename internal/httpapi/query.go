@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -119,15 +120,36 @@ func targetNamespace(r *http.Request, inBody string) (string, error) {
 	}
 }
 
-// selection is what a listing asks for.
-type selection struct{ namespace, prefix string }
+// allowedTarget is [targetNamespace], where the caller must have the right that the route could not check.
+func allowedTarget(r *http.Request, inBody string, needed access.Need) (_ string, err error) {
+	if needed.Name, err = targetNamespace(r, inBody); err != nil {
+		return "", err
+	}
+	return needed.Name, grantOf(r).Check(needed)
+}
 
-func selectionOf(r *http.Request) selection {
-	return selection{namespace: namespace(r), prefix: r.URL.Query().Get("prefix")}
+// selection is what a listing asks for, of the namespaces in which the caller has the right.
+type selection struct {
+	namespace, prefix string
+	grant             access.Grant
+	right             model.Right
+}
+
+func selectionOf(r *http.Request, right model.Right) selection {
+	return selection{namespace: namespace(r), prefix: prefixOf(r), grant: grantOf(r), right: right}
+}
+
+func prefixOf(r *http.Request) string { return r.URL.Query().Get("prefix") }
+
+// covers reports whether a request for one namespace, or for all, is about the other.
+func covers(asked, namespace string) bool { return asked == everyNamespace || asked == namespace }
+
+func (s selection) spans(namespace string) bool {
+	return covers(s.namespace, namespace) && s.grant.Allows(access.In(namespace, s.right))
 }
 
 func (s selection) has(namespace, id string) bool {
-	return (s.namespace == everyNamespace || s.namespace == namespace) && strings.HasPrefix(id, s.prefix)
+	return strings.HasPrefix(id, s.prefix) && s.spans(namespace)
 }
 
 func notFound(kind, id string) error {

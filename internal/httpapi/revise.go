@@ -39,6 +39,9 @@ func (h *handler) planJob(r *http.Request) (*nomadcompat.PlanView, error) {
 		return nil, err
 	}
 	s := h.server.State()
+	if err := mayRun(s, grantOf(r), spec); err != nil {
+		return nil, err
+	}
 	preview, notices, err := server.PlanJob(s, spec)
 	if err != nil {
 		return nil, err
@@ -72,7 +75,7 @@ func (h *handler) revertJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 		case spec.Version == job.Version && !job.Stopped:
 			return nil, problem.New(problem.Invalid, "can't revert to current version")
 		default:
-			return spec, nil
+			return spec, mayRun(s, grantOf(r), spec)
 		}
 	})
 	if err != nil {
@@ -113,7 +116,11 @@ func (h *handler) scaleJob(r *http.Request) (*nomadcompat.SubmittedView, error) 
 		checkIndex = new(int64(min(body.JobModifyIndex, math.MaxInt64)))
 	}
 	job, notices, err := h.server.ScaleJob(r.Context(), jobKey(r), checkIndex, request, func(s model.State, job *model.Job) (*model.JobSpec, error) {
-		return scaled(s, job, request.Group, *request.Count)
+		spec, err := scaled(s, job, request.Group, *request.Count)
+		if err != nil {
+			return nil, err
+		}
+		return spec, mayRun(s, grantOf(r), spec)
 	})
 	if err != nil {
 		return nil, err
@@ -131,6 +138,10 @@ func (h *handler) markStable(r *http.Request) (*api.JobStabilityResponse, error)
 		return nil, err
 	} else if id := r.PathValue("id"); body.JobID != "" && body.JobID != id {
 		return nil, problem.New(problem.Invalid, "the URL names the job %q, but the body names %q", id, body.JobID)
+	}
+	// A stable version is one that a failed deployment may start.
+	if err := grantOf(r).CheckJob(h.server.State().Spec(jobKey(r), body.JobVersion)); err != nil {
+		return nil, err
 	}
 	job, err := h.server.MarkStable(r.Context(), jobKey(r), body.JobVersion, body.Stable)
 	if err != nil {

@@ -91,10 +91,11 @@ func searched(kind contexts.Context) ([]contexts.Context, error) {
 	}
 }
 
-// visible lists the things of a kind in the namespace, in the order of their IDs.
-func visible(s model.State, kind contexts.Context, namespace string) []findable {
+// visible lists the things of a kind that the request asks for and may see, in the order of their IDs.
+func visible(s model.State, r *http.Request, kind contexts.Context) []findable {
+	wanted, sees := namespace(r), sight{grantOf(r)}
 	things := slices.DeleteFunc(findables(s, kind), func(f findable) bool {
-		return f.namespace != "" && !selection{namespace: namespace}.has(f.namespace, f.id)
+		return f.namespace != "" && !covers(wanted, f.namespace) || !sees.findable(kind, f)
 	})
 	slices.SortStableFunc(things, func(a, b findable) int { return cmp.Compare(a.id, b.id) })
 	return things
@@ -110,7 +111,7 @@ func (h *handler) search(r *http.Request) (*api.SearchResponse, error) {
 	found := &api.SearchResponse{Matches: map[contexts.Context][]string{}, Truncations: map[contexts.Context]bool{}}
 	for _, kind := range kinds {
 		var ids []string
-		for _, f := range visible(s, kind, namespace(r)) {
+		for _, f := range visible(s, r, kind) {
 			if strings.HasPrefix(f.id, body.Prefix) {
 				ids = append(ids, f.id)
 			}

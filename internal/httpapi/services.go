@@ -3,6 +3,7 @@ package httpapi
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -40,7 +42,7 @@ func serviceStubPlace(stub *api.ServiceRegistrationListStub) string { return "~"
 
 // listServices sums up the registrations that pass the filter.
 func listServices(s model.State, r *http.Request, sieve *filter) ([]*api.ServiceRegistrationListStub, error) {
-	wanted := selectionOf(r)
+	wanted := selectionOf(r, access.ReadJob)
 	var passed []model.Registration
 	for _, found := range s.Services("", "") {
 		match := wanted.has(found.Job.Namespace, found.Name)
@@ -75,7 +77,8 @@ func getService(s model.State, r *http.Request) ([]*nomadcompat.RegistrationView
 	if within == everyNamespace {
 		within = ""
 	}
-	found := s.Services(within, r.PathValue("name"))
+	wanted := selectionOf(r, access.ReadJob)
+	found := slices.DeleteFunc(s.Services(within, r.PathValue("name")), func(one model.Registration) bool { return !wanted.spans(one.Job.Namespace) })
 	if choose := r.URL.Query().Get("choose"); choose != "" {
 		number, key, _ := strings.Cut(choose, "|")
 		count, err := strconv.Atoi(number)

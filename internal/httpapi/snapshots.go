@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/plan/snapshot"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -52,7 +53,7 @@ func (h *handler) snapshotRequest(r *http.Request, body *nomadcompat.SnapshotReq
 			return request, err
 		}
 	}
-	if request.Namespace, err = targetNamespace(r, body.Namespace); err != nil {
+	if request.Namespace, err = allowedTarget(r, body.Namespace, access.Over(access.Namespace, access.WriteVolume)); err != nil {
 		return request, err
 	}
 	for _, entry := range body.Snapshots {
@@ -81,17 +82,21 @@ func (h *handler) deleteVolumeSnapshot(r *http.Request) (_ done, err error) {
 	if deletion.Forget, err = flagParameter(r, "forget"); err != nil {
 		return done{}, err
 	}
+	if known, _ := h.server.State().FindSnapshot(deletion.Plugin, deletion.Reference); !grantOf(r).All && (known == nil || known.Namespace != deletion.Namespace) {
+		return done{}, access.Denial("namespace %q has no such snapshot, and any other needs a management token", deletion.Namespace)
+	}
 	return done{}, h.server.DeleteSnapshot(r.Context(), deletion)
 }
 
-// listVolumeSnapshots shows Berth's records. Asked for all of one plugin, it adds what only that plugin knows.
+// listVolumeSnapshots shows Berth's records. Asked for all of one plugin, it adds what only that plugin knows,
+// for a management token: nothing says whose those are.
 func (h *handler) listVolumeSnapshots(s model.State, r *http.Request) (_ *nomadcompat.SnapshotsView, err error) {
-	query, wanted := r.URL.Query(), selection{namespace: namespace(r)}
+	query, wanted := r.URL.Query(), selectionOf(r, access.ListVolumes)
 	plugin, volume, name := model.PluginID(query.Get("plugin_id")), query.Get("volume_id"), query.Get("name")
 	view, entries := &nomadcompat.SnapshotsView{}, map[string]*nomadcompat.SnapshotView{}
 	var found []model.FoundSnapshot
 	var absent []*problem.Problem
-	if plugin != "" && volume == "" && name == "" {
+	if plugin != "" && volume == "" && name == "" && wanted.grant.All {
 		secrets, err := requestSecrets(r)
 		if err != nil {
 			return nil, err
@@ -107,7 +112,7 @@ func (h *handler) listVolumeSnapshots(s model.State, r *http.Request) (_ *nomadc
 			continue
 		}
 		for _, m := range nomadcompat.NewSnapshotViews(s, snap) {
-			if recorded[m.ID] = true; wanted.has(m.Namespace, "") && cmp.Or(volume, m.SourceVolumeID) == m.SourceVolumeID {
+			if recorded[m.ID] = true; wanted.spans(m.Namespace) && cmp.Or(volume, m.SourceVolumeID) == m.SourceVolumeID {
 				entries["a"+m.PluginID+"\x00"+snap.Key.Name+"\x00"+m.SourceVolumeID] = m
 			}
 		}
@@ -129,7 +134,7 @@ func (h *handler) listVolumeSnapshots(s model.State, r *http.Request) (_ *nomadc
 	return view, err
 }
 
-func (h *handler) listExternalVolumes(_ model.State, r *http.Request) (*nomadcompat.ExternalVolumesView, error) {
+func (h *handler) listExternalVolumes(s model.State, r *http.Request) (*nomadcompat.ExternalVolumesView, error) {
 	plugin := model.PluginID(r.URL.Query().Get("plugin_id"))
 	if plugin == "" {
 		return nil, problem.New(problem.Invalid, `the parameter "plugin_id" is required`)
@@ -140,7 +145,9 @@ func (h *handler) listExternalVolumes(_ model.State, r *http.Request) (*nomadcom
 	}
 	entries := map[string]*api.CSIVolumeExternalStub{}
 	for _, f := range found {
-		entries[string(f.External)] = nomadcompat.NewExternalVolumeView(f)
+		if (sight{grantOf(r)}).storage(s, model.Handle{Plugin: plugin, External: f.External}) {
+			entries[string(f.External)] = nomadcompat.NewExternalVolumeView(f)
+		}
 	}
 	view := &nomadcompat.ExternalVolumesView{Warnings: incomplete(absent)}
 	view.Volumes, view.NextToken, err = page(r, entries)

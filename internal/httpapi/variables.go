@@ -2,11 +2,13 @@ package httpapi
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -14,9 +16,9 @@ func variablePlace(v *api.VariableMetadata) string { return byName(v.Path, v.Nam
 
 func listVariables(s model.State, r *http.Request) ([]*api.VariableMetadata, error) {
 	var found []*api.VariableMetadata
-	wanted := selectionOf(r)
+	wanted, prefix, g := namespace(r), prefixOf(r), grantOf(r)
 	for v := range s.Variables() {
-		if wanted.has(v.Key.Namespace, v.Key.Path) {
+		if covers(wanted, v.Key.Namespace) && strings.HasPrefix(v.Key.Path, prefix) && g.Allows(access.OnVariable(v.Key, access.List)) {
 			found = append(found, nomadcompat.ViewVariable(v).Metadata())
 		}
 	}
@@ -39,7 +41,7 @@ func (h *handler) putVariable(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	key, check, err := variableTarget(r, body.Namespace)
+	key, check, err := variableTarget(r, body.Namespace, access.Write)
 	if err != nil {
 		return err
 	}
@@ -48,19 +50,19 @@ func (h *handler) putVariable(w http.ResponseWriter, r *http.Request) error {
 	}
 	v, err := h.server.PutVariable(r.Context(), key, model.Secrets(body.Items), check)
 	if err != nil {
-		return h.variableConflict(w, v, err)
+		return h.variableConflict(w, r, v, err)
 	}
 	h.setIndex(w, h.server.State().Index)
 	return reply(w, http.StatusOK, nomadcompat.ViewVariable(v))
 }
 
 func (h *handler) purgeVariable(w http.ResponseWriter, r *http.Request) error {
-	key, check, err := variableTarget(r, "")
+	key, check, err := variableTarget(r, "", access.Destroy)
 	if err != nil {
 		return err
 	}
 	if v, err := h.server.PurgeVariable(r.Context(), key, check); err != nil {
-		return h.variableConflict(w, v, err)
+		return h.variableConflict(w, r, v, err)
 	}
 	h.setIndex(w, h.server.State().Index)
 	w.WriteHeader(http.StatusNoContent)
@@ -68,9 +70,9 @@ func (h *handler) purgeVariable(w http.ResponseWriter, r *http.Request) error {
 }
 
 // variableTarget is the variable that a request changes, and its check index if it has one.
-func variableTarget(r *http.Request, namespaceInBody string) (key model.VariableKey, check *int64, err error) {
+func variableTarget(r *http.Request, namespaceInBody string, right model.Right) (key model.VariableKey, check *int64, err error) {
 	key.Path = r.PathValue("path")
-	if key.Namespace, err = targetNamespace(r, namespaceInBody); err != nil {
+	if key.Namespace, err = allowedTarget(r, namespaceInBody, access.OnVariable(key, right)); err != nil {
 		return key, nil, err
 	}
 	if key.Namespace == everyNamespace {
@@ -85,11 +87,15 @@ func variableTarget(r *http.Request, namespaceInBody string) (key model.Variable
 
 // variableConflict answers a failed check with the variable that is in the way, which
 // clients decode. It returns any other error.
-func (h *handler) variableConflict(w http.ResponseWriter, v *model.Variable, err error) error {
+func (h *handler) variableConflict(w http.ResponseWriter, r *http.Request, v *model.Variable, err error) error {
 	if !problem.Is(err, problem.Conflict) {
 		return err
 	}
 	h.setIndex(w, h.server.State().Index)
 	w.Header().Set("X-Berth-Problem", string(problem.Conflict))
-	return reply(w, http.StatusConflict, nomadcompat.ViewVariable(v))
+	view := nomadcompat.ViewVariable(v)
+	if !grantOf(r).Allows(access.OnVariable(v.Key, access.Read)) {
+		view.Items = nil
+	}
+	return reply(w, http.StatusConflict, view)
 }

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
+	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -47,7 +48,7 @@ func listVolumes(s model.State, r *http.Request) (volumes []*model.Volume, _ err
 	if csi, err := asksForCSI(r); !csi {
 		return nil, err
 	}
-	wanted := selectionOf(r)
+	wanted := selectionOf(r, access.ListVolumes)
 	plugin, node := model.PluginID(r.URL.Query().Get("plugin_id")), model.NodeID(r.URL.Query().Get("node_id"))
 	for v := range s.Volumes() {
 		switch {
@@ -67,28 +68,28 @@ func (h *handler) getVolume(s model.State, r *http.Request) (*nomadcompat.Volume
 	if v == nil || !v.Exists() {
 		return nil, notFound("volume", r.PathValue("id"))
 	}
-	view := showVolume(s, v)
+	view := showVolume(s, r, v)
 	if index, _ := numberParameter(r, "index"); index == 0 && v.Storage != nil {
 		view.Usage = cmp.Or(h.server.Sample(r.Context(), v.Handle()), view.Usage)
 	}
 	return view, nil
 }
 
-func showVolume(s model.State, v *model.Volume) *nomadcompat.VolumeView {
-	return nomadcompat.NewVolumeView(s, v, nomadcompat.NewPluginsView(s)[v.Spec.Plugin])
+func showVolume(s model.State, r *http.Request, v *model.Volume) *nomadcompat.VolumeView {
+	view := nomadcompat.NewVolumeView(s, v, nomadcompat.NewPluginsView(s)[v.Spec.Plugin])
+	view.Allocations = sight{grantOf(r)}.allocs(view.Allocations, v.Key.Namespace)
+	return view
 }
 
 func (h *handler) createVolume(r *http.Request) (*nomadcompat.VolumesAppliedView, error) {
-	return h.applyVolume(r, false, h.server.CreateVolume)
+	return h.applyVolume(r, false)
 }
 
 func (h *handler) registerVolume(r *http.Request) (*nomadcompat.VolumesAppliedView, error) {
-	return h.applyVolume(r, true, h.server.RegisterVolume)
+	return h.applyVolume(r, true)
 }
 
-type applyFunc func(context.Context, model.VolumeKey, model.VolumeSpec) (*model.Volume, []string, error)
-
-func (h *handler) applyVolume(r *http.Request, register bool, apply applyFunc) (*nomadcompat.VolumesAppliedView, error) {
+func (h *handler) applyVolume(r *http.Request, register bool) (*nomadcompat.VolumesAppliedView, error) {
 	body, warnings, err := decode[api.CSIVolumeRegisterRequest](r)
 	if err != nil {
 		return nil, err
@@ -101,12 +102,15 @@ func (h *handler) applyVolume(r *http.Request, register bool, apply applyFunc) (
 	if err := findings.Err(); err != nil {
 		return nil, err
 	}
-	v, notices, err := apply(r.Context(), key, spec)
+	if err := grantOf(r).Check(access.VolumeNeeds(key.Namespace, spec)...); err != nil {
+		return nil, err
+	}
+	v, notices, err := h.server.ApplyVolume(r.Context(), provision.Request{Key: key, Spec: spec, Register: register, Unconfined: grantOf(r).All})
 	if err != nil {
 		return nil, err
 	}
 	return &nomadcompat.VolumesAppliedView{
-		Volumes:  []*nomadcompat.VolumeView{showVolume(h.server.State(), v)},
+		Volumes:  []*nomadcompat.VolumeView{showVolume(h.server.State(), r, v)},
 		Warnings: lines(warnings, findings.Warnings(), notices),
 	}, nil
 }
@@ -123,7 +127,7 @@ func soleVolume(r *http.Request, body *api.CSIVolumeRegisterRequest) (v *api.CSI
 	if v.MountOptions != nil && slices.Contains(v.MountOptions.MountFlags, model.Redacted) {
 		return nil, problem.New(problem.Invalid, "the mount flags are %s, as a reply shows them; send the real ones", model.Redacted)
 	}
-	v.Namespace, err = targetNamespace(r, cmp.Or(v.Namespace, body.Namespace))
+	v.Namespace, err = allowedTarget(r, cmp.Or(v.Namespace, body.Namespace), access.Over(access.Namespace, access.WriteVolume))
 	return v, err
 }
 

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/plan/explain"
 )
 
 func (h *handler) whyRoutes() map[string]methods {
 	return map[string]methods{
-		"/v1/job/{id}/why":        {onGet: read(h, explainJob)},
-		"/v1/allocation/{id}/why": {onGet: read(h, explainAlloc)},
-		"/v1/volume/csi/{id}/why": {onGet: read(h, explainVolume)},
-		"/v1/plugin/csi/{id}/why": {onGet: read(h, explainPlugin)},
-		"/v1/troubles":            {onGet: list(h, listTroubles, troublePlace)},
+		"/v1/job/{id}/why":        {onGet: {in(access.ReadJob), read(h, explainJob)}},
+		"/v1/allocation/{id}/why": {onGet: {onAlloc(access.ReadJob), read(h, explainAlloc)}},
+		"/v1/volume/csi/{id}/why": {onGet: {in(access.ReadVolume), read(h, explainVolume)}},
+		"/v1/plugin/csi/{id}/why": {onGet: {over(access.Plugin, access.Read), read(h, explainPlugin)}},
+		"/v1/troubles":            {onGet: {anyRule, list(h, listTroubles, troublePlace)}},
 	}
 }
 
@@ -51,10 +53,10 @@ func explainPlugin(s model.State, r *http.Request) (*explain.Answer, error) {
 }
 
 func listTroubles(s model.State, r *http.Request) (all []explain.Trouble, _ error) {
-	wanted := selectionOf(r)
+	wanted, prefix, sees := namespace(r), prefixOf(r), sight{grantOf(r)}
 	for t := range explain.Troubles(s) {
 		// Nodes and plugins serve every namespace.
-		if wanted.has(t.Namespace, t.ID) || t.Namespace == "" && wanted.has(wanted.namespace, t.ID) {
+		if (t.Namespace == "" || covers(wanted, t.Namespace)) && strings.HasPrefix(t.ID, prefix) && sees.kind(t.Kind, t.Namespace) {
 			all = append(all, t)
 		}
 	}

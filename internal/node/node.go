@@ -52,7 +52,9 @@ type Config struct {
 	Artifacts    model.ArtifactLimits
 	// Consul is nil unless the agent was given one.
 	Consul *model.Consul
-	Log    *slog.Logger
+	// ACL has the agent ask for tokens even before the servers have said that the cluster does.
+	ACL bool
+	Log *slog.Logger
 }
 
 // Node is one machine's agent.
@@ -82,6 +84,7 @@ type Node struct {
 	// unlinked is why there is no link, or nil.
 	unlinked atomic.Pointer[error]
 	uplink   uplink
+	grants   grants
 
 	mu     sync.Mutex
 	allocs map[model.AllocID]*allocRunner
@@ -199,6 +202,7 @@ func (n *Node) Run(ctx context.Context, server wire.Server) error {
 		select {
 		case assignment := <-n.inbox:
 			n.needed.Store(&assignment.Needed)
+			n.grants.enforced.Store(assignment.Enforced)
 			for _, runner := range n.reconcile(assignment.Assignment) {
 				running.Go(func() { runner.run(ctx) })
 			}

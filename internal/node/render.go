@@ -36,7 +36,7 @@ func (t *taskRunner) templates() templates.Task {
 	root, a := t.node.config.Dir, t.alloc.alloc
 	return templates.Task{
 		Templates: all, Env: env, Dirs: templates.Dirs{Task: root.Task(a.ID, t.spec.Name), Shared: root.Shared(a.ID)},
-		Alloc: a.ID, Namespace: a.Job.Namespace, Servers: t.node.uplink.follow, Consul: t.node.consul.Client(),
+		Alloc: a.ID, Name: t.spec.Name, Namespace: a.Job.Namespace, Servers: t.node.uplink.follow, Consul: t.node.consul.Client(),
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 // assignment is all of the state that the node may know.
 func assignment(state model.State, node model.NodeID) wire.Assignment {
-	all := wire.Assignment{Index: state.Index}
+	all := wire.Assignment{Index: state.Index, Enforced: state.Access().Enforced}
 	for a := range state.NodeAllocs(node) {
 		spec := state.Spec(a.Job, a.JobVersion)
 		all.Allocs = append(all.Allocs, wire.AssignedAlloc{
@@ -42,5 +42,5 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 
 // sameAssignment compares records by identity, which a state keeps until they change.
 func sameAssignment(a, b wire.Assignment) bool {
-	return slices.Equal(a.Allocs, b.Allocs) && slices.Equal(a.Attachments, b.Attachments) && slices.Equal(a.Needed, b.Needed)
+	return a.Enforced == b.Enforced && slices.Equal(a.Allocs, b.Allocs) && slices.Equal(a.Attachments, b.Attachments) && slices.Equal(a.Needed, b.Needed)
 }

@@ -10,12 +10,16 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat/templating"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
 
 // Lookup implements [wire.Link].
 func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error) {
+	if query.Subject == wire.Bearer {
+		return l.office.bearer(model.TokenDigest(query.Name))
+	}
 	var last *wire.Found
 	for {
 		state, changed := l.office.store.Watch()
@@ -26,7 +30,13 @@ func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error)
 		if last == nil && !asks(state.AllocGroup(a), query) {
 			return wire.Found{}, problem.New(problem.Untrusted, "no template of allocation %s asks for it", a.ID.Short())
 		}
-		if found := find(state, a.Job.Namespace, query); last == nil || !reflect.DeepEqual(*last, found) {
+		found := find(state, a.Job.Namespace, query)
+		if l.office.Enforces(state) {
+			if why := withhold(&found, access.OfTask(state, a, query.Task), query); why != nil {
+				return wire.Found{}, why
+			}
+		}
+		if last == nil || !reflect.DeepEqual(*last, found) {
 			last = new(found)
 			encoded, err := json.Marshal(found)
 			if found.Version = fmt.Sprintf("%x", sha256.Sum256(encoded)); err != nil || found.Version != query.Seen {
@@ -41,6 +51,26 @@ func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error)
 			return wire.Found{}, ctx.Err()
 		}
 	}
+}
+
+// bearer answers for the HTTP port of an agent that has no server.
+func (s *Server) bearer(digest model.TokenDigest) (wire.Found, error) {
+	grant, why := s.Grant(s.State(), digest)
+	if why != nil {
+		return wire.Found{}, why
+	}
+	return wire.Found{Grant: &grant}, nil
+}
+
+// withhold takes out of a list the variables that the task may not see. It refuses a single one
+// even if that does not exist.
+func withhold(found *wire.Found, task access.Workload, query wire.Query) *problem.Problem {
+	if query.Subject == wire.OneVariable && !task.May(access.Read, query.Name) {
+		return access.Denial("it is not one of the task's own, and no policy that is bound to the task lets it read it").
+			Fix("Move it to nomad/jobs/%s, or bind a policy with `berth acl policy apply -job %[1]s`.", task.Job)
+	}
+	found.Variables = slices.DeleteFunc(found.Variables, func(v wire.Variable) bool { return !task.May(access.List, v.Key.Path) })
+	return nil
 }
 
 // asks reports whether one of the group's templates can make the query.

@@ -27,6 +27,7 @@ type Config struct {
 	DownAfter time.Duration
 	// Keep says how long what has ended stays.
 	Keep collect.Limits
+	ACL  ACL
 	// Relay reaches a node through the leader. A server that is alone needs none.
 	Relay func(model.NodeID) wire.Node
 }
@@ -49,11 +50,16 @@ var _ wire.Server = (*Server)(nil)
 // New returns a server.
 func New(st *store.Store, config Config) *Server {
 	config.DownAfter = cmp.Or(config.DownAfter, presence.DefaultPeriod)
+	config.ACL.ShortestToken = cmp.Or(config.ACL.ShortestToken, defaultShortestToken)
+	config.ACL.LongestToken = cmp.Or(config.ACL.LongestToken, defaultLongestToken)
 	return &Server{store: st, config: config, log: config.Log, officeChanged: make(chan struct{})}
 }
 
 // Run stands for leader, and runs the leader's loops in each term, until ctx ends.
 func (s *Server) Run(ctx context.Context) {
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { s.keepEnforcing(ctx) })
 	for ctx.Err() == nil {
 		if err := s.store.Lead(ctx, s.lead); err != nil {
 			s.trouble(ctx, "cannot stand for leader", err)

@@ -23,18 +23,9 @@ const (
 	detachPatience = 30 * time.Second
 )
 
-// CreateVolume has the plugin create a volume, or applies the spec to one that exists.
-// It returns once that has finished.
-func (s *Server) CreateVolume(ctx context.Context, key model.VolumeKey, spec model.VolumeSpec) (v *model.Volume, notices []string, err error) {
-	return s.apply(ctx, provision.Request{Key: key, Spec: spec})
-}
-
-// RegisterVolume is CreateVolume for storage that exists already.
-func (s *Server) RegisterVolume(ctx context.Context, key model.VolumeKey, spec model.VolumeSpec) (v *model.Volume, notices []string, err error) {
-	return s.apply(ctx, provision.Request{Key: key, Spec: spec, Register: true})
-}
-
-func (s *Server) apply(ctx context.Context, request provision.Request) (*model.Volume, []string, error) {
+// ApplyVolume has the plugin create a volume, registers storage that exists already, or applies
+// the spec to a volume that has been made so. It returns once that has finished, with any notices.
+func (s *Server) ApplyVolume(ctx context.Context, request provision.Request) (*model.Volume, []string, error) {
 	if why := s.State().LacksNamespace(request.Key.Namespace); why != nil {
 		return nil, nil, why
 	}
@@ -159,16 +150,12 @@ func existing(key model.VolumeKey, decision func(*model.Draft, *model.Volume) *p
 }
 
 func (s *Server) decide(ctx context.Context, decision func(*model.Draft) *problem.Problem) error {
-	_, err := s.store.Update(ctx, func(draft *model.Draft) error {
+	return s.administer(ctx, func(draft *model.Draft) *problem.Problem {
 		if why := draft.Recovering(); why != nil {
 			return why
 		}
-		if why := decision(draft); why != nil {
-			return why
-		}
-		return nil
+		return decision(draft)
 	})
-	return err
 }
 
 // work stores a decision on a volume, and waits for the outcome of any work that it

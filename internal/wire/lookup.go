@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/access"
 )
 
 // Subject is a kind of data that the servers hold for templates.
@@ -16,10 +17,14 @@ const (
 	Services     Subject = "services"  // their name, or empty for all
 )
 
+// Bearer is no subject of templates: it asks what a token may do. The name is its secret's digest.
+const Bearer Subject = "bearer"
+
 // Query asks for something that a template reads. It names no namespace: that is always
 // the allocation's own.
 type Query struct {
 	Alloc   model.AllocID
+	Task    string `json:",omitempty"`
 	Subject Subject
 	Name    string
 	// Seen is the version that the node has, if any.
@@ -30,8 +35,9 @@ type Query struct {
 type Found struct {
 	// Version depends on the rest alone, so it means the same to every leader.
 	Version   string
-	Variables []Variable `json:",omitempty"`
-	Services  []Service  `json:",omitempty"`
+	Variables []Variable    `json:",omitempty"`
+	Services  []Service     `json:",omitempty"`
+	Grant     *access.Grant `json:",omitempty"`
 }
 
 // Variable has no items when it is part of a list.

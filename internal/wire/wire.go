@@ -72,6 +72,8 @@ type Assignment struct {
 	Attachments []AssignedAttachment
 	// Needed are the plugins that some attachment depends on, on whatever node.
 	Needed []model.PluginID
+	// Enforced says that the cluster has ACLs on.
+	Enforced bool `json:",omitempty"`
 }
 
 // AssignedAlloc is an allocation with what it runs.

@@ -62,8 +62,12 @@ type Servers func(ctx context.Context, query wire.Query, tell func(wire.Found, e
 func (t Task) watch(ctx context.Context, n need, tell func(reading)) {
 	switch n.Subject {
 	case wire.OneVariable, wire.VariableList, wire.Services:
-		t.Servers(ctx, wire.Query{Alloc: t.Alloc, Subject: n.Subject, Name: n.Name}, func(found wire.Found, err error) {
-			if err != nil {
+		t.Servers(ctx, wire.Query{Alloc: t.Alloc, Task: t.Name, Subject: n.Subject, Name: n.Name}, func(found wire.Found, err error) {
+			if problem.Is(err, problem.Denied) {
+				denial := problem.From(err)
+				tell(reading{trouble: problem.New(problem.TemplateData, "%s", denial.Message).Fix("%s", denial.WayOut)})
+				return
+			} else if err != nil {
 				tell(reading{trouble: problem.New(problem.TemplateData, "the servers have not given it: %v", err)})
 				return
 			}

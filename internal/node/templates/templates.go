@@ -38,6 +38,7 @@ type Task struct {
 	Env       map[string]string
 	Dirs      Dirs
 	Alloc     model.AllocID
+	Name      string
 	Namespace string
 	Servers   Servers
 	// Consul is nil on a node that has none.

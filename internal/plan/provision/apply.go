@@ -2,6 +2,7 @@ package provision
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,6 +17,8 @@ type Request struct {
 	Key      model.VolumeKey
 	Spec     model.VolumeSpec
 	Register bool
+	// Unconfined lets it reach storage that is not known to be its namespace's, although ACLs are on.
+	Unconfined bool
 	// Origin is set when a job asks.
 	Origin *model.Origin
 	// Work is the ID to give any work that the request starts.
@@ -37,7 +40,8 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 		}
 	}
 	v.Failure, v.Origin = nil, cmp.Or(r.Origin, v.Origin)
-	why := cmp.Or(checkMutable(draft.State, v, r.Spec), checkSchedule(draft.State, v, r.Spec))
+	fresh := v.Storage == nil
+	why := cmp.Or(confine(draft, v, r), checkMutable(draft.State, v, r.Spec), checkSchedule(draft.State, v, r.Spec))
 	switch {
 	case why != nil:
 	case v.Deleting():
@@ -58,6 +62,9 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 	}
 	if why != nil {
 		return why.At(r.Key.ID, "", "")
+	}
+	if fresh {
+		takeTurn(draft)
 	}
 	draft.Put(v)
 	return nil
@@ -97,7 +104,11 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 	for other := range draft.Volumes() {
 		made := other.Exists() && other.Gone() == nil && (other.Storage == nil || other.Storage.Made)
 		if made && other.Key != r.Key && other.Spec.Plugin == r.Spec.Plugin && other.Spec.Name == r.Spec.Name {
-			return problem.New(problem.Conflict, "name %q already exists on plugin %q, as volume %q", r.Spec.Name, r.Spec.Plugin, other.Key.ID).
+			where := fmt.Sprintf("as volume %q", other.Key.ID)
+			if draft.Access().Enforced && other.Key.Namespace != r.Key.Namespace {
+				where = "in another namespace"
+			}
+			return problem.New(problem.Conflict, "name %q already exists on plugin %q, %s", r.Spec.Name, r.Spec.Plugin, where).
 				Fix("Choose another name, or the two would be the same storage.")
 		}
 	}
@@ -118,7 +129,7 @@ func register(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 		return why
 	}
 	if why == nil && controller.Info.HasController && !r.Spec.SkipValidation {
-		v.Work = &model.VolumeWork{ID: r.Work, Step: model.StepValidate, Spec: r.Spec}
+		v.Work = &model.VolumeWork{ID: r.Work, Step: model.StepValidate, Spec: r.Spec, Shared: r.Unconfined && draft.Access().Enforced}
 		return nil
 	}
 	adopt(v, r.Spec, r.Spec.Registered(why == nil && controller.Info.Attaches), r.Now)

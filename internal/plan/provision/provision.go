@@ -78,7 +78,7 @@ func Succeed(draft *model.Draft, call model.Call, reply model.Reply, now time.Ti
 		v.Storage = reply.Storage
 		deleteFound(draft, v, now)
 	default:
-		if why := borrowed(draft.State, v, reply.Storage); why != nil {
+		if why := cmp.Or(borrowed(draft.State, v, reply.Storage), confineOutcome(draft, v, reply.Storage)); why != nil {
 			giveUp(draft, v, why.At(v.Key.ID, "", string(call.Step)), now)
 			return
 		}
