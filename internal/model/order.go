@@ -12,8 +12,8 @@ type NodeOrder struct {
 	Drain      *Drain `json:",omitempty"`
 }
 
-// Drain empties a node: services at once, batch jobs when they finish, then system
-// jobs, and each plugin when no volume needs it any more.
+// Drain empties a node: services at once or as their [MigratePolicy] allows, batch jobs when
+// they finish, then system jobs, and each plugin when no volume needs it any more.
 type Drain struct {
 	Started time.Time
 	// Deadline is when batch and system jobs stop waiting for their turn. Zero is never.

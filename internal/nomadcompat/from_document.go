@@ -83,6 +83,7 @@ func fillDefaults(job *api.Job) {
 			volume.Name = cmp.Or(volume.Name, name)
 		}
 	}
+	markMigrate(job)
 	job.Canonicalize()
 }
 

@@ -70,7 +70,6 @@ func TestToJobFillsDefaults(t *testing.T) {
 			Update: model.UpdatePolicy{
 				MaxParallel: 1, HealthCheck: model.ByChecks, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute, ProgressDeadline: 10 * time.Minute,
 			},
-			Migrate:    model.MigratePolicy{MaxParallel: 1, ByChecks: true, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute},
 			Reschedule: model.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, Growth: model.Exponential},
 			Tasks: []model.Task{{
 				Name: "t", Driver: model.Exec, KillTimeout: 5 * time.Second,
@@ -141,6 +140,31 @@ func TestEqualSubmissionsGiveEqualDocuments(t *testing.T) {
 		}
 		other, _ := convertChanged(func(p jobParts) { p.job.Type, p.job.UI = &kind, &api.JobUIConfig{Description: "new"} })
 		assert.NotEqual(t, first.Document, other.Document)
+	}
+}
+
+func TestOnlyAWrittenMigrateBlockPacesADrain(t *testing.T) {
+	two := &api.MigrateStrategy{MaxParallel: new(2)}
+	for name, c := range map[string]struct {
+		inJob, inFirstGroup *api.MigrateStrategy
+		want                [2]int
+	}{
+		"none":                      {},
+		"in the job":                {inJob: two, want: [2]int{2, 2}},
+		"in one group":              {inFirstGroup: two, want: [2]int{2, 0}},
+		"with the default's values": {inFirstGroup: api.DefaultMigrateStrategy(), want: [2]int{1, 0}},
+	} {
+		spec, findings := convertChanged(func(p jobParts) {
+			p.job.Migrate, p.group.Migrate = c.inJob, c.inFirstGroup
+			p.job.AddTaskGroup(api.NewTaskGroup("second", 1).AddTask(api.NewTask("t", "exec").SetConfig("command", "/bin/true")))
+		})
+		require.Empty(t, findings, name)
+		assert.Equal(t, c.want, [2]int{spec.Groups[0].Migrate.MaxParallel, spec.Groups[1].Migrate.MaxParallel}, name)
+
+		document, err := nomadcompat.Document(spec)
+		require.NoError(t, err)
+		again, _ := nomadcompat.ToJob(document)
+		assert.Equal(t, spec, again, "%s, converted again", name)
 	}
 }
 

@@ -3,6 +3,7 @@ package nomadcompat
 import (
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -17,6 +18,26 @@ func (g groupIn) origin(block string, inherited bool) field {
 	return g.at.child(block)
 }
 
+// markMigrate keeps it known which groups ask for a paced drain, since Canonicalize gives every
+// group a migrate block. Afterwards the blocks count only in a job that has one itself, so a
+// document that is converted again, as for a scaling, means what it did.
+func markMigrate(job *api.Job) {
+	// No job file sets both of these, and Canonicalize does.
+	filled := job.ConsulNamespace != nil && job.VaultNamespace != nil
+	asks := func(group *api.TaskGroup) bool {
+		return group.Migrate != nil && (!filled || !reflect.DeepEqual(group.Migrate, api.DefaultMigrateStrategy()))
+	}
+	if *job.Type != api.JobTypeService || job.Migrate != nil || !slices.ContainsFunc(job.TaskGroups, asks) {
+		return
+	}
+	job.Migrate = new(api.MigrateStrategy)
+	for _, group := range job.TaskGroups {
+		if !asks(group) {
+			group.Migrate = &api.MigrateStrategy{MaxParallel: new(0)}
+		}
+	}
+}
+
 func (g groupIn) toMigrate() model.MigratePolicy {
 	policy := g.group.Migrate
 	if policy == nil {
@@ -29,6 +50,9 @@ func (g groupIn) toMigrate() model.MigratePolicy {
 		if !reflect.DeepEqual(policy, api.DefaultMigrateStrategy()) {
 			at.warn("migrate has no effect in a %s job, whose allocations a drain does not move", *g.job.Type)
 		}
+		return model.MigratePolicy{}
+	}
+	if g.job.Migrate == nil {
 		return model.MigratePolicy{}
 	}
 	return model.MigratePolicy{

@@ -7,7 +7,7 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// Waits lists why the allocation's volumes are not yet mounted, or not yet let go (G10).
+// Waits lists why the allocation's volumes are not yet mounted or let go, or why it has not left its node (G10).
 func Waits(s model.State, a *model.Alloc) []problem.Problem {
 	status := s.Status(a.ID)
 	waits := slices.Clone(status.Waits)
@@ -22,6 +22,8 @@ func Waits(s model.State, a *model.Alloc) []problem.Problem {
 	}
 	if a.Held != nil {
 		waits = append(waits, *a.Held)
+	} else if why := turnToMove(s, a); why != nil {
+		waits = append(waits, *why)
 	}
 	for _, claim := range a.Claims {
 		at := s.Attachment(claim.Handle, a.Node)
@@ -34,6 +36,27 @@ func Waits(s model.State, a *model.Alloc) []problem.Problem {
 		}
 	}
 	return waits
+}
+
+// turnToMove says why a service still runs on a node that is being drained. Placement moves it
+// at once unless its group's earlier moves have yet to prove themselves.
+func turnToMove(s model.State, a *model.Alloc) *problem.Problem {
+	drain := s.Order(a.Node).Drain
+	if drain == nil || !s.Live(a) || s.Status(a.ID).Phase != model.Running || s.Down(a.Node) {
+		return nil
+	}
+	policy := s.AllocGroup(a).Migrate
+	if job := s.Job(a.Job); job != nil {
+		if group := s.Spec(job.Key, job.Version).Group(a.Group); group != nil && group.Migrate.MaxParallel > 0 {
+			policy = group.Migrate
+		}
+	}
+	if policy.MaxParallel == 0 {
+		return nil
+	}
+	return problem.New(problem.StepRunning, "it waits its turn to leave the draining node: migrate moves %d of group %q at a time, each until it has been well for %v",
+		policy.MaxParallel, a.Group, policy.MinHealthyTime).At("", s.NodeName(a.Node), "").Dated(drain.Started).
+		Fix("The job's status shows how far the replacements are. Repeating the drain with -force moves the rest at once, and stops batch jobs.")
 }
 
 // grantWaits says why the allocation is no user yet and, where others are in the

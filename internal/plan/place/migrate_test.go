@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 )
 
 // draining is a world in which four running allocations have begun to leave the node "a".
@@ -46,6 +47,20 @@ func TestMigratePacesADrain(t *testing.T) {
 	w = draining(t, model.MigratePolicy{MaxParallel: 1, HealthyDeadline: 2 * time.Hour})
 	require.Equal(t, 3, w.leftAfter(59*time.Minute))
 	require.Zero(t, w.leftAfter(time.Minute), "the drain's deadline ends the waiting")
+}
+
+func TestAnAllocationThatWaitsItsTurnToMoveSaysSo(t *testing.T) {
+	w := draining(t, model.MigratePolicy{MaxParallel: 1, MinHealthyTime: 10 * time.Second, HealthyDeadline: time.Minute})
+	w.start()
+	require.Equal(t, 3, w.leftAfter(0))
+	for _, a := range w.live("web") {
+		if waits := attach.Waits(w.State, a); a.Node == "a" {
+			require.Len(t, waits, 1)
+			require.Regexp(t, `waits its turn.*moves 1 of group .* well for 10s.*-force`, waits[0].Error())
+		} else {
+			require.Empty(t, waits)
+		}
+	}
 }
 
 func TestAGroupThatStaysWhenLostIsReplacedOnlyOnceItsNodeIsGivenUp(t *testing.T) {
