@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -28,6 +29,12 @@ func (body *jobRequest) job(r *http.Request) (*api.Job, error) {
 	job := &body.Job.Job
 	if id := r.PathValue("id"); id != "" && (job.ID == nil || *job.ID != id) {
 		return nil, problem.New(problem.Invalid, "the URL names the job %q, but the body does not", id)
+	}
+	// A job that names its region draws a notice. One that is merely sent there would run here unannounced.
+	region := cmp.Or(r.URL.Query().Get("region"), api.GlobalRegion)
+	if region != api.GlobalRegion && r.Pattern != validateRoute && (job.Region == nil || *job.Region != region) {
+		return nil, problem.New(problem.Invalid, `the parameter "region" names %q, and this cluster is the only region`, region).
+			Fix("Leave it out to run the job here.")
 	}
 	inBody := body.Namespace
 	if job.Namespace != nil && *job.Namespace != "" {

@@ -31,7 +31,7 @@ const (
 	System  JobType = "system"
 )
 
-// JobSpec is one version of a job. It never changes once stored.
+// JobSpec is one version of a job. Once it is stored, only its Source changes.
 type JobSpec struct {
 	Revision
 	Key       JobKey

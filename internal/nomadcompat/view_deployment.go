@@ -17,7 +17,7 @@ func NewDeploymentView(s model.State, d *model.Deployment) *api.Deployment {
 		CreateIndex: uint64(d.CreateIndex), ModifyIndex: uint64(d.ModifyIndex), CreateTime: viewTime(d.Created), ModifyTime: viewTime(d.Changed),
 	}
 	if job, spec := s.Job(d.Job), s.Spec(d.Job, d.Version); job != nil && spec != nil {
-		v.JobCreateIndex, v.JobModifyIndex, v.JobSpecModifyIndex = uint64(job.CreateIndex), uint64(spec.ModifyIndex), uint64(spec.ModifyIndex)
+		v.JobCreateIndex, v.JobModifyIndex, v.JobSpecModifyIndex = uint64(job.CreateIndex), uint64(spec.CreateIndex), uint64(spec.CreateIndex)
 	}
 	for name, r := range d.Groups {
 		v.TaskGroups[name] = &api.DeploymentState{

@@ -33,7 +33,7 @@ func NewJobView(s model.State, job *model.Job, spec *model.JobSpec) (*JobView, e
 	v.Version, v.Stable = new(spec.Version), new(s.Stable(job.Key, spec.Version))
 	v.SubmitTime = new(viewTime(spec.Submitted))
 	v.CreateIndex = new(uint64(job.CreateIndex))
-	v.ModifyIndex, v.JobModifyIndex = new(uint64(spec.ModifyIndex)), new(uint64(spec.ModifyIndex))
+	v.ModifyIndex, v.JobModifyIndex = new(uint64(spec.CreateIndex)), new(uint64(spec.CreateIndex))
 	v.Status = new(viewJobStatus(s, job))
 	if spec.Version != job.Version {
 		return v, nil

@@ -98,6 +98,11 @@ func submit(draft *model.Draft, spec *model.JobSpec) (job *model.Job, notices []
 	}
 	if current != nil && alreadyRuns(draft.State, current, spec) {
 		job.Version = current.Version
+		// Terraform reads the source back, and would plan the same change for ever.
+		if version := *draft.Spec(job.Key, job.Version); spec.Source != nil && !bytes.Equal(version.Source, spec.Source) {
+			version.Source = spec.Source
+			draft.Put(&version)
+		}
 	} else {
 		version := *spec
 		version.Revision, version.Version, version.Submitted = model.Revision{}, job.Version, time.Now()
