@@ -53,6 +53,8 @@ type ContainerConfig struct {
 	NoHealthcheck bool `json:",omitempty"`
 	// HostUTS, HostUsers and HostCgroups share those namespaces with the host.
 	HostUTS, HostUsers, HostCgroups bool `json:",omitempty"`
+	// OwnCgroups asks for a cgroup namespace, which Docker does not give by default under cgroup v1.
+	OwnCgroups bool `json:",omitempty"`
 	// CPUSet lists the cores that the task may use, as in "0-2,4".
 	CPUSet         string            `json:",omitempty"`
 	OOMScoreAdjust int               `json:",omitempty"`

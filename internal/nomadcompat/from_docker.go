@@ -29,6 +29,7 @@ func toDockerConfig(o options, resources model.Resources, network model.Network)
 	c.ShmBytes = o.size("shm_size")
 	c.Init, c.OpenStdin = o.flag("init"), o.flag("interactive")
 	c.HostUTS, c.HostUsers, c.HostCgroups = sharesWithHost(o, "uts_mode"), sharesWithHost(o, "userns_mode"), sharesWithHost(o, "cgroupns")
+	c.OwnCgroups = o.has("cgroupns") && !c.HostCgroups
 	c.CPUSet, c.StorageOptions = o.text("cpuset_cpus"), o.pairs("storage_opt")
 	c.OOMScoreAdjust = o.at.child("oom_score_adj").between(int(o.amount("oom_score_adj", "points")), 0, maxOOMScore)
 	healthchecks := o.block("healthchecks")

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/moby/moby/api/types/network"
@@ -54,23 +56,57 @@ func TestNetworkAndContainerOptionsReachTheTask(t *testing.T) {
 	a.Submit(web("nowhere", "host", "wan"))
 	assert.Contains(t, a.Blocked("nowhere", problem.NoNode).Message, `host_network "wan"`)
 
-	_, err = running.Client.NetworkCreate(t.Context(), "backend", client.NetworkCreateOptions{
-		IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: netip.MustParsePrefix("10.8.0.0/24")}}},
+	dockerOptions(t, a, running)
+	dockerSettings(t, a, running)
+}
+
+func dockerOptions(t *testing.T, a *rig.Agent, running *engines.Engines) {
+	_, err := running.Client.NetworkCreate(t.Context(), "backend", client.NetworkCreateOptions{EnableIPv6: new(true),
+		IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: netip.MustParsePrefix("10.8.0.0/24")}, {Subnet: netip.MustParsePrefix("fd08::/64")}}},
 	})
 	require.NoError(t, err)
 	printed := a.Output(rig.Job{ID: "options", Driver: model.Docker, InConfig: `
 network_mode    = "backend"
 network_aliases = ["primary"]
 ipv4_address    = "10.8.0.77"
+ipv6_address    = "fd08::77"
 dns_options     = ["attempts:4"]
 cpuset_cpus     = "0"
 oom_score_adj   = 777
-interactive     = true
-healthchecks { disable = true }`,
-		Script: `cat /etc/resolv.conf /proc/self/status /proc/self/oom_score_adj; busybox nslookup -type=a primary.; busybox timeout 0.2 cat; echo "stdin $?"`})
-	for _, want := range []string{"attempts:4", "Cpus_allowed_list:\t0\n", "\n777\n", "10.8.0.77", "stdin 143"} {
+interactive     = true`,
+		Script: `cat /etc/resolv.conf /proc/self/status /proc/self/oom_score_adj /proc/net/if_inet6; busybox nslookup -type=a primary.; busybox timeout 0.2 cat; echo "stdin $?"`})
+	for _, want := range []string{"attempts:4", "Cpus_allowed_list:\t0\n", "\n777\n", "10.8.0.77", "fd080000000000000000000000000077", "stdin 143"} {
 		assert.Contains(t, printed, want)
 	}
+	for _, mode := range []string{"host", "private"} {
+		printed := a.Output(rig.Job{ID: mode, Driver: model.Docker, InConfig: fmt.Sprintf("uts_mode = %q\ncgroupns = %[1]q", mode),
+			Script: "for n in uts cgroup; do busybox readlink /proc/self/ns/$n; done"})
+		for _, kind := range []string{"uts", "cgroup"} {
+			own, err := os.Readlink("/proc/self/ns/" + kind)
+			require.NoError(t, err)
+			assert.Equal(t, mode == "host", strings.Contains(printed, own), "%s is %s", kind, mode)
+		}
+	}
+}
+
+// dockerSettings asks the engine about what a task cannot see, or what takes an engine that is set up otherwise.
+func dockerSettings(t *testing.T, a *rig.Agent, running *engines.Engines) {
+	a.Run(rig.Job{ID: "settings", Driver: model.Docker, InConfig: "userns_mode = \"host\"\nhealthchecks { disable = true }\nlabels { test = \"settings\" }"})
+	list, err := running.Client.ContainerList(t.Context(), client.ContainerListOptions{Filters: client.Filters{}.Add("label", "test=settings")})
+	require.NoError(t, err)
+	require.Len(t, list.Items, 1)
+	reply, err := running.Client.ContainerInspect(t.Context(), list.Items[0].ID, client.ContainerInspectOptions{})
+	require.NoError(t, err)
+	assert.True(t, reply.Container.HostConfig.UsernsMode.IsHost())
+	assert.Equal(t, []string{"NONE"}, reply.Container.Config.Healthcheck.Test)
+
+	// A quota needs XFS, so the engine's refusal is what shows that it got the option.
+	quota := rig.Job{ID: "quota", Driver: model.Docker, InConfig: `storage_opt { size = "plenty" }`, InGroup: "restart { attempts = 0 }"}
+	a.Submit(quota)
+	rig.Eventually(t, "the engine refuses the size", func() bool {
+		allocs := a.Allocs(quota.ID)
+		return len(allocs) > 0 && regexp.MustCompile(`storage-opt|invalid size`).MatchString(a.Berth("alloc", "status", allocs[0].ID))
+	})
 }
 
 // lanOnLoopback gives the sandbox a second address, and returns the configuration that names it.

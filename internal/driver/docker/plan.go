@@ -66,6 +66,8 @@ func (d *Driver) describe(ctx context.Context, api *api, task *driver.Task, gran
 	}
 	if options.HostCgroups {
 		p.host.CgroupnsMode = container.CgroupnsModeHost
+	} else if options.OwnCgroups {
+		p.host.CgroupnsMode = container.CgroupnsModePrivate
 	}
 	if options.Init {
 		p.host.Init = new(true)
