@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/server"
 )
@@ -30,7 +31,7 @@ func (h *handler) planJob(r *http.Request) (*nomadcompat.PlanView, error) {
 	if err != nil {
 		return nil, err
 	}
-	submitted, err := body.job(r)
+	submitted, err := body.job(r, access.SubmitJob)
 	if err != nil {
 		return nil, err
 	}

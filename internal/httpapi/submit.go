@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/jobspec"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -21,8 +22,8 @@ type jobRequest struct {
 	Job *nomadcompat.JobView
 }
 
-// job returns the request's job, in the namespace that it is meant for.
-func (body *jobRequest) job(r *http.Request) (*api.Job, error) {
+// job returns the request's job, in the namespace that it is meant for, where the caller must have the right.
+func (body *jobRequest) job(r *http.Request, right model.Right) (*api.Job, error) {
 	if body.Job == nil {
 		return nil, problem.New(problem.Invalid, `the request has no job; send {"Job": {…}}`)
 	}
@@ -40,7 +41,7 @@ func (body *jobRequest) job(r *http.Request) (*api.Job, error) {
 	if job.Namespace != nil && *job.Namespace != "" {
 		inBody = *job.Namespace
 	}
-	target, err := targetNamespace(r, inBody)
+	target, err := allowedTarget(r, inBody, access.Over(access.Namespace, right))
 	job.Namespace = &target
 	return job, err
 }
@@ -53,7 +54,7 @@ func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 	if body.EvalPriority != 0 {
 		warnings = append(warnings, "EvalPriority: has no effect, because evaluations are not queued by priority")
 	}
-	submitted, err := body.job(r)
+	submitted, err := body.job(r, access.SubmitJob)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +71,13 @@ func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 	if body.EnforceIndex {
 		checkIndex = new(int64(min(body.JobModifyIndex, math.MaxInt64)))
 	}
-	job, notices, err := h.server.ReviseJob(r.Context(), checkIndex, func(s model.State) (*model.JobSpec, error) { return preserving(s, body, spec) })
+	job, notices, err := h.server.ReviseJob(r.Context(), checkIndex, func(s model.State) (*model.JobSpec, error) {
+		preserved, err := preserving(s, body, spec)
+		if err != nil {
+			return nil, err
+		}
+		return preserved, mayRun(s, grantOf(r), preserved)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +91,7 @@ func (h *handler) validateJob(r *http.Request) (*api.JobValidateResponse, error)
 	if err != nil {
 		return nil, err
 	}
-	submitted, err := body.job(r)
+	submitted, err := body.job(r, access.ReadJob)
 	if err != nil {
 		return nil, err
 	}
