@@ -120,7 +120,7 @@ func (s State) Recovering() *problem.Problem {
 		names = append(names, n.Name)
 	}
 	if len(names) == 0 {
-		return problem.New(problem.Recovering, "the state was restored, and nodes that it does not know get a moment to report").Fix("")
+		return problem.New(problem.Recovering, "the state was restored, and nodes that it does not know get a moment to report").Fix("That ends by itself.")
 	}
 	return problem.New(problem.Recovering, "the state was restored, and nothing changes until these nodes have reported: %s", some(names))
 }
