@@ -33,12 +33,13 @@ type Client struct {
 	controller csi.ControllerClient
 	node       csi.NodeClient
 	peer       atomic.Int32
+	memory     memory
 }
 
 // New returns a client for the plugin's socket, whose path may be of any length.
 func New(socket model.HostPath, witnesses ...Witness) (*Client, error) {
-	c := &Client{}
-	var interceptors []grpc.UnaryClientInterceptor
+	c := &Client{memory: memory{told: map[model.Traced]confidences{}}}
+	interceptors := []grpc.UnaryClientInterceptor{c.memory.intercept}
 	for _, w := range witnesses {
 		interceptors = append(interceptors, w.intercept)
 	}

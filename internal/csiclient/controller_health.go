@@ -50,7 +50,7 @@ func (c *Client) examine(ctx context.Context, patients []*model.Attachment, how 
 		case model.ListHealth, model.ListCondition:
 		}
 		if err == nil {
-			found[at.Handle.External] = tidy(model.Scrub(said, patients[0].Secrets, nil), at.Secrets, at.Capability.Flags)
+			found[at.Handle.External] = c.memory.tidy(model.Scrub(said, patients[0].Secrets, nil), at)
 		}
 	}
 	return model.Reply{Ailments: found}, nil

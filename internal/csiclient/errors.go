@@ -82,7 +82,7 @@ func words(err error, secrets model.Secrets, flags model.MountFlags) string {
 
 // tidy scrubs before it cuts, so that no half of a secret is left.
 func tidy(text string, secrets model.Secrets, flags model.MountFlags) string {
-	text = strings.Join(strings.Fields(model.Scrub(text, secrets, flags)), " ")
+	text = strings.Join(strings.Fields(scrub(text, secrets, flags)), " ")
 	if len(text) > longestWords {
 		text = text[:longestWords] + "..."
 	}

@@ -37,7 +37,7 @@ func (c *Client) Stats(ctx context.Context, call NodeCall) (sample *model.Sample
 	if figures != (model.Sample{}) {
 		figures.At, sample = time.Now(), &figures
 	}
-	return sample, model.Condition{PluginSaid: tidy(describeCondition(reply), at.Secrets, at.Capability.Flags)}, true
+	return sample, model.Condition{PluginSaid: c.memory.tidy(describeCondition(reply), at)}, true
 }
 
 // VolumeHealth asks how the volume at the call's Target is. Without an answer, ok is false.
@@ -48,7 +48,7 @@ func (c *Client) VolumeHealth(ctx context.Context, call NodeCall) (_ model.Condi
 	})
 	health := reply.GetVolumeHealth()
 	return model.Condition{
-		PluginSaid: tidy(describeHealth(health), at.Secrets, at.Capability.Flags),
+		PluginSaid: c.memory.tidy(describeHealth(health), at),
 		Inaccessible: slices.ContainsFunc(health.GetHealthStatuses(), func(entry *csi.VolumeHealth_VolumeHealthEntry) bool {
 			return entry.GetStatus() == csi.VolumeHealthErrorType_INACCESSIBLE
 		}),

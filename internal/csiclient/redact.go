@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -83,7 +84,7 @@ func (r redactor) pairs(from, to protoreflect.Map, secret bool) protoreflect.Val
 }
 
 func (r redactor) text(text string) string {
-	if text = model.Scrub(text, r.secrets, r.flags); len(text) > r.longest {
+	if text = scrub(text, r.secrets, r.flags); len(text) > r.longest {
 		text = text[:r.longest] + "..."
 	}
 	return strings.ToValidUTF8(text, "")
@@ -95,11 +96,24 @@ func credential(key, value string) bool {
 	if !strings.ContainsAny(value, "=:") {
 		value = ""
 	}
-	text := strings.ToLower(key + " " + value)
-	for _, word := range []string{"passw", "passphrase", "secret", "token", "credential", "keyring", "accesskey", "access_key", "privatekey", "private_key"} {
-		if strings.Contains(text, word) {
-			return true
+	return credentialName.MatchString(key + " " + value)
+}
+
+const credentialWords = `passw|passphrase|secret|token|credential|keyring|access_?key|private_?key`
+
+var (
+	credentialName   = regexp.MustCompile(`(?i)` + credentialWords)
+	credentialOption = regexp.MustCompile(`(?i)((?:\bpass|(?:` + credentialWords + `)[\w-]*)=)("[^"]*"|'[^']*'|[^\s,]+)`)
+)
+
+// scrub removes the values that are known, and then those of options that look like credentials.
+// Nothing else catches one that the plugin has kept since before the agent started.
+func scrub(text string, secrets model.Secrets, flags model.MountFlags) string {
+	return credentialOption.ReplaceAllStringFunc(model.Scrub(text, secrets, flags), func(option string) string {
+		name, value, _ := strings.Cut(option, "=")
+		if strings.HasPrefix(value, model.Redacted) {
+			return option
 		}
-	}
-	return false
+		return name + "=" + model.Redacted
+	})
 }
