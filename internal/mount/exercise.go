@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,8 +14,10 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
+// furniture are the entries that filesystems and back ends put into a new volume.
+var furniture = strings.Fields(`lost+found .snapshot .snapshots .snap .zfs .ckpt .etc .trash .trashcan .accesslog .config .control .stats`)
+
 // Occupant names something in the directory that a new volume would not hold, or returns "".
-// Back ends put hidden entries of their own there, such as .snapshot.
 func Occupant(ctx context.Context, dir model.HostPath) (string, error) {
 	const enough = 64
 	return touch(ctx, func() (string, error) {
@@ -28,7 +31,7 @@ func Occupant(ctx context.Context, dir model.HostPath) (string, error) {
 			return "", err
 		}
 		for _, name := range names {
-			if name != "lost+found" && !strings.HasPrefix(name, ".") {
+			if !slices.Contains(furniture, name) {
 				return name, nil
 			}
 		}

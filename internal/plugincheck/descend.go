@@ -39,9 +39,13 @@ func (t *trial) descend() {
 		}
 	}
 	for i, storage := range t.made {
-		if t.spared && i == 0 {
+		switch {
+		// A second volume of a spec that may point at data may be that data under another ID.
+		case t.spared && (i == 0 || t.Spec.Protect):
 			t.Tell(check.Spared(storage.External))
-		} else {
+		case t.Spec.Protect && !t.seen:
+			t.Tell(check.Unproven(t.Spec, storage.External))
+		default:
 			t.delete(storage)
 		}
 	}

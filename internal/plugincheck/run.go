@@ -47,8 +47,8 @@ type trial struct {
 	made  []*model.Storage
 	// creating is set while a create may have made storage whose ID is not known.
 	creating, attached, staged, published bool
-	// spared is set if the storage has turned out to hold data.
-	spared, failed bool
+	// spared is set if the storage has turned out to hold data, and seen once the check has looked.
+	spared, seen, failed bool
 }
 
 // Run takes a temporary volume through its whole life. It stops at the first failure, or
@@ -60,6 +60,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	t.volume = &model.Volume{Spec: t.Spec, Work: &model.VolumeWork{Spec: t.Spec}}
 	t.Tell = func(event model.CheckEvent) {
 		t.failed = t.failed || event.Kind == model.CheckFailed
+		t.seen = t.seen || check.Empty(event)
 		config.Tell(event)
 	}
 	if t.node, err = csiclient.New(t.Node); err != nil {

@@ -89,8 +89,8 @@ func (s *Server) awaitCheckable(ctx context.Context, c PluginCheck) (info model.
 type checkRun struct {
 	*Server
 	check.Progress
-	// spared is the volume, if it has turned out to hold data.
-	spared *model.Volume
+	// occupied is set if the volume has turned out to hold data.
+	occupied bool
 }
 
 // rise returns at the first failure, or once the node has read what it wrote.
@@ -114,8 +114,14 @@ func (r *checkRun) rise(ctx context.Context) {
 		select {
 		case event := <-heard:
 			if event.Kind == model.CheckLeft {
-				r.spare(ctx)
-			} else if !r.Hear(event) {
+				r.occupied = true
+				r.protect(ctx, true)
+				continue
+			}
+			if check.Empty(event) && !r.occupied {
+				r.protect(ctx, false)
+			}
+			if !r.Hear(event) {
 				return
 			}
 		case err := <-broken:
@@ -161,17 +167,16 @@ func (r *checkRun) listen(ctx context.Context, a *model.Alloc, heard chan<- mode
 	return err
 }
 
-// spare protects a volume in which the node has found data, before the node lets go of it (G7).
+// protect stores whether the volume may be deleted, before the node lets go of it (G7).
 // While that cannot be stored, neither can a delete.
-func (r *checkRun) spare(ctx context.Context) {
-	r.Spare()
+func (r *checkRun) protect(ctx context.Context, keep bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workPatience)
 	defer cancel()
 	for r.decide(ctx, func(draft *model.Draft) *problem.Problem {
-		if v := r.Volume(draft.State); v != nil {
-			r.spared = new(*v)
-			r.spared.Spec.Protect = true
-			draft.Put(r.spared)
+		if v := r.Volume(draft.State); v != nil && v.Spec.Protect != keep {
+			next := *v
+			next.Spec.Protect = keep
+			draft.Put(&next)
 		}
 		return nil
 	}) != nil && ctx.Err() == nil {
@@ -219,13 +224,23 @@ func (r *checkRun) abandon(ctx context.Context, v *model.Volume) {
 	}
 }
 
+// forgetSpared drops the record of a volume that the clean-up has not deleted.
 func (r *checkRun) forgetSpared(ctx context.Context) {
-	if r.spared == nil {
+	v := r.Volume(r.State())
+	if v == nil || !v.Exists() {
 		return
 	}
-	event := check.Spared(r.spared.Storage.External)
-	if r.decide(ctx, existing(r.spared.Key, provision.Deregister)) != nil {
-		event.Text += fmt.Sprintf("; `berth volume deregister %s` forgets it", r.spared.Key.ID)
+	var event model.CheckEvent
+	switch {
+	case v.Storage == nil:
+		event = check.Event(model.CheckLeft, model.StepDelete, "the create may have had an effect. If the back end has a volume named %q, delete it", v.Spec.Name)
+	case r.occupied:
+		event = check.Spared(v.Storage.External)
+	default:
+		event = check.Unproven(v.Spec, v.Storage.External)
+	}
+	if r.decide(ctx, existing(v.Key, provision.Deregister)) != nil {
+		event.Text += fmt.Sprintf("; `berth volume deregister %s` forgets it", v.Key.ID)
 	}
 	r.Tell(event)
 }
@@ -234,6 +249,8 @@ func (r *checkRun) leave(state model.State, step model.Step) {
 	switch v := r.Volume(state); {
 	case v == nil:
 		r.Tell(check.Event(model.CheckLeft, step, "job %q has not ended yet. Berth goes on with the clean-up.", r.Job.ID))
+	case v.Spec.Protect:
+		r.Tell(check.Event(model.CheckLeft, step, "the volume may hold data, so it is not deleted; `berth volume status %s` shows what is left.", v.Key.ID))
 	case v.Storage == nil:
 		r.Tell(check.Event(model.CheckLeft, step,
 			"the create may have had an effect. Berth deletes what it made once the plugin answers; `berth volume deregister %s` gives up.", v.Key.ID))

@@ -237,14 +237,37 @@ func requireFilesAreSpared(t *testing.T, p *rig.Plugin, args ...string) {
 	hold := p.Fault(strict.Fault{RPC: strict.Stage, Times: 1, Hold: true})
 	running := startCheck(t, args...)
 	id := p.Reached(hold).VolumeID
-	require.NoError(t, os.WriteFile(filepath.Join(p.Files(id), "ledger"), []byte("precious"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(p.Files(id), ".ledger"), []byte("precious"), 0o600))
 	require.NoError(t, hold.Clear())
-	requireFailedAt(t, running.result(), model.StepWrite, "it holds ledger", "stays as it was found")
+	requireFailedAt(t, running.result(), model.StepWrite, "it holds .ledger", "stays as it was found")
 	require.Contains(t, storedIDs(t, p), id)
 	files, err := os.ReadDir(p.Files(id))
 	require.NoError(t, err)
 	require.Len(t, files, 1)
 	require.NoError(t, p.Verify())
+}
+
+// requireUnseenIsSpared has a check fail before it can look into a volume that a parameter may have chosen.
+func requireUnseenIsSpared(t *testing.T, p *rig.Plugin, args ...string) {
+	check := func(parameter string, flags ...string) rig.Result {
+		return rig.Command(t, "parameters {\n"+parameter+" = \"ledgers\"\n}", slices.Concat(args, flags, []string{"-"})...)
+	}
+	before := storedIDs(t, p)
+	result := check("subDir")
+	require.Zero(t, result.Code, result.Output)
+	require.Equal(t, before, storedIDs(t, p), "what was seen empty is deleted")
+
+	fault := p.Fault(strict.Fault{RPC: strict.Stage, Code: codes.Internal, Message: "no\u009bdisk"})
+	result = check("volDirBasePath", "-json")
+	require.Contains(t, result.Output, `no\u009bdisk`)
+	require.Equal(t, before, storedIDs(t, p), "a parent is no reason to keep it")
+	requireFailedAt(t, check("subDir"), model.StepStage, `the parameter "subDir" may name existing data`)
+	require.Len(t, storedIDs(t, p), len(before)+1)
+	require.NoError(t, errors.Join(fault.Clear(), p.Verify()))
+
+	p.Fault(strict.Fault{RPC: strict.Create, Times: 1, When: strict.After, Code: codes.Internal, Message: "lost reply"})
+	requireFailedAt(t, check("subDir"), model.StepCreate, "left")
+	require.Len(t, storedIDs(t, p), len(before)+2)
 }
 
 func TestACheckWithoutAClusterStopsAtAFailureAndCleansUp(t *testing.T) {
@@ -286,6 +309,7 @@ func TestACheckWithoutAClusterStopsAtAFailureAndCleansUp(t *testing.T) {
 	requireFailedAt(t, running.result(), model.StepCreate, "listed it before")
 	require.Equal(t, []string{old}, storedIDs(t, b.Plugin))
 	requireFilesAreSpared(t, b.Plugin, b.args...)
+	requireUnseenIsSpared(t, b.Plugin, b.args...)
 
 	hold = b.Fault(strict.Fault{RPC: strict.Publish, Times: 1, When: strict.After, Hold: true})
 	device := rig.Volume{ID: "v", Use: model.Use{Attachment: model.BlockDevice}}

@@ -87,6 +87,8 @@ func TestACheckTouchesNoOtherVolumeAndOutlivesItsCaller(t *testing.T) {
 	requireFilesAreSpared(t, p, "plugin", "check", "strict")
 	untilNoCheck(a)
 	require.Len(t, storedIDs(t, p), 2)
+	requireUnseenIsSpared(t, p, "plugin", "check", "strict")
+	untilNoCheck(a)
 	require.Contains(t, a.Refused("", "plugin", "check", "stri"), `a whole ID, such as "strict"`)
 }
 

@@ -5,6 +5,8 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -21,11 +23,41 @@ var DefaultUse = model.Use{Access: model.SingleNodeWriter, Attachment: model.Fil
 
 // Spec takes from a user's spec only what describes a new, empty volume, so that nothing
 // else can lead the check to storage that exists, or keep it from deleting its own (G7).
+// Where a parameter still may, the volume is protected until it has been seen empty.
 func Spec(given model.VolumeSpec) model.VolumeSpec {
 	return model.VolumeSpec{
 		Plugin: given.Plugin, Uses: given.Uses, Options: given.Options, MinBytes: given.MinBytes, MaxBytes: given.MaxBytes,
-		Parameters: given.Parameters, Mutable: given.Mutable, Secrets: given.Secrets, Trial: true,
+		Parameters: given.Parameters, Mutable: given.Mutable, Secrets: given.Secrets, Trial: true, Protect: pointer(given) != "",
 	}
+}
+
+// Parameters mean what their plugin likes, so only their names hint at which of them choose the
+// storage itself, like subDir, and which only say where new storage goes, like volDirBasePath.
+var (
+	placeWords  = regexp.MustCompile(`(?i)dir|path|folder|bucket|dataset|container|prefix|name|subvol|fileset|volume.?(id|handle)`)
+	parentWords = regexp.MustCompile(`(?i)base|parent`)
+)
+
+// pointer is a parameter that may make the plugin answer with storage that exists, or "".
+func pointer(spec model.VolumeSpec) string {
+	for _, key := range slices.Sorted(maps.Keys(spec.Parameters)) {
+		if placeWords.MatchString(key) && !parentWords.MatchString(key) {
+			return key
+		}
+	}
+	return ""
+}
+
+// Empty reports whether the event shows that the check has looked into the volume, and gone on.
+// That proves it empty unless it has been spared.
+func Empty(event model.CheckEvent) bool {
+	return event.Kind == model.CheckPassed && (event.Step == model.StepWrite || event.Step == model.StepRead)
+}
+
+// Unproven is the event for storage that is not deleted, since it may be somebody's and was not seen empty.
+func Unproven(spec model.VolumeSpec, id model.ExternalID) model.CheckEvent {
+	return Event(model.CheckLeft, model.StepDelete,
+		"storage %q stays, since the parameter %q may name existing data and the check did not see it empty. If it is new, delete it at the back end", id, pointer(spec))
 }
 
 // Use is the first of the spec's uses that allows a writer, or else its first.

@@ -166,9 +166,6 @@ func (p *Progress) Hear(event model.CheckEvent) bool {
 	return event.Kind != model.CheckFailed && p.up < len(wayUp)
 }
 
-// Spare notes that the volume is to be let go of, but not deleted.
-func (p *Progress) Spare() { p.spared = true }
-
 // Descend tells how far the clean-up has come. It returns the step that is under way with
 // its last failure, or no step once nothing is left.
 func (p *Progress) Descend(s model.State) (step model.Step, why *problem.Problem) {
@@ -212,7 +209,7 @@ func (p *Progress) remains(s model.State) (model.Step, *problem.Problem) {
 	if v == nil || !v.Exists() {
 		return "", nil
 	}
-	p.made = p.made || v.Storage != nil
+	p.made, p.spared = p.made || v.Storage != nil, v.Spec.Protect
 	switch at := s.Attachment(v.Handle(), p.Node); {
 	case v.Storage != nil && at != nil && at.Phase != model.Stale:
 		step := model.StepUnstage
@@ -223,7 +220,7 @@ func (p *Progress) remains(s model.State) (model.Step, *problem.Problem) {
 			return model.Step(why.Step), why
 		}
 		return step, nil
-	case p.spared:
+	case p.spared && (v.Work == nil || v.Work.Stalled):
 		return "", nil
 	case v.Deleting():
 		return model.StepDelete, v.Work.Problem
