@@ -69,11 +69,11 @@ func (c *client) why(ctx context.Context) error {
 // The whole ID comes first because what is purged, refused or missing is in no listing.
 func (c *client) answers(ctx context.Context, among []subject, id string) (answers []*explain.Answer, _ error) {
 	for _, s := range among {
-		if answer, err := get[*explain.Answer](ctx, c, route(s.route, id)); err == nil {
-			answers = append(answers, answer)
-		} else if !isNotFound(err) && !isForbidden(err) {
+		found, err := c.exactAnswers(ctx, s, id)
+		if err != nil && !isForbidden(err) {
 			return nil, err
 		}
+		answers = append(answers, found...)
 	}
 	if len(answers) > 0 {
 		return answers, nil
@@ -102,6 +102,26 @@ func (c *client) answers(ctx context.Context, among []subject, id string) (answe
 	default:
 		return nil, fmt.Errorf("%q matches more than one: %s", id, strings.Join(names, ", "))
 	}
+}
+
+// exactAnswers explains the things of one kind that have the ID. Several namespaces may have one.
+func (c *client) exactAnswers(ctx context.Context, s subject, id string) (answers []*explain.Answer, err error) {
+	places := []named{{ID: id, Namespace: c.namespace}}
+	if c.everyNamespace() && (s.kind == explain.OfJob || s.kind == explain.OfVolume) {
+		if places, err = get[[]named](ctx, c, s.listing+"?prefix="+url.QueryEscape(id)); err != nil {
+			return nil, err
+		}
+	}
+	for _, place := range slices.DeleteFunc(places, func(m named) bool { return m.ID != id }) {
+		there := *c
+		there.namespace = place.Namespace
+		if answer, err := get[*explain.Answer](ctx, &there, route(s.route, id)); err == nil {
+			answers = append(answers, answer)
+		} else if !isNotFound(err) && !isForbidden(err) {
+			return nil, err
+		}
+	}
+	return answers, nil
 }
 
 func isForbidden(err error) bool {

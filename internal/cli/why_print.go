@@ -20,18 +20,21 @@ func (c *client) printAnswers(answers []*explain.Answer) {
 		if i > 0 {
 			c.say("")
 		}
-		kind := strings.ToUpper(string(a.Kind[:1])) + string(a.Kind[1:])
+		name := fmt.Sprintf("%s%s %q", strings.ToUpper(string(a.Kind[:1])), a.Kind[1:], a.ID)
+		if a.Namespace != "" {
+			name = c.listedID(a.Namespace, name)
+		}
 		if a.Well {
-			c.say("%s %q is well: %s.", kind, a.ID, oneLine(a.Summary))
+			c.say("%s is well: %s.", name, oneLine(a.Summary))
 		} else {
-			c.say("%s %q is held up.", kind, a.ID)
+			c.say("%s is held up.", name)
 		}
 		alike := 0
 		for j, p := range a.Paths {
 			// Many allocations are often held up by one thing, and one of them tells it all.
 			key := fmt.Sprint(p.Notices)
 			if root := p.Root(); root != nil {
-				key = fmt.Sprint(root.Code, root.Message, root.PluginSaid, root.Command)
+				key = fmt.Sprint(a.Namespace, root.Code, root.Message, root.PluginSaid, root.Command)
 			}
 			dull := p.Root() == nil && len(p.Notices) == 0 && (!a.Well || j > 0)
 			switch {

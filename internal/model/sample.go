@@ -22,9 +22,9 @@ func (s *Sample) Outdates(old *Sample) bool {
 	return old == nil || s.At.After(old.At) && (s.At.Sub(old.At) >= sampleLife || s.Bytes.differs(old.Bytes) || s.Inodes.differs(old.Inodes))
 }
 
-// differs reports a change of more than 1% of the whole.
+// differs reports a change of more than 1% of the whole, or of whether any room is left.
 func (a Amount) differs(b Amount) bool {
-	return max(a.Used-b.Used, b.Used-a.Used, a.Total-b.Total, b.Total-a.Total) > max(b.Total, b.Used)/100
+	return (a.Available == 0) != (b.Available == 0) || max(a.Used-b.Used, b.Used-a.Used, a.Total-b.Total, b.Total-a.Total) > max(b.Total, b.Used)/100
 }
 
 // Fill is the last stored sample of storage. It is a record of its own, so that writing it

@@ -50,7 +50,7 @@ func (q *inquiry) allocPath(a *model.Alloc, claim *model.Claim, waits []problem.
 		q.wayUp(&p, at, own, others)
 	case failed && len(waits) == 0:
 		p.Steps = q.stepsUp(a.Node, nil)
-		p.holdAt(StepStart, q.taskCauses(a)...)
+		p.holdAt(StepStart, q.orFull(at, q.taskCauses(a))...)
 	default:
 		q.wayDown(&p, at, own, others)
 	}
@@ -147,12 +147,10 @@ func (q *inquiry) wayUp(p *Path, at scene, own, others []problem.Problem) {
 	}
 	causes := q.follow(scene{namespace: at.namespace, alloc: a}, others[:min(len(others), 1)])
 	if len(causes) == 0 {
-		causes = q.taskCauses(a)
+		causes = q.orFull(at, q.taskCauses(a))
 	}
 	if len(causes) == 0 {
-		if causes = q.full(at); len(causes) == 0 {
-			return
-		}
+		return
 	}
 	p.holdAt(StepStart, causes...)
 	// A node speaks of a mount only when it goes wrong, so it takes a start to show that it is there.
@@ -191,15 +189,24 @@ func stepOf(wait problem.Problem, reached model.Step) model.Step {
 	}
 }
 
-// full is the cause for a writer whose volume has no room left.
-func (q *inquiry) full(at scene) []Cause {
-	if at.claim == nil || at.claim.ReadOnly {
-		return nil
+// orFull adds to the causes of a task, if any, that a volume which it writes to has no room left.
+// A task that fails is far more likely to fail of that than of anything else.
+func (q *inquiry) orFull(at scene, causes []Cause) []Cause {
+	if len(causes) > 0 && causes[0].Code == problem.StepRunning {
+		return causes
 	}
-	if why := fullness(q.State, at.claim.Volume.ID, at.claim.Handle); why != nil {
-		return []Cause{q.remedy(at, *why)}
+	for _, claim := range at.alloc.Claims {
+		why := fullness(q.State, claim.Volume.ID, claim.Handle)
+		if why == nil || claim.ReadOnly || len(causes) == 0 && claim.Handle != at.claim.Handle {
+			continue
+		}
+		full := Cause{Problem: *why}
+		if len(causes) > 0 {
+			full.Look = causes[0].Look
+		}
+		return append(causes, full)
 	}
-	return nil
+	return causes
 }
 
 func (q *inquiry) wayDown(p *Path, at scene, own, others []problem.Problem) {

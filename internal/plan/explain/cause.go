@@ -121,12 +121,13 @@ func (q *inquiry) dated(at scene, why problem.Problem) problem.Problem {
 	return why
 }
 
-// nodeNamed prefers an absent node, since only those are looked for.
-func (q *inquiry) nodeNamed(name string) *model.Node {
+// nodeNamed finds an absent node. A machine that was set up anew may have left its name to
+// several, of which one that is still to be fenced comes first.
+func (q *inquiry) nodeNamed(name string) (found *model.Node) {
 	for absence := range q.Absences() {
-		if n := q.Node(absence.Node); n != nil && n.Name == name {
-			return n
+		if n := q.Node(absence.Node); n != nil && n.Name == name && (found == nil || absence.Down && !absence.Fenced) {
+			found = n
 		}
 	}
-	return nil
+	return found
 }

@@ -138,8 +138,7 @@ func answer(a Answer, paths iter.Seq[Path]) *Answer {
 			well = append(well, p)
 		}
 	}
-	// What is merely under way says less than what is stuck.
-	slices.SortStableFunc(held, func(x, y Path) int { return cmp.Compare(passing(x), passing(y)) })
+	slices.SortStableFunc(held, func(x, y Path) int { return cmp.Compare(vagueness(x), vagueness(y)) })
 	a.Paths = append(append([]Path{}, held...), well[:min(len(well), mostPaths-len(held))]...)
 	a.Well, a.More = len(held) == 0, total-len(a.Paths)
 	if !a.Well {
@@ -148,9 +147,14 @@ func answer(a Answer, paths iter.Seq[Path]) *Answer {
 	return &a
 }
 
-func passing(p Path) int {
+// vagueness ranks a path that is held up. What is merely under way says less than what is
+// stuck, and a volume that waits for another says less than that other.
+func vagueness(p Path) (rank int) {
 	if p.Root().Code == problem.StepRunning {
-		return 1
+		rank += 2
 	}
-	return 0
+	if about := p.Causes[0].Volume; about != "" && about != p.Volume && p.Steps[len(p.Steps)-1].State == Waiting {
+		rank++
+	}
+	return rank
 }

@@ -129,8 +129,9 @@ func heldDeployment(s model.State, job *model.Job, d *model.Deployment) *Cause {
 	case d.Status == model.DeploymentFailed:
 		cause = held("has failed: " + d.Why)
 		cause.WayOut = "Submit a corrected job, or revert it."
-		if stable := s.LastStable(job.Key); stable != nil {
+		if stable := s.LastStable(job.Key); stable != nil && stable.Version != job.Version {
 			cause.Command = command(namespace, "job revert", job.Key.ID, strconv.FormatUint(stable.Version, 10))
+			cause.If = "that version can use the data as it is now"
 		}
 	case d.Status == model.DeploymentPaused:
 		cause = held("is paused")
@@ -138,10 +139,17 @@ func heldDeployment(s model.State, job *model.Job, d *model.Deployment) *Cause {
 	case d.Active() && slices.ContainsFunc(slices.Collect(maps.Values(d.Groups)), awaitsPromotion):
 		cause = held("waits for its canaries to be promoted")
 		cause.Command, cause.If = command(namespace, "deployment promote", id), "the canaries are as you want them"
+	case d.Active() && slices.ContainsFunc(slices.Collect(maps.Values(d.Groups)), awaitsVerdict):
+		cause = held("waits to be told whether its allocations are healthy")
+		cause.WayOut = "Its health_check is manual, so give the verdict with PUT /v1/deployment/allocation-health/" + string(d.ID) + "."
 	}
 	return cause
 }
 
 func awaitsPromotion(r model.Rollout) bool {
 	return r.Unpromoted() && !r.Policy.AutoPromote && r.Healthy >= r.Canaries
+}
+
+func awaitsVerdict(r model.Rollout) bool {
+	return r.Policy.HealthCheck == model.ByHand && r.Healthy+r.Unhealthy < r.Placed
 }

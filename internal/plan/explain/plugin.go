@@ -34,7 +34,7 @@ func (q *inquiry) pluginPaths(id model.PluginID) []Path {
 	for n, instance := range q.Instances(id) {
 		paths, reported[instance.Alloc] = append(paths, q.instancePath(n, instance)), true
 	}
-	var stopped *model.Job
+	var stopped, declaring *model.Job
 	for job := range q.PluginJobs(id) {
 		if !slices.ContainsFunc(q.Spec(job.Key, job.Version).Plugins(), func(t model.PluginTask) bool { return t.ID == id }) {
 			continue
@@ -43,26 +43,40 @@ func (q *inquiry) pluginPaths(id model.PluginID) []Path {
 			stopped = job
 			continue
 		}
+		declaring = job
 		for p := range q.jobPaths(job) {
 			if p.Root() != nil && !reported[p.Alloc] {
 				paths = append(paths, p)
 			}
 		}
 	}
-	if len(paths) == 0 && stopped != nil && !stopped.Purged {
-		paths = []Path{q.stoppedPath(id, stopped)}
+	switch {
+	case len(paths) > 0:
+	case declaring != nil:
+		paths = []Path{q.idlePath(id, declaring)}
+	case stopped != nil && !stopped.Purged:
+		paths = []Path{q.idlePath(id, stopped)}
 	}
 	q.plugins[id] = paths
 	return paths
 }
 
-func (q *inquiry) stoppedPath(id model.PluginID, job *model.Job) Path {
-	since := cmp.Or(q.Eval(job.Eval), &model.Evaluation{}).Created
+// idlePath is for a plugin whose job has no instance, and waits for nothing.
+func (q *inquiry) idlePath(id model.PluginID, job *model.Job) Path {
+	cause := Cause{
+		Problem: *problem.New(problem.PluginMissing, "job %q, which runs plugin %q, has no task that serves it", job.Key.ID, id).
+			Fix("Check the job's count, and that a node meets its constraints."),
+		Look: []string{command(job.Key.Namespace, "job status", job.Key.ID)},
+	}
+	if job.Stopped {
+		cause = Cause{
+			Problem: *problem.New(problem.PluginMissing, "job %q, which runs plugin %q, is stopped", job.Key.ID, id).Fix("Run that job again."),
+			Command: command(job.Key.Namespace, "job revert", job.Key.ID, fmt.Sprint(job.Version)),
+		}
+	}
+	cause.Problem = *cause.Dated(cmp.Or(q.Eval(job.Eval), &model.Evaluation{}).Created)
 	p := Path{Title: fmt.Sprintf("job %q", job.Key.ID), Job: job.Key.ID, Plugin: id, Steps: []Step{{Name: model.StepPlace}, {Name: StepStart, State: Ahead}}}
-	p.holdAt(model.StepPlace, Cause{
-		Problem: *problem.New(problem.PluginMissing, "job %q, which runs plugin %q, is stopped", job.Key.ID, id).Fix("Run that job again.").Dated(since),
-		Command: command(job.Key.Namespace, "job revert", job.Key.ID, fmt.Sprint(job.Version)),
-	})
+	p.holdAt(model.StepPlace, cause)
 	return p
 }
 
@@ -88,7 +102,11 @@ func (q *inquiry) instancePath(n *model.Node, instance *model.PluginInstance) Pa
 		return p
 	}
 	causes := []Cause{q.remedy(scene{}, *why)}
-	if a != nil && why.Code != problem.NodeDown {
+	if why.Code == problem.NodeDown {
+		// Another node may have this one's name.
+		causes[0] = Cause{Problem: *why}
+		q.nodeRemedy(&causes[0], n.ID)
+	} else if a != nil {
 		causes[0].Look = q.pluginLogs(instance)
 		// A task that does not run explains a failed probe better than the probe does.
 		if root := q.allocPaths(a)[0].Root(); root != nil && step == StepProbe {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -15,8 +16,8 @@ func (q *inquiry) remedy(at scene, why problem.Problem) Cause {
 	c, v := Cause{Problem: q.dated(at, why)}, q.volume(at, why)
 	switch why.Code {
 	case problem.NodeDown, problem.Unfenced:
-		if n := q.nodeNamed(why.Node); n != nil && q.Down(n.ID) && !q.Absence(n.ID).Fenced {
-			c.Command, c.If = command("", "node fence", n.Name), "the machine is off, and only then"
+		if n := q.nodeNamed(why.Node); n != nil {
+			q.nodeRemedy(&c, n.ID)
 		}
 	case problem.FilesystemChanged:
 		c.Command, c.If = command(at.namespace, "volume accept", why.Volume), "the new filesystem is the one you want"
@@ -36,6 +37,39 @@ func (q *inquiry) remedy(at scene, why problem.Problem) Cause {
 	return c
 }
 
+// nodeRemedy is for a problem that comes of an absent node.
+func (q *inquiry) nodeRemedy(c *Cause, id model.NodeID) {
+	switch absence := q.Absence(id); {
+	case !absence.Down:
+	case !absence.Fenced:
+		c.Command, c.If = command("", "node fence", q.nodeWord(id)), "the machine is off, and only then"
+	case c.Code == problem.NodeDown && !absence.Purge:
+		c.WayOut = "It has been fenced. Bring it back, or have it forgotten."
+		c.Command, c.If = command("", "node purge", q.nodeWord(id)), "it will not return"
+	}
+}
+
+// nodeWord names the node to a command, which refuses a name that several have.
+func (q *inquiry) nodeWord(id model.NodeID) string {
+	name := q.NodeName(id)
+	for n := range q.Nodes() {
+		if n.Name == name && n.ID != id {
+			return string(id)
+		}
+	}
+	return name
+}
+
+// abandonable returns the volume's attachment on the node of that name, if `volume detach` would drop it.
+func (q *inquiry) abandonable(v *model.Volume, node string) *model.Attachment {
+	for at := range q.HandleAttachments(v.Handle()) {
+		if q.NodeName(at.Node) == node && !at.Abandon && attach.Abandon(model.NewDraft(q.State), v, at.Node) == nil {
+			return at
+		}
+	}
+	return nil
+}
+
 // callRemedy is for a problem that came of a call to the volume's plugin.
 func (q *inquiry) callRemedy(c *Cause, at scene, v *model.Volume) {
 	step := model.Step(c.Step)
@@ -53,8 +87,10 @@ func (q *inquiry) callRemedy(c *Cause, at scene, v *model.Volume) {
 		break
 	}
 	switch {
-	case refused && step.Undoes() && (at.alloc == nil || !q.Live(at.alloc) || q.reached(at.alloc, at.claim) == StepGuard):
-		c.Command, c.If = command(v.Key.Namespace, "volume detach", v.Key.ID, c.Node), "the back end no longer has it in use there"
+	case refused && step.Undoes():
+		if stuck := q.abandonable(v, c.Node); stuck != nil {
+			c.Command, c.If = command(v.Key.Namespace, "volume detach", v.Key.ID, q.nodeWord(stuck.Node)), "the back end no longer has it in use there"
+		}
 	case c.Code == problem.PluginRefused && at.claim != nil && !at.claim.Capability.Equal(v.Spec.Capability(at.claim.Capability.Use, model.MountOptions{})):
 		c.WayOut = "The job's mount_options differ from those of the volume's spec, and some plugins accept only what a volume was created with. " +
 			"Take them out of the job, or create the volume with them. " + c.WayOut

@@ -52,6 +52,9 @@ func (q *inquiry) storagePaths(v *model.Volume, others []Path) (paths []Path) {
 		return Path{Title: fmt.Sprintf("volume %q", v.Key.ID), Volume: v.Key.ID, Plugin: v.Spec.Plugin, Steps: []Step{origin(v)}}
 	}
 	idle := fresh()
+	if full := fullness(q.State, v.Key.ID, v.Handle()); full != nil {
+		idle.Notices = append(idle.Notices, full.Error())
+	}
 	for _, wait := range allVolumeWaits(q.State, v) {
 		if harmless(wait) {
 			idle.Notices = append(idle.Notices, wait.Summary())
