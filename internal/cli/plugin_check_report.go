@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +47,7 @@ func (r *checkReport) tell(event model.CheckEvent) {
 	}
 	switch {
 	case r.json:
-		_ = json.NewEncoder(r.out).Encode(event) // The check goes on without a reader.
+		_ = printJSONLine(r.out, event) // The check goes on without a reader.
 	case event.Kind == model.CheckBegun:
 		r.say("Node %s", oneLine(event.Text))
 	case event.Kind == model.CheckWaiting:

@@ -123,10 +123,15 @@ func plain(text string) string {
 // rawControls are the control characters that JSON does not demand to be escaped.
 var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
 
-func printJSON[T any](w io.Writer, value T) error {
+func printJSON[T any](w io.Writer, value T) error { return encodeJSON(w, value, "    ") }
+
+// printJSONLine is for one value of a stream.
+func printJSONLine[T any](w io.Writer, value T) error { return encodeJSON(w, value, "") }
+
+func encodeJSON[T any](w io.Writer, value T, indent string) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "    ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err

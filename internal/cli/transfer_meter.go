@@ -35,13 +35,13 @@ type meter struct {
 	mu    sync.Mutex
 	drawn bool
 	over  bool
-	told  map[problem.Problem]bool
+	told  map[string]bool
 }
 
 func (c *client) newMeter(verb string) *meter {
 	return &meter{
 		out: c.err, verb: verb, terminal: isTerminal(c.err), quiet: c.cmd.Bool("quiet"), began: time.Now(),
-		poll: func() {}, told: map[problem.Problem]bool{},
+		poll: func() {}, told: map[string]bool{},
 	}
 }
 
@@ -104,12 +104,12 @@ func (m *meter) erase() {
 	m.drawn = false
 }
 
-// waiting prints each reason once.
+// waiting prints each reason once, however often its step is retried.
 func (m *meter) waiting(wait problem.Problem) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.told[wait] {
-		m.told[wait] = true
+	if !m.told[wait.Error()] {
+		m.told[wait.Error()] = true
 		m.erase()
 		fmt.Fprintln(m.out, "Waiting:", describe(wait, "  "))
 	}

@@ -98,7 +98,7 @@ func (c *client) createVolumeSnapshot(ctx context.Context) error {
 
 func (c *client) awaitReady(ctx context.Context, snap *nomadcompat.SnapshotView) (now nomadcompat.SnapshotsView, _ error) {
 	path := snapshotsRoute + "?" + url.Values{"plugin_id": {snap.PluginID}, "name": {snap.Name}}.Encode()
-	told := map[problem.Problem]bool{}
+	told := map[string]bool{}
 	for options := c.queryOptions(ctx); ; {
 		now = nomadcompat.SnapshotsView{}
 		meta, err := c.api.Raw().Query(path, &now, options)
@@ -113,8 +113,8 @@ func (c *client) awaitReady(ctx context.Context, snap *nomadcompat.SnapshotView)
 			return now, &now.Snapshots[0].Waits[0]
 		}
 		for _, wait := range now.Snapshots[0].Waits {
-			if !told[wait] && wait.Code != problem.SnapshotNotReady && wait.Code != problem.StepRunning {
-				told[wait] = true
+			if !told[wait.Error()] && wait.Code != problem.SnapshotNotReady && wait.Code != problem.StepRunning {
+				told[wait.Error()] = true
 				fmt.Fprintln(c.err, describe(wait, "  "))
 			}
 		}
@@ -188,7 +188,7 @@ func (c *client) printSnapshots(view nomadcompat.SnapshotsView) error {
 	var waits []problem.Problem
 	for _, s := range view.Snapshots {
 		for _, wait := range s.Waits {
-			if !slices.Contains(waits, wait) {
+			if !slices.ContainsFunc(waits, func(p problem.Problem) bool { return p.Error() == wait.Error() }) {
 				waits = append(waits, wait)
 			}
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -121,7 +120,7 @@ func (f *traceFollower) print(trace model.Trace) error {
 		case !f.cmd.Bool("json"):
 			f.exchange(call)
 		default:
-			if err := json.NewEncoder(f.out).Encode(call); err != nil {
+			if err := printJSONLine(f.out, call); err != nil {
 				return err
 			}
 		}
