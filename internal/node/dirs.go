@@ -46,16 +46,18 @@ func makeDirs(dirs ...directory) error {
 	return nil
 }
 
+// makeDirs keeps the host's users out, who can read an allocation's ID in the mount table.
 func (r *allocRunner) makeDirs() error {
 	root, id := r.node.config.Dir, r.alloc.ID
 	return makeDirs(
-		directory{root.Alloc(id), passDir},
+		directory{root.Alloc(id), 0o700},
 		directory{root.Shared(id), openDir | fs.ModeSticky},
 		directory{root.Logs(id), 0o755},
 		directory{layout.Join(root.Shared(id), "data"), openDir},
 		directory{layout.Join(root.Shared(id), "tmp"), openDir | fs.ModeSticky},
 		directory{parent(root.Run(id)), passDir},
-		directory{root.Run(id), passDir},
+		directory{root.Run(id), 0o700},
+		directory{root.CNI(), 0o700},
 	)
 }
 
@@ -94,9 +96,13 @@ func (t *taskRunner) makeDirs() error {
 
 // furnish gives the task's user what is the user's.
 func (t *taskRunner) furnish(user driver.User) (err error) {
-	own := t.node.config.Dir.Task(t.alloc.alloc.ID, t.spec.Name)
+	root, id := t.node.config.Dir, t.alloc.alloc.ID
 	if !t.driver.Isolated() {
-		err = os.Lchown(string(own), user.UID, user.GID)
+		err = os.Lchown(string(root.Task(id, t.spec.Name)), user.UID, user.GID)
+	}
+	if err == nil && !t.driver.Isolated() && user.UID != 0 {
+		// Such a task finds its directories by their paths on the host.
+		err = errors.Join(os.Chmod(string(root.Alloc(id)), passDir), os.Chmod(string(root.Run(id)), passDir))
 	}
 	if err == nil && t.spec.Plugin != nil {
 		err = t.makePluginDirs(user)

@@ -24,14 +24,20 @@ type entry struct {
 	tree   tree
 }
 
-// copyView returns the entries of a chroot_env, parents first.
-func copyView(chrootEnv map[string]string, ownNetwork bool) ([]entry, error) {
+// viewOf fills in the default for a chroot_env.
+func viewOf(chrootEnv map[string]string) map[string]string {
 	if chrootEnv == nil {
 		chrootEnv = map[string]string{}
 		for _, dir := range systemDirs {
 			chrootEnv[dir] = dir
 		}
 	}
+	return chrootEnv
+}
+
+// copyView returns the entries of a chroot_env, parents first.
+func copyView(chrootEnv map[string]string, ownNetwork bool) ([]entry, error) {
+	chrootEnv = viewOf(chrootEnv)
 	var entries []entry
 	for source, target := range chrootEnv {
 		found, err := copyEntry(chrootEnv, path.Join("/", source), path.Join("/", target))

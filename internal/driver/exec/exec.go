@@ -31,6 +31,8 @@ type Config struct {
 	// ChrootEnv maps host paths to the places where tasks see them, read-only. When
 	// nil, tasks see the system directories. Paths that the host lacks are left out.
 	ChrootEnv map[string]string
+	// Secret lists the agent's files and directories. Only a privileged task sees what is in them.
+	Secret []string
 }
 
 // Driver is the exec driver.
@@ -78,7 +80,7 @@ func (d *Driver) Start(ctx context.Context, task *driver.Task) (driver.Process, 
 	}
 	cgroup.ExpectMove()
 	return launcher.Start(ctx, supervisor.Order[details]{
-		Task: task, Cgroup: group, Details: details{Grant: grant, ChrootEnv: d.config.ChrootEnv},
+		Task: task, Cgroup: group, Details: details{Grant: grant, ChrootEnv: d.config.ChrootEnv, Masked: d.config.masked()},
 	})
 }
 

@@ -31,6 +31,8 @@ const execFD = 3
 type details struct {
 	Grant     oci.Grant
 	ChrootEnv map[string]string
+	// Masked are the places in the view that hold the agent's secrets.
+	Masked []string `json:",omitempty"`
 	// State is libcontainer's, once the task runs.
 	State json.RawMessage `json:",omitempty"`
 }
@@ -70,6 +72,9 @@ func launch(order *supervisor.Order[details], stdio supervisor.Stdio) (int, erro
 	}
 	spec.Linux.CgroupsPath = order.Cgroup.Path
 	spec.Root.Readonly = !task.Config.Privileged
+	if !task.Config.Privileged {
+		mask(spec, order.Details.Masked)
+	}
 	site := site(task.StateDir)
 	if err := site.assemble(spec, order.Details.ChrootEnv); err != nil {
 		return 0, err
