@@ -11,7 +11,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/berth-project/berth/internal/daemon"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -77,6 +76,7 @@ func rootCommand() *cli.Command {
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",
 			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand())),
+		tlsCommands(),
 		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},
 	)
@@ -113,11 +113,6 @@ func group(name, usage string, commands ...*cli.Command) *cli.Command {
 			return cli.ShowRootCommandHelp(c)
 		}
 	}}
-}
-
-func printVersion(_ context.Context, c *cli.Command) error {
-	_, err := fmt.Fprintln(c.Root().Writer, "Berth v"+daemon.Version)
-	return err
 }
 
 func usageError(c *cli.Command, format string, args ...any) error {

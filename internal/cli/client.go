@@ -39,6 +39,7 @@ func clientCommand(c *cli.Command, least, most int, action func(*client, context
 		&cli.StringFlag{Name: "namespace", Usage: "the `NAME` of the namespace, or * to list all (default: $BERTH_NAMESPACE or $NOMAD_NAMESPACE)"},
 		&cli.StringFlag{Name: "token", Usage: "the `SECRET` of an ACL token (default: $BERTH_TOKEN or $NOMAD_TOKEN, which other users cannot see)"},
 	)
+	c.Flags = append(c.Flags, tlsFlags()...)
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		if err := checkArgs(c, least, most); err != nil {
 			return err
@@ -66,8 +67,7 @@ func newClient(c *cli.Command) (*client, error) {
 	}
 	config := api.DefaultConfig()
 	config.Address, config.Namespace, config.SecretID = address, "", cmp.Or(c.String("token"), setting("TOKEN"))
-	config.TLSConfig.CACert = setting("CACERT")
-	config.TLSConfig.ClientCert, config.TLSConfig.ClientKey = setting("CLIENT_CERT"), setting("CLIENT_KEY")
+	config.TLSConfig = tlsSettings(c)
 	nomad, err := api.NewClient(config)
 	if err != nil {
 		return nil, err
@@ -127,6 +127,9 @@ func (u unreachable) Error() string {
 
 // explain turns an error of the API client into one for the user.
 func (c *client) explain(err error) error {
+	if explained := c.explainTLS(err); explained != nil {
+		return explained
+	}
 	if reply, ok := errors.AsType[api.UnexpectedResponseError](err); ok {
 		return refusal{status: reply.StatusCode(), text: cmp.Or(reply.Body(), reply.Error())}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ func (c *client) sendRaw(request *http.Request) (*http.Response, error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return nil, unreachable(c.address)
 	} else if err != nil {
-		return nil, fmt.Errorf("the agent gave no reply: %w", err)
+		return nil, cmp.Or(c.explainTLS(err), fmt.Errorf("the agent gave no reply: %w", err))
 	}
 	if response.StatusCode == http.StatusOK {
 		return response, nil

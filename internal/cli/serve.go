@@ -28,7 +28,7 @@ func agentCommand() *cli.Command {
 			&cli.StringFlag{Name: "dc", Destination: &flags.Datacenter, Usage: "the `NAME` of the datacenter (default: dc1)"},
 			&cli.StringFlag{Name: "bind", Destination: &flags.BindAddr, Usage: "listen on this `IP` address (default: 127.0.0.1)"},
 			&cli.StringFlag{Name: "log-level", Destination: &flags.LogLevel, Usage: "the `LEVEL`: debug, info, warn or error (default: info)"},
-			&cli.BoolFlag{Name: "insecure", Destination: &flags.Insecure, Usage: "allow the API, which has no authentication, beyond loopback"},
+			&cli.BoolFlag{Name: "insecure", Destination: &flags.Insecure, Usage: "allow the API beyond loopback without ACLs or TLS"},
 			&cli.BoolFlag{Name: "force-new-cluster", Destination: &flags.ForceNewCluster, Usage: "after the other servers are lost for good, make this one a cluster of its own"},
 		},
 		Action: func(ctx context.Context, c *cli.Command) error {

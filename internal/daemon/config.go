@@ -21,7 +21,7 @@ import (
 // Config is all that an agent is told.
 type Config struct {
 	Dev bool
-	// Insecure allows an API without authentication beyond loopback.
+	// Insecure allows an API without ACLs or TLS beyond loopback.
 	Insecure   bool
 	Name       string
 	Datacenter string
@@ -42,6 +42,11 @@ type Config struct {
 	Containerd containerd.Config
 	// Consul is nil without a consul block.
 	Consul *model.Consul
+	TLS    TLSConfig
+	// HTTPNames are the host names under which browsers may reach a plain API on loopback.
+	HTTPNames []string
+	// Paths are the files and directories that this was read from.
+	Paths []string
 }
 
 // ClientConfig describes the agent's node.
@@ -123,14 +128,15 @@ func LoadConfig(flags ConfigFlags) (c Config, warnings []string, err error) {
 	c.BindAddr, c.RPCAddr = cmp.Or(r.httpAddr, c.BindAddr), cmp.Or(c.RPCAddr, c.BindAddr)
 	c.Advertise = c.advertised()
 	r.reviewCluster(c)
-	if err := cmp.Or(c.check(), c.checkCluster()); err != nil {
+	r.reviewTLS(c.TLS)
+	if err := cmp.Or(c.check(), c.TLS.check(), c.checkExposure(), c.checkCluster()); err != nil {
 		return Config{}, r.warnings, err
 	}
 	return c, r.warnings, nil
 }
 
 func (c *Config) override(flags ConfigFlags) (err error) {
-	c.Insecure, c.Server.ForceNewCluster = flags.Insecure, flags.ForceNewCluster
+	c.Paths, c.Insecure, c.Server.ForceNewCluster = flags.Paths, flags.Insecure, flags.ForceNewCluster
 	c.Datacenter = cmp.Or(flags.Datacenter, c.Datacenter)
 	if c.Name = cmp.Or(flags.Name, c.Name); c.Name == "" {
 		if c.Name, err = os.Hostname(); err != nil {
@@ -161,8 +167,6 @@ func (c *Config) check() error {
 		return errors.New("the agent has nothing to do: pass -dev, or a -config file with `server { enabled = true }`, `client { enabled = true }` or both")
 	case c.DataDir == "" && !c.Dev:
 		return errors.New("the agent needs a directory for its state: set data_dir or pass -data-dir")
-	case c.Server.Enabled && !c.Insecure && !netip.MustParseAddr(c.BindAddr).IsLoopback():
-		return fmt.Errorf("the HTTP API has no authentication, so anyone who reaches %s could run tasks as root: set `addresses { http = \"127.0.0.1\" }`, or pass -insecure", c.BindAddr)
 	}
 	return nil
 }

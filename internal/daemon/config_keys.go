@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"math"
-	"strings"
 	"time"
 )
 
@@ -15,6 +14,7 @@ func (r *configReader) agentKeys() configRule {
 		"data_dir":   r.text(&c.DataDir),
 		"bind_addr":  configValue(r, &c.BindAddr, parseBindAddr),
 		"log_level":  configValue(r, &c.LogLevel, parseLogLevel),
+		"http_names": r.list(&c.HTTPNames, parseHostName),
 		"addresses": r.block(configRules{
 			"http": configValue(r, &r.httpAddr, parseBindAddr),
 			"rpc":  configValue(r, &c.RPCAddr, parseBindAddr),
@@ -71,6 +71,12 @@ func (r *configReader) serverKeys() configRule {
 		root_key_rotation_threshold search start_timeout upgrade_version`)
 }
 
+func (r *configReader) aclKeys() configRule {
+	return r.block(configRules{
+		"enabled": r.whenTrue(r.warn("access control is not built yet, so the API is NOT protected: it asks nobody for a token")),
+	}, "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl token_ttl")
+}
+
 func (r *configReader) clientKeys() configRule {
 	c := &r.config
 	return r.block(configRules{
@@ -105,23 +111,4 @@ func (r *configReader) clientKeys() configRule {
 		gc_volumes_on_node_gc host_volume_plugin_dir host_volumes_dir max_dynamic_port
 		max_kill_timeout min_dynamic_port network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores reserved state_dir template users`)
-}
-
-func (r *configReader) aclKeys() configRule {
-	return r.block(configRules{
-		"enabled": r.whenTrue(r.warn("access control is not built yet, so the API is NOT protected: it asks nobody for a token")),
-	}, "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl token_ttl")
-}
-
-// tlsKeys warns once for the whole block, and then only checks the spelling.
-func (r *configReader) tlsKeys() configRule {
-	rules := configRules{}
-	for key := range strings.FieldsSeq(`ca_file cert_file http key_file rpc rpc_upgrade_mode tls_cipher_suites
-		tls_min_version tls_prefer_server_cipher_suites verify_https_client verify_server_hostname`) {
-		rules[key] = func(setting) {}
-	}
-	return func(s setting) {
-		r.warn("TLS is not built yet, so the API is NOT protected: it is plain HTTP and checks no certificate")(s)
-		r.block(rules, "")(s)
-	}
 }

@@ -27,7 +27,7 @@ func loadConfigText(t *testing.T, flags ConfigFlags, text string) (Config, []str
 func TestConfigReadsBothSyntaxes(t *testing.T) {
 	want := Config{
 		Name: "n1", Datacenter: "east", DataDir: "/var/lib/berth", BindAddr: "::1", HTTPPort: 5000,
-		RPCAddr: "::1", RPCPort: 4647, Advertise: "[::1]:4647",
+		RPCAddr: "::1", RPCPort: 4647, Advertise: "[::1]:4647", Paths: []string{"agent.hcl"},
 		LogLevel: slog.LevelDebug, Server: ServerConfig{Enabled: true, CertificateTTL: defaultCertificateTTL},
 		Client: ClientConfig{Enabled: true, Class: "big", Meta: map[string]string{"a.b": "1"}, CPUMHz: 900, MemoryMiB: 512},
 		Exec: exec.Config{
@@ -141,7 +141,7 @@ func TestConfigLaterSourcesWin(t *testing.T) {
 func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 	for text, want := range map[string]string{
 		`acl { enabled = true }`:                              "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
-		`tls { http = true, ca_file = "ca.pem" }`:             "1:1: tls: TLS is not built yet, so the API is NOT protected",
+		`tls { rpc = true }`:                                  "1:7: tls.rpc: has no effect, because the rpc port always",
 		`ports { serf = 4648 }`:                               "1:9: ports.serf: this Nomad setting has no effect",
 		`client { state_dir = "a" }`:                          "1:10: client.state_dir: this Nomad setting has no effect",
 		`server { bootstrap_expect = 3, retry_join = ["a"] }`: "1:10: server.bootstrap_expect: Berth does not wait for other servers",

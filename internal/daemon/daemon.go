@@ -30,7 +30,6 @@ import (
 	"github.com/berth-project/berth/internal/node/layout"
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/server"
-	"github.com/berth-project/berth/internal/ui"
 	"github.com/berth-project/berth/internal/wire/rpc"
 	"github.com/berth-project/berth/internal/wire/trust"
 )
@@ -59,19 +58,19 @@ func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
 			return err
 		}
 	}
-	listener, err := listen(ctx, "http", c.BindAddr, c.HTTPPort)
+	a := &agent{config: c, log: log, dir: dir, gate: newGate()}
+	listener, err := a.listenHTTP(ctx)
 	if err != nil {
 		return err
 	}
-	a := &agent{config: c, log: log, dir: dir, gate: newGate()}
-	a.about = httpapi.Agent{Name: c.Name, Datacenter: c.Datacenter, Version: Version, Addr: listener.Addr().String()}
+	a.about = httpapi.Agent{Name: c.Name, Datacenter: c.Datacenter, Version: Version, Addr: listener.Addr().String(), Names: c.HTTPNames}
 	running, fail := context.WithCancelCause(ctx)
 	a.fail = fail
 	defer a.stop()
-	a.start(func(context.Context) { fail(serve(running, listener, ui.Before(a.gate), log)) })
+	a.start(func(context.Context) { fail(serve(running, listener, a.front(), log)) })
 
 	if err = a.open(running); err == nil {
-		fmt.Fprintf(out, "Berth %s is ready at http://%s, with its data in %s\n", Version, a.about.Addr, dir.path)
+		fmt.Fprintf(out, "Berth %s is ready at %s://%s, with its data in %s\n", Version, c.TLS.scheme(), a.about.Addr, dir.path)
 		<-running.Done()
 	}
 	if fail(err); ctx.Err() != nil {
@@ -211,6 +210,7 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 	if c.Dev && c.Client.Interface == "" {
 		c.Client.Interface = "lo"
 	}
+	c.Exec.Secret = c.secretPaths()
 	c.Docker.CoreMHz = cmp.Or(c.Client.CPUMHz/runtime.NumCPU(), node.CoreMHz())
 	return node.Config{
 		Dir:          layout.Root(filepath.Join(dataDir, "client")),

@@ -55,6 +55,7 @@ func openDataDir(path string) (_ *dataDir, err error) {
 	return d, nil
 }
 
+func (d *dataDir) audit() string         { return filepath.Join(d.path, "audit") }
 func (d *dataDir) server() string        { return filepath.Join(d.path, "server") }
 func (d *dataDir) etcd() string          { return filepath.Join(d.server(), "etcd") }
 func (d *dataDir) nodeTrust() string     { return filepath.Join(d.path, "client", "tls") }

@@ -63,6 +63,7 @@ func start(t *testing.T) *fixture {
 
 	web := httptest.NewUnstartedServer(nil)
 	web.Config.Handler = httpapi.New(f.server, httpapi.Agent{Name: "one", Datacenter: "dc1", Addr: web.Listener.Addr().String(), NodeID: nodeID}, log)
+	web.Config.Handler = httpapi.Shield(web.Config.Handler, nil)
 	web.Start()
 	t.Cleanup(web.Close)
 	f.url = web.URL

@@ -10,8 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -32,6 +30,8 @@ type Agent struct {
 	Version    string
 	// Addr is the IP address and port of the API.
 	Addr string
+	// Names are the host names that the operator has declared the agent's own.
+	Names []string
 	// NodeID is empty for an agent that has no node.
 	NodeID model.NodeID
 	// Linked says why that node has no link, or returns nil. It may itself be nil.
@@ -54,12 +54,12 @@ type endpoint func(http.ResponseWriter, *http.Request) error
 // methods are the operations of one route.
 type methods map[string]operation
 
-// New returns the API of the server.
+// New returns the API of the server, which belongs behind a [Shield].
 func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
 	h := &handler{server: s, agent: agent, log: log}
 	mux := h.mux(h.routes())
 	pools := h.mux(h.poolRoutes())
-	return h.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return cleanOnly(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, poolPrefix) {
 			pools.ServeHTTP(w, r)
 		} else {
@@ -105,34 +105,16 @@ func (h *handler) dispatch(route methods) http.Handler {
 	})
 }
 
-// guard keeps web pages from writing to an API that asks for no credentials. It also
-// keeps the mux from redirecting an unclean path, which would turn the deletion of
-// one thing into that of another.
-func (h *handler) guard(next http.Handler) http.Handler {
-	origins := http.NewCrossOriginProtection()
+// cleanOnly keeps the mux from redirecting an unclean path, which would turn the deletion
+// of one thing into that of another.
+func cleanOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch escaped := r.URL.EscapedPath(); {
-		case origins.Check(r) != nil || h.rebound(r):
-			refuse(w, http.StatusForbidden, "a web page of another origin may not write to this API")
-		case escaped != path.Clean(escaped):
+		if escaped := r.URL.EscapedPath(); escaped != path.Clean(escaped) {
 			noRoute(w, r)
-		default:
+		} else {
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-// rebound reports whether a browser reached a loopback API under some site's own
-// name. Such a page counts as same-origin, but is not ours.
-func (h *handler) rebound(r *http.Request) bool {
-	return r.Header.Get("Origin") != "" && h.foreignHost(r)
-}
-
-func (h *handler) foreignHost(r *http.Request) bool {
-	bound, _ := netip.ParseAddrPort(h.agent.Addr)
-	host := (&url.URL{Host: r.Host}).Hostname()
-	_, notAddress := netip.ParseAddr(host)
-	return bound.Addr().IsLoopback() && notAddress != nil && host != "localhost"
 }
 
 func noRoute(w http.ResponseWriter, r *http.Request) {
@@ -195,7 +177,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if p.Code == problem.Internal && r.Context().Err() == nil {
 		h.log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
-	w.Header().Set("X-Berth-Problem", string(p.Code))
+	w.Header().Set(problemHeader, string(p.Code))
 	refuse(w, p.Code.HTTPStatus(), unmistakable(r, p.Code, err.Error()))
 }
 

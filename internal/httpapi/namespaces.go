@@ -42,6 +42,7 @@ func (h *handler) applyNamespace(r *http.Request) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
+	concerns(r, "", body.Name)
 	if err := checkNamed(r, body.Name, unknown, map[string]bool{
 		"quota":                 body.Quota != "",
 		"capabilities":          isSet(body.Capabilities),

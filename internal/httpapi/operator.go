@@ -104,8 +104,7 @@ func (h *handler) forceLeave(r *http.Request) (struct{}, error) {
 func (h *handler) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
 	// A web page that has pointed its own name at loopback sends no Origin with a read.
 	if h.foreignHost(r) {
-		return problem.New(problem.Untrusted, "a snapshot holds secrets, and is not served under the name %q", r.Host).
-			Fix("Reach this agent by its IP address, or as localhost.")
+		return problem.New(problem.Untrusted, "a snapshot holds secrets, and is not served under the name %q", r.Host).Fix(useOwnName)
 	}
 	stale, err := allowsStale(r)
 	if err != nil {

@@ -76,6 +76,7 @@ func (h *handler) applyPool(r *http.Request) (done, error) {
 	if err := grantOf(r).Check(poolNeed(body.Name, access.Write)); err != nil {
 		return done{}, err
 	}
+	concerns(r, "", body.Name)
 	if err := checkNamed(r, body.Name, unknown, map[string]bool{
 		"scheduler_config": isSet(body.SchedulerConfiguration), "node_identity_ttl": body.NodeIdentityTTL != 0,
 	}); err != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -31,6 +32,7 @@ func (h *handler) createVolumeSnapshot(r *http.Request) (*nomadcompat.SnapshotsV
 	if err != nil {
 		return nil, err
 	}
+	concerns(r, request.Namespace, strings.Join(request.Volumes, ","))
 	snap, existed, err := h.server.CreateSnapshot(r.Context(), request)
 	if err != nil {
 		return nil, err

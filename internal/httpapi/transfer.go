@@ -57,8 +57,7 @@ func addJSON[T any](header http.Header, name string, value T) {
 func (h *handler) exportVolume(w http.ResponseWriter, r *http.Request) error {
 	// A web page that has pointed its own name at loopback sends no Origin with a read.
 	if h.foreignHost(r) {
-		return problem.New(problem.Untrusted, "a volume's files are not served under the name %q", r.Host).
-			Fix("Reach this agent by its IP address, or as localhost.")
+		return problem.New(problem.Untrusted, "a volume's files are not served under the name %q", r.Host).Fix(useOwnName)
 	}
 	t, progress, err := newTransfer(w, r, model.Export)
 	if err != nil {
