@@ -43,6 +43,7 @@ func (body *jobRequest) job(r *http.Request, right model.Right) (*api.Job, error
 	}
 	target, err := allowedTarget(r, inBody, access.Over(access.Namespace, right))
 	job.Namespace = &target
+	concerns(r, cmp.Or(target, inBody), *cmp.Or(job.ID, new(string)))
 	return job, err
 }
 
