@@ -106,7 +106,9 @@ func (h *handler) applyVolume(r *http.Request, register bool) (*nomadcompat.Volu
 		return nil, err
 	}
 	v, notices, err := h.server.ApplyVolume(r.Context(), provision.Request{Key: key, Spec: spec, Register: register, Unconfined: grantOf(r).All})
-	if err != nil {
+	if problem.Is(err, problem.Denied) {
+		return nil, problem.From(err).At("", "", "") // Clients look for a denial's first words.
+	} else if err != nil {
 		return nil, err
 	}
 	return &nomadcompat.VolumesAppliedView{
