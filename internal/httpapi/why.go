@@ -27,7 +27,7 @@ func explainJob(s model.State, r *http.Request) (*explain.Answer, error) {
 	if job == nil {
 		return nil, notFound("job", r.PathValue("id"))
 	}
-	return explain.Job(s, job), nil
+	return explain.Job(s, job, sight{grantOf(r)}.jobsOf), nil
 }
 
 func explainAlloc(s model.State, r *http.Request) (*explain.Answer, error) {
@@ -35,18 +35,18 @@ func explainAlloc(s model.State, r *http.Request) (*explain.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return explain.Alloc(s, a), nil
+	return explain.Alloc(s, a, sight{grantOf(r)}.jobsOf), nil
 }
 
 func explainVolume(s model.State, r *http.Request) (*explain.Answer, error) {
-	if answer := explain.Volume(s, volumeKey(r)); answer != nil {
+	if answer := explain.Volume(s, volumeKey(r), sight{grantOf(r)}.jobsOf); answer != nil {
 		return answer, nil
 	}
 	return nil, notFound("volume", r.PathValue("id"))
 }
 
 func explainPlugin(s model.State, r *http.Request) (*explain.Answer, error) {
-	if answer := explain.Plugin(s, model.PluginID(r.PathValue("id"))); answer != nil {
+	if answer := explain.Plugin(s, model.PluginID(r.PathValue("id")), sight{grantOf(r)}.jobsOf); answer != nil {
 		return answer, nil
 	}
 	return nil, notFound("plugin", r.PathValue("id"))

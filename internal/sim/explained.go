@@ -11,16 +11,16 @@ func (w *world) checkExplained() {
 	s := w.store.state
 	var answers []*explain.Answer
 	for job := range s.Jobs() {
-		answers = append(answers, explain.Job(s, job))
+		answers = append(answers, explain.Job(s, job, explain.Everything))
 	}
 	for v := range s.Volumes() {
-		answers = append(answers, explain.Volume(s, v.Key))
+		answers = append(answers, explain.Volume(s, v.Key, explain.Everything))
 	}
 	for id := range s.PluginIDs() {
-		answers = append(answers, explain.Plugin(s, id))
+		answers = append(answers, explain.Plugin(s, id, explain.Everything))
 	}
 	for a := range s.Allocs() {
-		answer := explain.Alloc(s, a)
+		answer := explain.Alloc(s, a, explain.Everything)
 		if answers = append(answers, answer); answer.Well && !s.Live(a) && !s.Settled(a) {
 			w.fail(explained, "%s still holds something, and is called well", a.ID)
 		}

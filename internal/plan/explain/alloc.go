@@ -13,7 +13,7 @@ import (
 )
 
 // Alloc explains an allocation.
-func Alloc(s model.State, a *model.Alloc) *Answer {
+func Alloc(s model.State, a *model.Alloc, sees Sight) *Answer {
 	summary := "it runs, and each of its volumes was there when its tasks started"
 	switch {
 	case !s.Live(a):
@@ -21,7 +21,7 @@ func Alloc(s model.State, a *model.Alloc) *Answer {
 	case len(a.Claims) == 0:
 		summary = "it runs"
 	}
-	return answer(Answer{Kind: OfAlloc, Namespace: a.Job.Namespace, ID: string(a.ID), Summary: summary}, slices.Values(newInquiry(s).allocPaths(a)))
+	return answer(Answer{Kind: OfAlloc, Namespace: a.Job.Namespace, ID: string(a.ID), Summary: summary}, slices.Values(newInquiry(s, sees).allocPaths(a)))
 }
 
 // allocPaths has one path for each of the allocation's volumes, or one without.

@@ -8,15 +8,23 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
+// Sight reports whether the reader of an answer may know about the jobs of a namespace. An answer
+// tells of a plugin whose job is out of sight, and not of that job.
+type Sight func(namespace string) bool
+
+// Everything is the [Sight] of an operator.
+func Everything(string) bool { return true }
+
 // inquiry is the work on one answer.
 type inquiry struct {
 	model.State
+	sees Sight
 	// plugins holds the paths of those that were looked into. Many waits lead to the same one.
 	plugins map[model.PluginID][]Path
 }
 
-func newInquiry(s model.State) *inquiry {
-	return &inquiry{State: s, plugins: map[model.PluginID][]Path{}}
+func newInquiry(s model.State, sees Sight) *inquiry {
+	return &inquiry{State: s, sees: sees, plugins: map[model.PluginID][]Path{}}
 }
 
 // scene is where a problem was met. Any of it may be absent.

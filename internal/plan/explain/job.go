@@ -14,7 +14,7 @@ import (
 )
 
 // Job explains a job, even a purged one that still holds volumes.
-func Job(s model.State, job *model.Job) *Answer {
+func Job(s model.State, job *model.Job, sees Sight) *Answer {
 	live := 0
 	for a := range s.JobAllocs(job.Key) {
 		if s.Live(a) {
@@ -29,7 +29,7 @@ func Job(s model.State, job *model.Job) *Answer {
 	default:
 		summary = "it has nothing to run at the moment"
 	}
-	return answer(Answer{Kind: OfJob, Namespace: job.Key.Namespace, ID: job.Key.ID, Summary: summary}, newInquiry(s).jobPaths(job))
+	return answer(Answer{Kind: OfJob, Namespace: job.Key.Namespace, ID: job.Key.ID, Summary: summary}, newInquiry(s, sees).jobPaths(job))
 }
 
 // jobPaths lists what is nearest to a running task first, since that has the most to say.

@@ -14,8 +14,8 @@ import (
 )
 
 // Plugin explains a plugin. It returns nil if no job declares it and no node reports it.
-func Plugin(s model.State, id model.PluginID) *Answer {
-	paths := newInquiry(s).pluginPaths(id)
+func Plugin(s model.State, id model.PluginID, sees Sight) *Answer {
+	paths := newInquiry(s, sees).pluginPaths(id)
 	if len(paths) == 0 {
 		return nil
 	}
@@ -46,19 +46,38 @@ func (q *inquiry) pluginPaths(id model.PluginID) []Path {
 		declaring = job
 		for p := range q.jobPaths(job) {
 			if p.Root() != nil && !reported[p.Alloc] {
-				paths = append(paths, p)
+				paths = append(paths, q.owedPath(id, job, p))
 			}
 		}
 	}
 	switch {
 	case len(paths) > 0:
 	case declaring != nil:
-		paths = []Path{q.idlePath(id, declaring)}
+		paths = []Path{q.owedPath(id, declaring, q.idlePath(id, declaring))}
 	case stopped != nil && !stopped.Purged:
-		paths = []Path{q.idlePath(id, stopped)}
+		paths = []Path{q.owedPath(id, stopped, q.idlePath(id, stopped))}
 	}
 	q.plugins[id] = paths
 	return paths
+}
+
+// owedPath is a held path of the plugin's job or, if that is out of sight, only the fact.
+func (q *inquiry) owedPath(id model.PluginID, job *model.Job, held Path) Path {
+	if q.sees(job.Key.Namespace) {
+		return held
+	}
+	p := Path{Title: fmt.Sprintf("an instance of plugin %q", id), Plugin: id, Steps: []Step{{Name: StepStart}}}
+	p.holdAt(StepStart, Cause{Problem: *problem.New(problem.PluginMissing, "a job that runs plugin %q is stopped or held up, and your token may not read it", id).
+		Fix("Ask its operator to run `berth why plugin %s`.", id).Dated(held.Root().Since)})
+	return p
+}
+
+// pluginAlloc is the instance's allocation, or nil if that is gone or out of sight.
+func (q *inquiry) pluginAlloc(instance *model.PluginInstance) *model.Alloc {
+	if a := q.Alloc(instance.Alloc); a != nil && q.sees(a.Job.Namespace) {
+		return a
+	}
+	return nil
 }
 
 // idlePath is for a plugin whose job has no instance, and waits for nothing.
@@ -93,7 +112,7 @@ func (q *inquiry) instancePath(n *model.Node, instance *model.PluginInstance) Pa
 	if !instance.Type.Serves(model.NodePlugin) {
 		p.Steps[p.index(StepPropagation)] = Step{StepPropagation, Skipped, "a controller mounts nothing"}
 	}
-	a := q.Alloc(instance.Alloc)
+	a := q.pluginAlloc(instance)
 	if a != nil {
 		p.Job, p.Notices = a.Job.ID, q.isolation(a, instance)
 	}
@@ -150,7 +169,7 @@ func (q *inquiry) isolation(a *model.Alloc, instance *model.PluginInstance) (not
 }
 
 func (q *inquiry) pluginLogs(instance *model.PluginInstance) []string {
-	if a := q.Alloc(instance.Alloc); a != nil {
+	if a := q.pluginAlloc(instance); a != nil {
 		return []string{command(a.Job.Namespace, "alloc logs -stderr", a.ID.Short(), instance.Task)}
 	}
 	return nil

@@ -79,7 +79,7 @@ func (q *inquiry) callRemedy(c *Cause, at scene, v *model.Volume) {
 	}
 	for instance := range q.answering(v.Spec.Plugin, step, c.Node) {
 		c.Look = append(c.Look, q.pluginLogs(instance)...)
-		if a := q.Alloc(instance.Alloc); a != nil && c.Code != problem.StepRunning {
+		if a := q.pluginAlloc(instance); a != nil && c.Code != problem.StepRunning {
 			for _, notice := range q.isolation(a, instance) {
 				c.WayOut = notice + ". " + c.WayOut
 			}

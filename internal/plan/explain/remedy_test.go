@@ -28,7 +28,7 @@ func node(id model.NodeID) *model.Node {
 }
 
 func TestTheCommandForAnAbsentNodeIsOneThatWorks(t *testing.T) {
-	command := func(s model.State) string { return explain.Plugin(s, "p").Paths[0].Root().Command }
+	command := func(s model.State) string { return explain.Plugin(s, "p", explain.Everything).Paths[0].Root().Command }
 	s := with(model.NewState(), node("old"))
 	require.Empty(t, command(s.With(&model.Absence{Node: "old", Left: true})), "its tasks still run")
 	require.Equal(t, "berth node purge alpha", command(s.With(&model.Absence{Node: "old", Down: true, Fenced: true})))
@@ -45,7 +45,9 @@ func TestDetachIsSuggestedOnlyWhereItIsAccepted(t *testing.T) {
 		&model.Volume{Key: volume, Spec: model.VolumeSpec{Plugin: "p"}, Storage: &model.Storage{External: "disk"}},
 		&model.AllocStatus{ID: "stopped", Phase: model.Complete, Waits: []problem.Problem{*refusal}},
 		&model.Attachment{Handle: handle, Node: "a", Volume: volume, Phase: model.Attached, Users: []model.AllocID{"stopped", "neighbour"}})
-	command := func(s model.State) string { return explain.Alloc(s, stopped).Paths[0].Root().Command }
+	command := func(s model.State) string {
+		return explain.Alloc(s, stopped, explain.Everything).Paths[0].Root().Command
+	}
 	require.Equal(t, "berth volume detach v alpha", command(s))
 	require.Empty(t, command(s.With(&model.Alloc{ID: "neighbour", Job: job, Group: "main", Node: "a", Claims: claims})))
 }

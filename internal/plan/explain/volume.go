@@ -15,8 +15,8 @@ import (
 
 // Volume explains a volume, even one whose creation was just refused or that a job waits for.
 // It returns nil if nothing is known of the name.
-func Volume(s model.State, key model.VolumeKey) *Answer {
-	q, v := newInquiry(s), s.Volume(key)
+func Volume(s model.State, key model.VolumeKey, sees Sight) *Answer {
+	q, v := newInquiry(s, sees), s.Volume(key)
 	var paths []Path
 	summary := "it is ready, and no job uses it"
 	if v != nil && v.Storage != nil {
