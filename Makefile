@@ -2,11 +2,18 @@ BERTH := bin/berth
 FIRST ?= 2
 SEEDS ?= 100000
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
+DIST ?= dist
+REVISION ?= $(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null)
+STAMP = -X github.com/berth-project/berth/internal/cli.revision=$(REVISION)
 
-.PHONY: build demo quick test simulate lint compatibility bench image clean
+.PHONY: build dist demo quick test simulate lint compatibility bench image clean
 
 build:
-	go build -o $(BERTH) ./cmd/berth
+	go build -ldflags '$(STAMP)' -o $(BERTH) ./cmd/berth
+
+# A static binary, in a tarball and a .deb.
+dist:
+	packaging/dist.sh '$(DIST)' '$(STAMP)'
 
 # Shows that data outlives a job. It uses sudo if it must.
 demo: build
@@ -45,4 +52,4 @@ image: build
 	go run ./packaging/image -berth $(BERTH) -o bin/berth-csi.tar
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
