@@ -21,10 +21,10 @@ const module = "github.com/berth-project/berth/"
 // rows are the layers, lowest first. A package may import from lower rows, and from
 // within the tree of packages that it belongs to.
 var rows = [][]string{
-	{"internal/problem"},
+	{"internal/problem", "internal/jsonshape"},
 	{"internal/model"},
 	{"internal/plan"},
-	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/syntax", "internal/plugin"},
+	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/syntax", "internal/apart", "internal/plugin"},
 	{"internal/jobspec", "internal/volspec", "internal/aclspec", "internal/nomadcompat", "internal/plugincheck"},
 	{"internal/server", "internal/node"},
 	{"internal/httpapi", "internal/ui"},

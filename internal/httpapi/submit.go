@@ -109,24 +109,12 @@ func (h *handler) validateJob(r *http.Request) (*api.JobValidateResponse, error)
 	return response, nil
 }
 
-// parseJob gives the file neither a directory nor an environment: the agent's own are not the caller's to read.
-func parseJob(r *http.Request) (*api.Job, error) {
+func parseJob(r *http.Request) (json.RawMessage, error) {
 	body, _, err := decode[api.JobsParseRequest](r)
 	if err != nil {
 		return nil, err
 	}
-	input := jobspec.Input{Name: "input.hcl", Source: []byte(body.JobHCL)}
-	if body.Variables != "" {
-		input.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(body.Variables)}}
-	}
-	file, err := jobspec.Parse(input)
-	if err != nil {
-		return nil, problem.New(problem.Invalid, "%v", err)
-	}
-	if body.Canonicalize {
-		file.Job.Canonicalize()
-	}
-	return file.Job, nil
+	return jobspec.Foreign{Source: body.JobHCL, Variables: body.Variables, Canonicalize: body.Canonicalize}.Parse(r.Context())
 }
 
 func (h *handler) stopJob(r *http.Request) (*api.JobDeregisterResponse, error) {

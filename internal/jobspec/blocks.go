@@ -24,6 +24,7 @@ func (d *decoder) static(b *hclsyntax.Block) block {
 // children returns the blocks within b, with dynamic ones expanded. HCL's own
 // expansion needs a schema, which a driver's config does not have.
 func (d *decoder) children(b block) []block {
+	d.addBlocks(len(b.body.Blocks), placeOf(b.at))
 	var blocks []block
 	for _, inner := range b.body.Blocks {
 		child := d.static(inner)
@@ -59,6 +60,7 @@ func (d *decoder) expand(dynamic *hclsyntax.Block, outer *hcl.EvalContext) []blo
 		d.fail(attributes["for_each"].Expr.Range(), "for_each must be a list, a set or a map; use [] for no blocks")
 		return nil
 	}
+	d.addBlocks(items.LengthInt(), placeOf(dynamic.TypeRange))
 	var blocks []block
 	for key, value := range items.Elements() {
 		b := block{name: dynamic.Labels[0], at: dynamic.TypeRange, body: dynamic.Body.Blocks[0].Body, ctx: outer.NewChild()}

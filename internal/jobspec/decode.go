@@ -26,6 +26,12 @@ func newDecoder(s *scope) *decoder {
 	return &decoder{scope: s, variables: map[string]*variable{}, positions: problem.Positions{}, sugar: sugar{}}
 }
 
+// note records where a field was written.
+func (d *decoder) note(path problem.Path, at problem.Place) {
+	d.keep(len(path), at)
+	d.positions[path] = at
+}
+
 func (d *decoder) job(b *hclsyntax.Block) *api.Job {
 	job := new(api.Job)
 	if d.checkLabels(d.static(b), 1) {
@@ -55,7 +61,7 @@ func (d *decoder) slots(target reflect.Value) map[string]slot {
 }
 
 func (d *decoder) decodeStruct(target reflect.Value, b block, at problem.Path) {
-	d.positions[at] = placeOf(b.at)
+	d.note(at, placeOf(b.at))
 	slots := d.slots(target)
 	for name, attribute := range b.body.Attributes {
 		switch s, known := slots[name]; {
@@ -64,7 +70,7 @@ func (d *decoder) decodeStruct(target reflect.Value, b block, at problem.Path) {
 		case s.block && structOf(s.value.Type()) != nil:
 			d.fail(attribute.NameRange, `%s is a block; remove the "="`, name)
 		default:
-			d.positions[at.Field(name)] = placeOf(attribute.NameRange)
+			d.note(at.Field(name), placeOf(attribute.NameRange))
 			d.decodeAttribute(s.value, attribute, b.ctx)
 		}
 	}
@@ -125,7 +131,7 @@ func (d *decoder) addStruct(target, element reflect.Value, b block, at problem.P
 		return
 	}
 	if _, placed := d.positions[at]; !placed {
-		d.positions[at] = placeOf(b.at)
+		d.note(at, placeOf(b.at))
 	}
 	switch {
 	case label.IsValid():
@@ -174,7 +180,7 @@ func (d *decoder) put(target reflect.Value, key string, value reflect.Value, at 
 
 // decodeMap reads a block whose keys are the user's, such as env or config.
 func (d *decoder) decodeMap(target reflect.Value, b block, at problem.Path) {
-	d.positions[at] = placeOf(b.at)
+	d.note(at, placeOf(b.at))
 	if target.Type() == reflect.TypeFor[options]() {
 		if !target.IsNil() {
 			d.fail(b.at, "there is already a %s block here; merge the two", b.name)
@@ -183,7 +189,7 @@ func (d *decoder) decodeMap(target reflect.Value, b block, at problem.Path) {
 		return
 	}
 	for name, attribute := range b.body.Attributes {
-		d.positions[at.Key(name)] = placeOf(attribute.NameRange)
+		d.note(at.Key(name), placeOf(attribute.NameRange))
 		if value := reflect.New(target.Type().Elem()).Elem(); d.decodeAttribute(value, attribute, b.ctx) {
 			d.put(target, name, value, attribute.NameRange, b.name)
 		}
@@ -199,10 +205,10 @@ type options = map[string]any
 // decodeOptions turns each kind of nested block into a list, and each label into
 // one more level, as Nomad does.
 func (d *decoder) decodeOptions(b block, at problem.Path) options {
-	d.positions[at] = placeOf(b.at)
+	d.note(at, placeOf(b.at))
 	all := options{}
 	for name, attribute := range b.body.Attributes {
-		d.positions[at.Field(name)] = placeOf(attribute.NameRange)
+		d.note(at.Field(name), placeOf(attribute.NameRange))
 		var value any
 		if d.attributeInto(&value, attribute, b.ctx) {
 			all[name] = value
@@ -215,10 +221,12 @@ func (d *decoder) decodeOptions(b block, at problem.Path) options {
 		}
 		siblings, _ := all[child.name].([]any)
 		if len(siblings) == 0 {
-			d.positions[at.Field(child.name)] = placeOf(child.at)
+			d.note(at.Field(child.name), placeOf(child.at))
 		}
 		nested := d.decodeOptions(child, at.Field(child.name).Index(len(siblings)))
+		d.require(len(child.labels) <= maxDepth, tooDeep)
 		for _, label := range slices.Backward(child.labels) {
+			d.keep(elementCost+len(label), placeOf(child.at))
 			nested = options{label: []any{nested}}
 		}
 		all[child.name] = append(siblings, nested)

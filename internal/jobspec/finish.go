@@ -19,10 +19,10 @@ func (d *decoder) finish(target reflect.Value, at problem.Path) {
 	case *api.Job:
 		v.Name = cmp.Or(v.Name, new(*v.ID))
 		for _, group := range v.TaskGroups {
-			d.sugar[v].(*inherited).passTo(group)
+			d.passOn(d.sugar[v].(*inherited), group, at)
 		}
 	case *api.TaskGroup:
-		d.sugar[v].(*inherited).passTo(v)
+		d.passOn(d.sugar[v].(*inherited), v, at)
 		d.reserveForGroup(v, at)
 		if v.Scaling != nil {
 			v.Scaling.Type = cmp.Or(v.Scaling.Type, api.ScalingPolicyTypeHorizontal)

@@ -45,7 +45,8 @@ type File struct {
 }
 
 // Parse reads a job file. The error has one "file:line:col: message" line per mistake.
-func Parse(in Input) (*File, error) {
+func Parse(in Input) (_ *File, err error) {
+	defer catchOverrun(&err)
 	source, err := problem.NewSource(in.Name, in.Source)
 	if err != nil {
 		return nil, err
@@ -68,11 +69,11 @@ func parseJSON(source *problem.Source, in Input) (*File, error) {
 }
 
 func parseHCL(source *problem.Source, in Input) (*File, error) {
-	body, err := parseBody(source)
+	d := newDecoder(newScope(source, in.Dir))
+	body, err := d.parseBody(source)
 	if err != nil {
 		return nil, err
 	}
-	d := newDecoder(newScope(source, in.Dir))
 	jobBlock := d.declarations(body)
 	flags, err := d.assignVariables(in)
 	if err != nil {

@@ -12,12 +12,14 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/jsonshape"
 	"github.com/berth-project/berth/internal/problem"
 )
 
 // jsonChecker walks JSON beside the API's types. It finds what encoding/json would
 // drop or report without a place, and records each field under its path in HCL.
 type jsonChecker struct {
+	budget
 	source    *problem.Source
 	positions problem.Positions
 	mistakes  problem.Mistakes
@@ -25,7 +27,7 @@ type jsonChecker struct {
 
 // decodeJSON reads a job, bare or as {"Job": …}.
 func decodeJSON(source *problem.Source) (*api.Job, problem.Positions, error) {
-	if err := source.CheckJSON(); err != nil {
+	if err := checkJSON(source); err != nil {
 		return nil, nil, err
 	}
 	root, diags := hcljson.ParseExpression(source.Text, source.Name)
@@ -34,7 +36,7 @@ func decodeJSON(source *problem.Source) (*api.Job, problem.Positions, error) {
 	}
 	c := &jsonChecker{source: source, positions: problem.Positions{}}
 	root = c.unwrap(root)
-	c.positions[""] = c.place(root)
+	c.note("", c.place(root))
 	if pairs, _ := hcl.ExprMap(root); len(pairs) == 0 {
 		c.mistakes.Add(c.place(root), `the file holds no job; write {"Job": {"ID": …}}`)
 	} else {
@@ -48,6 +50,23 @@ func decodeJSON(source *problem.Source) (*api.Job, problem.Positions, error) {
 		return nil, nil, problem.New(problem.Invalid, "%s: %v", source.Name, err)
 	}
 	return job, c.positions, nil
+}
+
+// checkJSON refuses a text that is malformed, or past a limit.
+func checkJSON(source *problem.Source) error {
+	var b budget
+	shape := jsonshape.Of(source.Text)
+	if !b.require(shape.Depth <= maxDepth, tooDeep) || !b.require(shape.Objects <= mostBlocks, tooManyBlocks) {
+		return problem.Mistakes{{Place: problem.Place{File: source.Name}, Message: b.breach}}.Err()
+	}
+	return source.CheckJSON()
+}
+
+// note records where a field was written.
+func (c *jsonChecker) note(path problem.Path, at problem.Place) {
+	stopAfterMany(c.mistakes)
+	c.keep(len(path), at)
+	c.positions[path] = at
 }
 
 func (c *jsonChecker) place(expr hcl.Expression) problem.Place {
@@ -109,6 +128,14 @@ func (c *jsonChecker) check(expr hcl.Expression, t reflect.Type, name string, at
 	}
 }
 
+// checkEntry refuses a null in a list or map of blocks, on which the API's Canonicalize panics.
+func (c *jsonChecker) checkEntry(expr hcl.Expression, t reflect.Type, name string, at problem.Path) {
+	if t.Kind() == reflect.Pointer && string(c.text(expr)) == "null" {
+		c.mistakes.Add(c.place(expr), "%s must not be null; remove it", name)
+	}
+	c.check(expr, t, name, at)
+}
+
 func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name string, at problem.Path) {
 	var known []string
 	for f := range t.Fields() {
@@ -119,6 +146,7 @@ func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name st
 	seen := map[int]bool{}
 	pairs, _ := hcl.ExprMap(object)
 	for _, pair := range pairs {
+		stopAfterMany(c.mistakes)
 		key := c.stringOf(pair.Key)
 		i := slices.IndexFunc(known, func(candidate string) bool { return strings.EqualFold(candidate, key) })
 		switch {
@@ -134,7 +162,7 @@ func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name st
 			seen[i] = true
 			f, _ := t.FieldByName(known[i])
 			inner := at.Field(cmp.Or(schemaOf(t).byIndex[f.Index[0]].name, strings.ToLower(f.Name)))
-			c.positions[inner] = c.place(pair.Key)
+			c.note(inner, c.place(pair.Key))
 			c.check(pair.Value, f.Type, f.Name, inner)
 		}
 	}
@@ -162,8 +190,8 @@ func (c *jsonChecker) checkMap(object hcl.Expression, t reflect.Type, name strin
 		if t == reflect.TypeFor[options]() {
 			inner = at.Field(key)
 		}
-		c.positions[inner] = c.place(pair.Key)
-		c.check(pair.Value, t.Elem(), "each value of "+name, inner)
+		c.note(inner, c.place(pair.Key))
+		c.checkEntry(pair.Value, t.Elem(), "each value of "+name, inner)
 	}
 }
 
@@ -177,8 +205,8 @@ func (c *jsonChecker) checkList(list hcl.Expression, element reflect.Type, name 
 				inner = at.Key(c.stringOf(label))
 			}
 		}
-		c.positions[inner] = c.place(item)
-		c.check(item, element, "an item of "+name, inner)
+		c.note(inner, c.place(item))
+		c.checkEntry(item, element, "an item of "+name, inner)
 	}
 }
 

@@ -95,18 +95,3 @@ func TestMistakesNeverRepeatAMountFlag(t *testing.T) {
 		assert.NotContains(t, mistakesIn(t, withFlags(strings.ReplaceAll(form, "F", flag))), "hunter2")
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(database)
-	f.Add(withVariables)
-	f.Add(inTask("dynamic \"env\" {\nfor_each = [1]\ncontent { A = env.value }\n}"))
-	f.Add(`{"Job": {"TaskGroups": [{"Name": "g", "Tasks": [null, {"Config": {"a": [{}]}}]}]}}`)
-	f.Fuzz(func(t *testing.T, source string) {
-		file, err := jobspec.Parse(jobspec.Input{Name: "j", Source: []byte(source)})
-		if err != nil {
-			require.True(t, strings.HasPrefix(err.Error(), "j:"), "the message has no place: %v", err)
-			return
-		}
-		require.NotNil(t, file.Job)
-	})
-}

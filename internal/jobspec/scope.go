@@ -20,11 +20,14 @@ const (
 // scope evaluates expressions. An expression with a mistake gives an unknown
 // value, and an unknown value draws no further message.
 type scope struct {
+	*budget
 	source *problem.Source
 	global *hcl.EvalContext
 	// definitions go by root, then by name.
 	definitions map[string]map[string]*definition
-	mistakes    problem.Mistakes
+	// resolving is how many definitions wait for the one that is being computed.
+	resolving int
+	mistakes  problem.Mistakes
 }
 
 // definition is a variable or a local. It is computed at its first use, so the
@@ -37,10 +40,12 @@ type definition struct {
 }
 
 func newScope(source *problem.Source, dir string) *scope {
+	b := new(budget)
 	return &scope{
+		budget: b,
 		source: source,
 		global: &hcl.EvalContext{
-			Functions: functions(dir),
+			Functions: b.charge(functions(dir)),
 			Variables: map[string]cty.Value{varRoot: cty.EmptyObjectVal, localRoot: cty.EmptyObjectVal},
 		},
 		definitions: map[string]map[string]*definition{varRoot: {}, localRoot: {}},
@@ -49,12 +54,20 @@ func newScope(source *problem.Source, dir string) *scope {
 
 func (s *scope) fail(at hcl.Range, format string, args ...any) {
 	s.mistakes.Add(placeOf(at), format, args...)
+	stopAfterMany(s.mistakes)
+}
+
+// suggest offers a definition of the root for a name that it lacks.
+func (s *scope) suggest(root, name string) string {
+	s.spend(len(s.definitions[root]) * errorCost)
+	return problem.Suggest(name, s.names(root))
 }
 
 // report records the diagnostics, and says whether there were none.
 func (s *scope) report(diags hcl.Diagnostics) bool {
 	for _, diag := range diags {
 		s.mistakes = append(s.mistakes, mistakeOf(diag))
+		stopAfterMany(s.mistakes)
 	}
 	return len(diags) == 0
 }
@@ -67,7 +80,7 @@ func (s *scope) define(root, name string, at hcl.Range, compute func() cty.Value
 	s.definitions[root][name] = &definition{at: at, compute: compute}
 }
 
-// resolve makes a definition available to expressions.
+// resolve computes a definition, unless that has been done.
 func (s *scope) resolve(root, name string) bool {
 	def := s.definitions[root][name]
 	if def.value != nil {
@@ -78,15 +91,17 @@ func (s *scope) resolve(root, name string) bool {
 		return false
 	}
 	def.started = true
+	s.resolving++
+	s.require(s.resolving <= maxDepth, tooDeep)
+	s.settle(placeOf(def.at))
 	def.value = new(def.compute())
-	values := map[string]cty.Value{name: *def.value}
-	maps.Copy(values, s.global.Variables[root].AsValueMap())
-	s.global.Variables[root] = cty.ObjectVal(values)
+	s.resolving--
 	return true
 }
 
 // resolveRoot resolves every definition of a root that is not being computed.
 func (s *scope) resolveRoot(root string) {
+	s.spend(len(s.definitions[root]) * stepCost)
 	for _, name := range s.names(root) {
 		if !s.definitions[root][name].started {
 			s.resolve(root, name)
@@ -98,19 +113,27 @@ func (s *scope) names(root string) []string { return slices.Sorted(maps.Keys(s.d
 
 // eval returns the value of an expression of the job file.
 func (s *scope) eval(expr hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value {
-	ok := true
-	for _, reference := range expr.Variables() {
+	s.spend(readingCost * (expr.Range().End.Byte - expr.Range().Start.Byte))
+	ok, references := true, expr.Variables()
+	var nodes map[int]*hclsyntax.ScopeTraversalExpr
+	for _, reference := range references {
 		root := reference.RootName()
 		switch {
 		case s.definitions[root] != nil:
 			ok = s.prepare(reference) && ok
-		case !defines(ctx, root) && !namesType(expr, reference):
-			ok = s.leaveToNode(expr, reference) && ok
+		case !defines(ctx, root):
+			if nodes == nil {
+				nodes = referencesIn(expr)
+			}
+			if node := nodes[reference.SourceRange().Start.Byte]; node != nil {
+				ok = s.leaveToNode(node) && ok
+			}
 		}
 	}
-	if !ok {
+	if s.settle(placeOf(expr.Range())); !ok {
 		return cty.DynamicVal
 	}
+	s.offer(references)
 	value, diags := expr.Value(ctx)
 	if !s.report(diags) {
 		return cty.DynamicVal
@@ -118,8 +141,34 @@ func (s *scope) eval(expr hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value 
 	return value
 }
 
+// offer gives the next expression the definitions that it names. To give it all would take
+// time in the square of their number.
+func (s *scope) offer(references []hcl.Traversal) {
+	for root, definitions := range s.definitions {
+		values := map[string]cty.Value{}
+		for _, reference := range references {
+			if reference.RootName() != root {
+				continue
+			}
+			name, named := memberOf(reference)
+			if named {
+				values[name] = *definitions[name].value
+				continue
+			}
+			for name, def := range definitions {
+				if def.value != nil {
+					values[name] = *def.value
+				}
+			}
+			break
+		}
+		s.global.Variables[root] = cty.ObjectVal(values)
+	}
+}
+
 // prepare resolves the variable or local that a reference names.
 func (s *scope) prepare(reference hcl.Traversal) bool {
+	s.settle(placeOf(reference.SourceRange()))
 	root := reference.RootName()
 	name, named := memberOf(reference)
 	switch {
@@ -129,7 +178,7 @@ func (s *scope) prepare(reference hcl.Traversal) bool {
 	case s.definitions[root][name] != nil:
 		return s.resolve(root, name)
 	}
-	hint := problem.Suggest(name, s.names(root))
+	hint := s.suggest(root, name)
 	if hint == "" {
 		hint = map[string]string{varRoot: "; declare it in a variable block", localRoot: "; set it in a locals block"}[root]
 	}
@@ -143,7 +192,8 @@ var misspeltRoots = map[string]string{"vars": varRoot, "variable": varRoot, "var
 // leaveToNode makes a reference such as attr.kernel.name evaluate to the text
 // "${attr.kernel.name}". It does so by renaming the reference, in the syntax tree,
 // to a variable whose name and value are that text.
-func (s *scope) leaveToNode(expr hclsyntax.Expression, reference hcl.Traversal) bool {
+func (s *scope) leaveToNode(node *hclsyntax.ScopeTraversalExpr) bool {
+	reference := node.Traversal
 	at := reference.SourceRange()
 	name, _ := memberOf(reference)
 	if meant := misspeltRoots[reference.RootName()]; s.definitions[meant][name] != nil {
@@ -152,24 +202,31 @@ func (s *scope) leaveToNode(expr hclsyntax.Expression, reference hcl.Traversal) 
 	}
 	text := "${" + string(at.SliceBytes(s.source.Text)) + "}"
 	s.global.Variables[text] = cty.StringVal(text)
-	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
-		if found, ok := node.(*hclsyntax.ScopeTraversalExpr); ok && found.Traversal.SourceRange() == at {
-			found.Traversal = hcl.Traversal{hcl.TraverseRoot{Name: text, SrcRange: at}}
-		}
-		return nil
-	})
+	node.Traversal = hcl.Traversal{hcl.TraverseRoot{Name: text, SrcRange: at}}
 	return true
 }
 
-// namesType reports whether a reference is a word in the type of convert(value, type).
-func namesType(expr hclsyntax.Expression, reference hcl.Traversal) (found bool) {
+// referencesIn returns an expression's references by their offset, but for the words in the type
+// of convert(value, type).
+func referencesIn(expr hclsyntax.Expression) map[int]*hclsyntax.ScopeTraversalExpr {
+	nodes := map[int]*hclsyntax.ScopeTraversalExpr{}
+	inType := map[int]bool{}
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
-		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && call.Name == "convert" && len(call.Args) == 2 {
-			found = found || call.Args[1].Range().Overlaps(reference.SourceRange())
+		switch node := node.(type) {
+		case *hclsyntax.FunctionCallExpr:
+			if node.Name == "convert" && len(node.Args) == 2 {
+				for _, word := range node.Args[1].Variables() {
+					inType[word.SourceRange().Start.Byte] = true
+				}
+			}
+		case *hclsyntax.ScopeTraversalExpr:
+			if offset := node.Traversal.SourceRange().Start.Byte; !inType[offset] {
+				nodes[offset] = node
+			}
 		}
 		return nil
 	})
-	return found
+	return nodes
 }
 
 // memberOf returns the x of root.x or root["x"].
@@ -181,7 +238,7 @@ func memberOf(reference hcl.Traversal) (string, bool) {
 	case hcl.TraverseAttr:
 		return step.Name, true
 	case hcl.TraverseIndex:
-		if step.Key.Type() == cty.String {
+		if step.Key.Type() == cty.String && step.Key.IsKnown() && !step.Key.IsNull() {
 			return step.Key.AsString(), true
 		}
 	}

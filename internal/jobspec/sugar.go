@@ -66,7 +66,8 @@ func (s sugar) attach(target reflect.Value) reflect.Value {
 	return reflect.ValueOf(s[owner]).Elem()
 }
 
-func (from *inherited) passTo(group *api.TaskGroup) {
+func (d *decoder) passOn(from *inherited, group *api.TaskGroup, at problem.Path) {
+	d.addBlocks(len(from.Secrets)*len(group.Tasks), d.positions[at])
 	for _, task := range group.Tasks {
 		if task.Vault == nil {
 			task.Vault = from.Vault
@@ -85,7 +86,7 @@ func (d *decoder) expandComparison(c *comparison, left, operator, right *string,
 			d.mistakes.Add(d.positions[at.Field(name)], "%s is a second operator in this block; give each a block of its own", name)
 		}
 		*operator, *side = name, *value
-		d.positions[at.Field("value")] = d.positions[at.Field(name)]
+		d.note(at.Field("value"), d.positions[at.Field(name)])
 	}
 	use(api.ConstraintRegex, right, c.Regexp)
 	use(api.ConstraintVersion, right, c.Version)
@@ -111,7 +112,7 @@ func (d *decoder) reserve(meta *map[string]string, owner problem.Path, key, valu
 		d.mistakes.Add(d.positions[from], "this is set twice (it is the meta key %q); keep one", key)
 	}
 	(*meta)[key] = value
-	d.positions[owner.Field("meta").Key(key)] = d.positions[from]
+	d.note(owner.Field("meta").Key(key), d.positions[from])
 }
 
 func (d *decoder) reserveForTask(task *api.Task, at problem.Path) {

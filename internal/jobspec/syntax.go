@@ -1,7 +1,7 @@
 package jobspec
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,26 +9,22 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// maxDepth is far more nesting than a job has, and far less than exhausts the stack.
-const maxDepth = 500
-
-// harmlessDepth is what the stack bears with ease. A file that could not nest deeper is spared
-// the exact check, which costs as much as a quarter of the parse.
-const harmlessDepth = 4000
-
 // parseBody reports the first syntax error only: the rest tend to follow from it.
-func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
+func (b *budget) parseBody(source *problem.Source) (*hclsyntax.Body, error) {
 	if err := checkDepth(source); err != nil {
 		return nil, err
 	}
 	file, diags := hclsyntax.ParseConfig(source.Text, source.Name, hcl.InitialPos)
 	if !diags.HasErrors() {
-		return file.Body.(*hclsyntax.Body), nil
+		body := file.Body.(*hclsyntax.Body)
+		b.meter(body)
+		return body, nil
 	}
 	mistake := mistakeOf(diags[0])
 	if marker := paddedHeredoc.FindIndex(source.Text); marker != nil {
@@ -45,42 +41,6 @@ func parseBody(source *problem.Source) (*hclsyntax.Body, error) {
 // paddedHeredoc is a slip that no editor shows, and that HCL blames on something else.
 var paddedHeredoc = regexp.MustCompile(`<<-?\w+[ \t]+\n`)
 
-// checkDepth keeps the recursive parser from overflowing its stack, which would
-// end a server's process.
-func checkDepth(source *problem.Source) error {
-	if nesters(source.Text) <= harmlessDepth {
-		return nil
-	}
-	tokens, _ := hclsyntax.LexConfig(source.Text, source.Name, hcl.InitialPos)
-	// Operators nest as brackets do, until a comma or a new attribute.
-	brackets, operators := 0, 0
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			brackets++
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			brackets = max(brackets-1, 0)
-		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
-			operators++
-		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
-			operators = 0
-		default:
-		}
-		if brackets+operators > maxDepth {
-			return problem.Mistakes{{Place: placeOf(token.Range), Message: "this is nested too deeply"}}.Err()
-		}
-	}
-	return nil
-}
-
-// nesters counts the characters that could each add a level, wherever they stand.
-func nesters(text []byte) (count int) {
-	for _, c := range []byte("{[(!-?") {
-		count += bytes.Count(text, []byte{c})
-	}
-	return count
-}
-
 func placeOf(r hcl.Range) problem.Place {
 	return problem.Place{File: r.Filename, Line: r.Start.Line, Column: r.Start.Column}
 }
@@ -94,6 +54,9 @@ func mistakeOf(diag *hcl.Diagnostic) problem.Mistake {
 	switch {
 	case ok && call.FunctionCallError() != nil:
 		reason := call.FunctionCallError().Error()
+		if _, panicked := errors.AsType[function.PanicError](call.FunctionCallError()); panicked {
+			reason = "it cannot use these arguments"
+		}
 		if _, takesPath := fileFunctions("")[call.CalledFunctionName()]; !takesPath {
 			reason = quotation.ReplaceAllString(reason, model.Redacted)
 		}

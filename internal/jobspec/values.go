@@ -26,6 +26,7 @@ func (d *decoder) decodeAttribute(target reflect.Value, attribute *hclsyntax.Att
 	if value.IsNull() || !value.IsWhollyKnown() {
 		return false
 	}
+	d.keep(d.weigh(value), placeOf(attribute.NameRange))
 	if err := store(target, value); err != nil {
 		d.fail(attribute.Expr.Range(), "%s must be %v", attribute.Name, err)
 		return false

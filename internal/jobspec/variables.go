@@ -156,7 +156,8 @@ func (d *decoder) assignVariables(in Input) (map[string]string, error) {
 func (d *decoder) assign(name string, given assignment) {
 	v := d.variables[name]
 	if v == nil {
-		d.mistakes.Add(given.at, "the job declares no variable %q%s", name, problem.Suggest(name, d.names(varRoot)))
+		d.mistakes.Add(given.at, "the job declares no variable %q%s", name, d.suggest(varRoot, name))
+		stopAfterMany(d.mistakes)
 		return
 	}
 	v.given = &given
@@ -171,14 +172,14 @@ func (d *decoder) assignFile(file VarFile) error {
 	// Without a context, a JSON string is taken literally.
 	var ctx *hcl.EvalContext
 	if source.LooksLikeJSON() {
-		if err := source.CheckJSON(); err != nil {
+		if err := checkJSON(source); err != nil {
 			return err
 		}
 		parsed, diags := hcljson.Parse(source.Text, source.Name)
 		d.report(diags)
 		body = parsed.Body
 	} else {
-		if body, err = parseBody(source); err != nil {
+		if body, err = d.parseBody(source); err != nil {
 			return err
 		}
 		ctx = &hcl.EvalContext{Functions: d.global.Functions}
@@ -217,6 +218,8 @@ func (d *decoder) valueOf(v *variable) cty.Value {
 	if v.optionals != nil {
 		value = v.optionals.Apply(value)
 	}
+	d.weighToConvert(value)
+	d.settle(at)
 	value, err := convert.Convert(value, want)
 	if err != nil {
 		d.mistakes.Add(at, "variable %q must be of type %s: %v", v.name, typeexpr.TypeString(want), err)
@@ -235,6 +238,8 @@ func (d *decoder) read(given *assignment, shape cty.Type) cty.Value {
 	}
 	if source, err := problem.NewSource(given.at.File, []byte(given.text)); err == nil && checkDepth(source) == nil {
 		if expr, diags := hclsyntax.ParseExpression(source.Text, source.Name, hcl.InitialPos); !diags.HasErrors() {
+			d.wrap(converted, &expr)
+			d.meter(expr)
 			if value, diags := expr.Value(nil); !diags.HasErrors() {
 				return value
 			}

@@ -18,6 +18,7 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/berth-project/berth/internal/jsonshape"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -48,6 +49,8 @@ const (
 
 // maxDepth is far more nesting than a volume or a policy has, and far less than exhausts the stack.
 const maxDepth = 100
+
+const tooDeep = "this is nested too deeply; the limit is %d levels"
 
 // Parse returns the top of a file.
 func Parse(name string, data []byte) (Node, error) {
@@ -102,12 +105,19 @@ func checkTokens(source *problem.Source) error {
 		mistakes.Add(source.Place(max(at.Offset, 0)), "%s; check the quotes on this line", message)
 	}
 	var open []problem.Place
+	labels := 0 // Each of the words before a block is a level too.
 	for previous := (token.Token{}); len(mistakes) == 0; {
 		next := scan.Scan()
 		at := source.Place(max(next.Pos.Offset, 0))
-		switch {
-		case len(mistakes) > 0 || next.Type == token.COMMENT:
+		if len(mistakes) > 0 || next.Type == token.COMMENT {
 			continue
+		}
+		if labels++; next.Type != token.IDENT && next.Type != token.STRING {
+			labels = 0
+		}
+		switch {
+		case labels > maxDepth:
+			mistakes.Add(at, tooDeep, maxDepth)
 		case previous.Type == token.ASSIGN && (next.Type == token.EOF || next.Type == token.RBRACE):
 			mistakes.Add(source.Place(previous.Pos.Offset), `a value is missing after "="`)
 		case next.Type == token.EOF && len(open) > 0:
@@ -116,7 +126,7 @@ func checkTokens(source *problem.Source) error {
 			return nil
 		case next.Type == token.LBRACE || next.Type == token.LBRACK:
 			if open = append(open, at); len(open) > maxDepth {
-				mistakes.Add(at, "this is nested too deeply")
+				mistakes.Add(at, tooDeep, maxDepth)
 			}
 		case next.Type == token.RBRACE || next.Type == token.RBRACK:
 			open = open[:max(len(open)-1, 0)]
@@ -190,6 +200,9 @@ func fromToken(t token.Token) (Kind, string) {
 }
 
 func readJSON(source *problem.Source) (Node, error) {
+	if jsonshape.Of(source.Text).Depth > maxDepth {
+		return Node{}, problem.New(problem.Invalid, "%s: "+tooDeep, source.Name, maxDepth)
+	}
 	if err := source.CheckJSON(); err != nil {
 		return Node{}, err
 	}

@@ -162,16 +162,3 @@ func TestCorpus(t *testing.T) {
 		})
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(inHCL)
-	f.Add(inJSON)
-	f.Fuzz(func(t *testing.T, source string) {
-		file, err := volspec.Parse("v", []byte(source))
-		if err != nil {
-			require.True(t, strings.HasPrefix(err.Error(), "v:"), "the message has no place: %v", err)
-			return
-		}
-		require.NotNil(t, file.Volume)
-	})
-}
