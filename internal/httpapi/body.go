@@ -11,12 +11,16 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/berth-project/berth/internal/problem"
 )
 
 // maxBody leaves room for a job that fills the store's largest request, and its source.
 const maxBody = 4 << 20
+
+// longestShownName cuts a name in a warning, since the path of each field beneath it repeats it.
+const longestShownName = 128
 
 // decode reads the request's JSON body. It warns of each field that T does not have.
 func decode[T any](r *http.Request) (body *T, warnings []string, err error) {
@@ -28,6 +32,9 @@ func decode[T any](r *http.Request) (body *T, warnings []string, err error) {
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, nil, problem.New(problem.Invalid, "the request needs a JSON body")
+	}
+	if err := checkShape(data); err != nil {
+		return nil, nil, err
 	}
 	body = new(T)
 	if err := json.Unmarshal(data, body); err != nil {
@@ -68,7 +75,7 @@ func unknownFields(data json.RawMessage, t reflect.Type, path string) []string {
 		var members map[string]json.RawMessage
 		_ = json.Unmarshal(data, &members) // So does a time.
 		for _, name := range slices.Sorted(maps.Keys(members)) {
-			value, inner := members[name], strings.TrimPrefix(path+"."+name, ".")
+			value, inner := members[name], strings.TrimPrefix(fmt.Sprintf("%s.%.*s", path, longestShownName, name), ".")
 			if member := memberType(t, name); member != nil {
 				unknown = append(unknown, unknownFields(value, member, inner)...)
 			} else if string(value) != "null" && string(value) != `""` {
@@ -85,7 +92,7 @@ func memberType(t reflect.Type, name string) reflect.Type {
 	if t.Kind() == reflect.Map {
 		return t.Elem()
 	}
-	for _, field := range reflect.VisibleFields(t) {
+	for _, field := range fieldsOf(t) {
 		spelt, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if spelt == "" {
 			spelt = field.Name
@@ -95,6 +102,17 @@ func memberType(t reflect.Type, name string) reflect.Type {
 		}
 	}
 	return nil
+}
+
+var visibleFields sync.Map // reflect.Type to []reflect.StructField
+
+func fieldsOf(t reflect.Type) []reflect.StructField {
+	fields, known := visibleFields.Load(t)
+	if !known {
+		fields = reflect.VisibleFields(t)
+		visibleFields.Store(t, fields)
+	}
+	return fields.([]reflect.StructField)
 }
 
 // lines joins lists of warnings for a reply's Warnings field.

@@ -3,14 +3,19 @@ package httpapi
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/go-bexpr"
 
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// mostFilterSteps bounds the parser, whose work doubles with each nested parenthesis.
-const mostFilterSteps = 2_000_000
+const (
+	// longestFilter bounds the parser's stack.
+	longestFilter = 16 << 10
+	// mostFilterSteps bounds its work, which doubles with each nested parenthesis.
+	mostFilterSteps = 2_000_000
+)
 
 // filter is an expression over the fields of an entry's JSON. A nil one matches all.
 type filter struct{ *bexpr.Evaluator }
@@ -19,8 +24,13 @@ func newFilter(expression string) (f *filter, err error) {
 	if expression == "" {
 		return f, nil
 	}
+	if len(expression) > longestFilter {
+		return nil, problem.New(problem.Invalid, `the parameter "filter" is longer than the limit of %d KiB`, longestFilter>>10)
+	}
 	evaluator, err := bexpr.CreateEvaluator(expression, bexpr.WithMaxExpressions(mostFilterSteps))
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "max number of expres") { // The library does not export this error.
+		return nil, problem.New(problem.Invalid, `the parameter "filter" takes more than the limit of %d steps to read; nest fewer parentheses`, mostFilterSteps)
+	} else if err != nil {
 		return nil, problem.New(problem.Invalid, `the parameter "filter" must be an expression such as Status == "running": %v`, err)
 	}
 	return &filter{evaluator}, nil

@@ -41,7 +41,11 @@ func (f Findings) lines(refusals bool) []string {
 type review struct {
 	findings Findings
 	seen     map[problem.Finding]bool
+	refused  bool
 }
+
+// mostFindings are kept. Past that, only a first refusal is.
+const mostFindings = 1000
 
 // field is a place in the submission under review. A message about it names it,
 // since a reader may see its line in place of its path.
@@ -55,15 +59,22 @@ func newReview() field { return field{review: &review{seen: map[problem.Finding]
 
 func (f field) child(name string) field { return field{f.review, f.path.Field(name), name} }
 func (f field) index(i int) field       { return field{f.review, f.path.Index(i), f.name} }
-func (f field) key(key string) field    { return field{f.review, f.path.Key(key), f.name} }
+
+// key cuts a name that is too long to be accepted, since each path beneath it repeats it.
+func (f field) key(key string) field {
+	return field{f.review, f.path.Key(key[:min(len(key), 2*maxNameBytes)]), f.name}
+}
 
 func (f field) refuse(format string, args ...any) { f.remark(true, fmt.Sprintf(format, args...)) }
 func (f field) warn(format string, args ...any)   { f.remark(false, fmt.Sprintf(format, args...)) }
 
 func (f field) remark(refusal bool, message string) {
 	finding := problem.Finding{Path: string(f.path), Message: message, Refusal: refusal}
+	if len(f.review.findings) >= mostFindings && (f.review.refused || !refusal) {
+		return
+	}
 	if !f.review.seen[finding] {
-		f.review.seen[finding] = true
+		f.review.seen[finding], f.review.refused = true, f.review.refused || refusal
 		f.review.findings = append(f.review.findings, finding)
 	}
 }

@@ -19,7 +19,7 @@ const maxCount = 50_000
 func ToJob(submitted *api.Job) (*model.JobSpec, Findings) {
 	at := newReview()
 	job := privateCopy(at, submitted)
-	if job == nil {
+	if job == nil || !withinLimits(at, job) {
 		return new(model.JobSpec), at.review.findings
 	}
 	noticeStageDirs(at, job)
@@ -149,6 +149,9 @@ func (g groupIn) toGroup(jobConstraints []model.Constraint) model.Group {
 		group.Constraints = append(group.Constraints, toConstraints(at, task.Constraints, model.OpDistinctHosts)...)
 		g.addPreferences(&group, at, task.Affinities, nil)
 		group.Tasks = append(group.Tasks, g.toTask(at, task, group.Network))
+	}
+	if group.Network.Bridge && named[namespaceFile] {
+		g.at.child("task").key(namespaceFile).refuse("a task behind the bridge must not be named %q, which is the file of its group's network", namespaceFile)
 	}
 	group.Services = g.toServices(group.Network)
 	g.addGroupLifecycle(&group)

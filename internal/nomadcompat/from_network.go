@@ -119,7 +119,10 @@ func (n *groupNetwork) addPort(at field, written api.Port) {
 			at.refuse("there is already a port %q in this group; rename one", port.Label)
 		case earlier.Host == port.Host && port.Host != 0 && earlier.HostNetwork == port.HostNetwork && !port.Shared:
 			at.child("static").refuse("static port %d is already taken by port %q; choose another", port.Host, earlier.Label)
+		default:
+			continue
 		}
+		break
 	}
 	n.Ports, n.portAt[port.Label] = append(n.Ports, port), at
 }

@@ -20,6 +20,8 @@ const (
 	coreMHz = 2000
 	// sharedDir is the directory that lies beside those of an allocation's tasks.
 	sharedDir = "alloc"
+	// namespaceFile lies beside them too, where the node keeps its own records of them.
+	namespaceFile = ".netns"
 )
 
 func (g groupIn) toTask(at field, task *api.Task, network model.Network) model.Task {

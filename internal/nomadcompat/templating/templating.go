@@ -15,6 +15,9 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
+// mostMistakes are reported of one template.
+const mostMistakes = 20
+
 // Check returns the template's syntax error, or else one error for each function that
 // it must not call. Each begins with its line.
 func Check(template model.Template) []error {
@@ -25,7 +28,7 @@ func Check(template model.Template) []error {
 	var mistakes []error
 	seen := map[string]bool{}
 	for _, call := range calls {
-		if seen[call.Ident] {
+		if seen[call.Ident] || len(mistakes) == mostMistakes {
 			continue
 		}
 		seen[call.Ident] = true
@@ -52,52 +55,52 @@ func callsOf(template model.Template) ([]call, error) {
 	}
 	var calls []call
 	for tree := range maps.Values(trees) {
-		calls = append(calls, callsIn(tree.Root)...)
+		calls = callsIn(calls, tree.Root)
 	}
 	slices.SortFunc(calls, func(a, b call) int { return int(a.Pos - b.Pos) })
 	return calls, nil
 }
 
-// callsIn returns every mention of a function beneath the nodes.
-func callsIn[N parse.Node](nodes ...N) []call {
-	var calls []call
+// callsIn appends every mention of a function beneath the nodes.
+func callsIn[N parse.Node](calls []call, nodes ...N) []call {
 	for _, node := range nodes {
 		if name, ok := parse.Node(node).(*parse.IdentifierNode); ok {
 			calls = append(calls, call{IdentifierNode: name})
 		}
-		calls = append(calls, callsBeneath(node)...)
+		calls = callsBeneath(calls, node)
 	}
 	return calls
 }
 
-func callsBeneath(node parse.Node) []call {
+func callsBeneath(calls []call, node parse.Node) []call {
 	switch node := node.(type) {
 	case *parse.ListNode:
 		if node != nil {
-			return callsIn(node.Nodes...)
+			return callsIn(calls, node.Nodes...)
 		}
 	case *parse.PipeNode:
 		if node != nil {
-			return callsIn(node.Cmds...)
+			return callsIn(calls, node.Cmds...)
 		}
 	case *parse.CommandNode:
-		calls := callsIn(node.Args...)
+		first := len(calls)
+		calls = callsIn(calls, node.Args...)
 		if _, named := node.Args[0].(*parse.IdentifierNode); named && len(node.Args) > 1 {
-			calls[0].argument = node.Args[1]
+			calls[first].argument = node.Args[1]
 		}
 		return calls
 	case *parse.ChainNode:
-		return callsIn(node.Node)
+		return callsIn(calls, node.Node)
 	case *parse.ActionNode:
-		return callsIn(node.Pipe)
+		return callsIn(calls, node.Pipe)
 	case *parse.TemplateNode:
-		return callsIn(node.Pipe)
+		return callsIn(calls, node.Pipe)
 	case *parse.IfNode:
-		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+		return callsIn[parse.Node](calls, node.Pipe, node.List, node.ElseList)
 	case *parse.RangeNode:
-		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+		return callsIn[parse.Node](calls, node.Pipe, node.List, node.ElseList)
 	case *parse.WithNode:
-		return callsIn[parse.Node](node.Pipe, node.List, node.ElseList)
+		return callsIn[parse.Node](calls, node.Pipe, node.List, node.ElseList)
 	}
-	return nil
+	return calls
 }
