@@ -9,10 +9,30 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 // The largest pipe that a task can ask for, by default, holds this many buffers.
 #define BUFFERS_IN_A_PIPE 16
+
+// A task's two streams together are copied at this rate, after a burst of one second's worth.
+#define BYTES_A_SECOND (32 << 20)
+#define SECOND 1000000000LL
+
+// pace waits until the rate allows for that many bytes. The task then blocks on its full pipe, so
+// nothing is lost. One buffer's wait is 2 ms, which does not hold up a signal.
+static void pace(long long bytes)
+{
+	static long long paid_until; // A process serves one task.
+	struct timespec clock;
+	clock_gettime(CLOCK_MONOTONIC, &clock);
+	long long now = clock.tv_sec * SECOND + clock.tv_nsec;
+	if (paid_until < now - SECOND)
+		paid_until = now - SECOND;
+	paid_until += bytes * SECOND / BYTES_A_SECOND;
+	if (paid_until > now)
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){ paid_until / SECOND, paid_until % SECOND }, NULL);
+}
 
 // index_of returns the number of one of the log's files, and -1 for any other name.
 static long long index_of(const struct log *log, const char *name)
@@ -66,6 +86,7 @@ static void open_current(struct log *log)
 // A log never returns to a file once the next one exists. Readers rely on that.
 void berth_log_append(struct log *log, const char *data, long long length)
 {
+	pace(length);
 	while (length > 0) {
 		if (log->file < 0)
 			open_current(log);
