@@ -24,6 +24,7 @@ const (
 	// callTimeout bounds a call on a volume. Running out of it proves nothing about the call.
 	callTimeout  = 2 * time.Minute
 	probeTimeout = 10 * time.Second
+	largestReply = 4 << 20
 )
 
 // Client is a connection to one plugin process. It connects on first use.
@@ -46,6 +47,7 @@ func New(socket model.HostPath, witnesses ...Witness) (*Client, error) {
 	conn, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestReply)),
 		grpc.WithChainUnaryInterceptor(interceptors...),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return c.dial(ctx, string(socket)) }),
 		grpc.WithConnectParams(grpc.ConnectParams{
