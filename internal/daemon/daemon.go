@@ -17,14 +17,15 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
-	"time"
 
+	"github.com/berth-project/berth/internal/daemon/quiet"
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/containerd"
 	"github.com/berth-project/berth/internal/driver/docker"
 	"github.com/berth-project/berth/internal/driver/exec"
 	"github.com/berth-project/berth/internal/driver/rawexec"
 	"github.com/berth-project/berth/internal/httpapi"
+	"github.com/berth-project/berth/internal/httpapi/admit"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/node"
 	"github.com/berth-project/berth/internal/node/layout"
@@ -37,11 +38,10 @@ import (
 // Version is Berth's version.
 const Version = "0.1.0"
 
-const headerTimeout = 10 * time.Second
-
 // Run is an agent until ctx ends. Tasks and mounts outlive it, unless its data
 // directory is temporary. It writes one line to out once it has joined its cluster.
 func Run(ctx context.Context, c Config, log *slog.Logger, out io.Writer) error {
+	log = quiet.Repeats(log)
 	if c.Client.Enabled && os.Geteuid() != 0 {
 		return errors.New("the agent must run as root, because it mounts volumes and isolates tasks")
 	}
@@ -198,7 +198,8 @@ func listen(ctx context.Context, key, ip string, port int) (net.Listener, error)
 // serve answers requests until ctx ends. Those under way are cut off, which loses
 // nothing: what they asked for is either stored or not.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	api := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	api := &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	admit.Usual().Apply(api)
 	defer context.AfterFunc(ctx, func() { _ = api.Close() })() // Serve reports what matters.
 	if err := api.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve the HTTP API: %w", err)
