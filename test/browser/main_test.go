@@ -71,6 +71,7 @@ func TestTheWebUI(t *testing.T) {
 		{name: "work is changed only once confirmed", run: scene.actions},
 		{name: "a node is drained and fenced", run: scene.nodeActions, failures: true},
 		{name: "what is missing is named", run: scene.missing, failures: true},
+		{name: "other sites can neither drive nor read the agent", run: scene.otherSites, failures: true},
 		{name: "a refusal asks for a token", run: scene.tokens, failures: true},
 		{name: "a server out of reach is not passed off as live", run: scene.outage, failures: true},
 	} {

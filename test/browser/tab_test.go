@@ -35,6 +35,7 @@ type console struct {
 func openBrowser(t *testing.T) tab {
 	options := []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(chromium), chromedp.Headless, chromedp.WSURLReadTimeout(rig.Patience),
+		chromedp.Flag("host-resolver-rules", "MAP "+otherSite+" 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Env("HOME=" + t.TempDir()),
 	}
 	for _, flag := range []string{"disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
