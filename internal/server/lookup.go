@@ -111,6 +111,7 @@ func find(state model.State, namespace string, query wire.Query) (found wire.Fou
 				Job: r.Job.ID, Alloc: r.Alloc, Node: r.Node, NodeName: r.NodeName, NodeAddress: state.Node(r.Node).Address, Datacenter: r.Datacenter,
 			})
 		}
+	default:
 	}
 	return found
 }
