@@ -2,6 +2,7 @@ package apart_test
 
 import (
 	"bytes"
+	"runtime"
 	"testing"
 	"time"
 
@@ -16,7 +17,7 @@ var fill = apart.Work[int, int]{Name: "fill", Memory: 256 << 20, Time: time.Seco
 func init() {
 	fill.Serve(func(mib int) int {
 		for mib == 0 {
-			time.Now()
+			runtime.Gosched()
 		}
 		return len(bytes.Repeat([]byte{1}, mib<<20)) >> 20
 	})

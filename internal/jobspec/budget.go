@@ -2,6 +2,7 @@ package jobspec
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -26,6 +27,7 @@ const (
 const (
 	elementCost = 64
 	stepCost    = 192
+	hashCost    = 512
 	errorCost   = 1024
 	// readingCost is for each byte of an expression, whose references are sought before it is evaluated.
 	readingCost = 4
@@ -114,7 +116,7 @@ func (b *budget) weigh(value cty.Value) int {
 func (b *budget) weighToConvert(value cty.Value) {
 	b.weigh(value)
 	if t := value.Type(); t.IsTupleType() || t.IsObjectType() {
-		b.spend(times(lengthOf(value), lengthOf(value)/8))
+		b.spend(times(lengthOf(value), lengthOf(value)))
 	}
 }
 
@@ -128,12 +130,17 @@ func (b *budget) weighValue(value cty.Value, depth int) bool {
 		return b.spend(len(value.AsString()))
 	case t == cty.Number:
 		const mostBits = largestExponent*3322/1000 + 2
-		bits := value.AsBigFloat().MantExp(nil)
-		return b.require(max(bits, -bits) <= mostBits, tooManyDigits)
+		exponent := value.AsBigFloat().MantExp(nil)
+		return b.require(max(exponent, -exponent) <= mostBits, tooManyDigits)
 	case !value.CanIterateElements():
 		return true
 	case value.LengthInt() == 0:
 		return b.weighType(t, depth)
+	case t.IsSetType() && !t.ElementType().IsPrimitiveType():
+		// Each walk sorts such a set, and each comparison hashes both sides.
+		if n := value.LengthInt(); !b.spend(n * bits.Len(uint(n)) * hashCost) {
+			return false
+		}
 	}
 	for key, element := range value.Elements() {
 		if isMapping(value.Type()) {

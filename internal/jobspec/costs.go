@@ -190,7 +190,7 @@ func formatCost(b *budget, format string, args []cty.Value) int {
 
 // asFormatted is the number that a numeric verb makes of a string, or else the value.
 func asFormatted(value cty.Value, letter string) cty.Value {
-	if strings.Contains("bdoxXeEfgG", letter) {
+	if strings.ContainsAny(letter, "bdoxXeEfgG") {
 		if number, err := convert.Convert(value, cty.Number); err == nil {
 			return number
 		}

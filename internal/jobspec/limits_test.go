@@ -132,6 +132,7 @@ func TestExpansionIsLimited(t *testing.T) {
 			"distinct":        {sized(`distinct(split("", format("%%%ds", "")))`), 1000, []int{100_000}},
 			"setproduct":      {nested("setproduct(", "local.k, ", "[1]", "", ")"), 2, []int{4, 40}},
 			"bcrypt":          {sized(`bcrypt("a", %d)`), 10, []int{17, 31}},
+			"tolist":          {nested("tolist([", "1, ", "", "", "])"), 2000, []int{17_000}},
 			"aliases":         {aliases, 12, []int{60}},
 		})
 		checkBoundaries(t, "exponent is beyond the limit of 1000", map[string]boundary{

@@ -101,7 +101,7 @@ func (f *fitter) fit(node hclsyntax.Node) {
 	case *hclsyntax.Attribute:
 		f.wrap(copied, &n.Expr)
 	case *hclsyntax.FunctionCallExpr:
-		f.wrapAll(converted, n.Args)
+		f.wrapAll(useBy(n.Name), n.Args)
 	case *hclsyntax.ConditionalExpr:
 		f.wrap(copied, &n.Condition)
 		f.wrap(converted, &n.TrueResult)
@@ -135,6 +135,16 @@ func (f *fitter) fit(node hclsyntax.Node) {
 		f.weighKeys(n.Traversal)
 	case *hclsyntax.ScopeTraversalExpr:
 		f.weighKeys(n.Traversal)
+	}
+}
+
+// useBy spares the functions that are called in loops on large values, and take those as they are.
+func useBy(function string) use {
+	switch function {
+	case "can", "contains", "element", "jsonencode", "keys", "length", "lookup", "merge", "try", "values", "yamlencode":
+		return copied
+	default:
+		return converted
 	}
 }
 
