@@ -14,20 +14,11 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
-func timed(times int, work func()) (elapsed []time.Duration) {
-	for range times {
-		began := time.Now()
-		work()
-		elapsed = append(elapsed, time.Since(began))
-	}
-	return elapsed
-}
-
 func TestTenTimesTheSize(t *testing.T) {
 	var usual time.Duration
 	for _, lines := range []int{2000, 20_000} {
 		source := []byte(longJob(t, lines))
-		elapsed := timed(rounds, func() {
+		elapsed := timed(func() {
 			file, err := jobspec.Parse(jobspec.Input{Name: "long.hcl", Source: source})
 			require.NoError(t, err)
 			_, findings := nomadcompat.ToJob(file.Job)
@@ -44,7 +35,7 @@ func TestTenTimesTheSize(t *testing.T) {
 
 func TestAServerParsesAndRefuses(t *testing.T) {
 	source := longJob(t, 200)
-	report("parse 200 lines in a process of its own", timed(rounds, func() {
+	report("parse 200 lines in a process of its own", timed(func() {
 		_, err := jobspec.Foreign{Source: source}.Parse(t.Context())
 		require.NoError(t, err)
 	}), "")
@@ -52,7 +43,7 @@ func TestAServerParsesAndRefuses(t *testing.T) {
 		"a format of 1 TiB": `format("%1099511627776s", "")`,
 		"loops without end": strings.Repeat("[for a in [1, 2, 3, 4] : ", 40) + "1" + strings.Repeat("]", 40),
 	} {
-		report("refuse "+what, timed(5, func() {
+		report("refuse "+what, timed(func() {
 			_, err := jobspec.Foreign{Source: "locals { a = " + expression + " }"}.Parse(t.Context())
 			require.ErrorContains(t, err, "the limit of 256 MiB")
 		}), "")
