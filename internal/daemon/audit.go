@@ -31,14 +31,19 @@ type auditTrail struct {
 
 // record never holds up a request: on a full disk, the API is how space gets freed.
 func (t *auditTrail) record(entry httpapi.AuditEntry) {
-	name := "accepted.jsonl"
-	if entry.Status >= http.StatusBadRequest {
+	name, refused := "accepted.jsonl", entry.Status >= http.StatusBadRequest
+	if refused {
 		name = "refused.jsonl"
 	}
 	line, _ := json.Marshal(entry) // It is plain data.
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.add(filepath.Join(t.dir, name), append(line, '\n')); err != nil {
+	switch err := t.add(filepath.Join(t.dir, name), append(line, '\n')); {
+	case err == nil:
+	case refused:
+		// The agent's log limits the repeats of each call apart.
+		t.log.Warn("cannot write a refusal to the audit log", "error", err, "entry", string(line))
+	default:
 		t.log.Error("cannot write to the audit log", "error", err, "entry", string(line))
 	}
 }
