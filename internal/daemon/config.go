@@ -34,6 +34,7 @@ type Config struct {
 	// when that is for the default route to say.
 	Advertise  string
 	LogLevel   slog.Level
+	ACL        ACLConfig
 	Server     ServerConfig
 	Client     ClientConfig
 	Exec       exec.Config

@@ -71,12 +71,6 @@ func (r *configReader) serverKeys() configRule {
 		root_key_rotation_threshold search start_timeout upgrade_version`)
 }
 
-func (r *configReader) aclKeys() configRule {
-	return r.block(configRules{
-		"enabled": r.whenTrue(r.warn("access control is not built yet, so the API is NOT protected: it asks nobody for a token")),
-	}, "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl token_ttl")
-}
-
 func (r *configReader) clientKeys() configRule {
 	c := &r.config
 	return r.block(configRules{

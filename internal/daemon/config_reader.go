@@ -188,13 +188,3 @@ func (r *configReader) pairs(target *map[string]string) configRule {
 		(*target)[s.key] = value
 	})
 }
-
-// whenTrue applies the rule to a switch that is turned on.
-func (r *configReader) whenTrue(rule configRule) configRule {
-	return func(s setting) {
-		var on bool
-		if r.flag(&on)(s); on {
-			rule(s)
-		}
-	}
-}

@@ -34,7 +34,7 @@ func TestConfigReadsBothSyntaxes(t *testing.T) {
 			AllowPrivileged: true, AllowCaps: []string{"CAP_CHOWN", "CAP_SYS_ADMIN"}, Volumes: true,
 			ChrootEnv: map[string]string{"/bin": "/bin"},
 		},
-		RawExec: rawexec.Config{Enabled: true},
+		RawExec: rawexec.Config{Enabled: true}, ACL: ACLConfig{Disabled: true},
 	}
 	for syntax, text := range map[string]string{
 		"hcl": `
@@ -51,7 +51,7 @@ func TestConfigReadsBothSyntaxes(t *testing.T) {
 			plugin "exec" { config { allow_privileged = true, allow_caps = ["chown", "CAP_SYS_ADMIN"], volumes { enabled = true } } }`,
 		"json": `{
 			"name": "n1", "datacenter": "east", "data_dir": "/var/lib/berth", "bind_addr": "::1", "log_level": "trace",
-			"ports": {"http": 5000}, "server": [{"enabled": true}],
+			"ports": {"http": 5000}, "server": [{"enabled": true}], "acl": {"enabled": false},
 			"client": {"enabled": true, "node_class": "big", "cpu_total_compute": 900, "memory_total_mb": 512,
 				"meta": {"a.b": "1"}, "chroot_env": {"/bin": "/bin"}, "options": {"driver.raw_exec.enable": "1"}},
 			"plugin": [{"exec": {"config": {"allow_privileged": true, "allow_caps": ["chown", "sys_admin"], "volumes": {"enabled": true}}}}]}`,
@@ -140,7 +140,6 @@ func TestConfigLaterSourcesWin(t *testing.T) {
 
 func TestConfigWarnsAboutKeysWithoutEffect(t *testing.T) {
 	for text, want := range map[string]string{
-		`acl { enabled = true }`:                              "1:7: acl.enabled: access control is not built yet, so the API is NOT protected",
 		`tls { rpc = true }`:                                  "1:7: tls.rpc: has no effect, because the rpc port always",
 		`ports { serf = 4648 }`:                               "1:9: ports.serf: this Nomad setting has no effect",
 		`client { state_dir = "a" }`:                          "1:10: client.state_dir: this Nomad setting has no effect",
@@ -195,6 +194,10 @@ func TestConfigRefusesAgentsThatCannotRun(t *testing.T) {
 
 	_, _, err := LoadConfig(ConfigFlags{Dev: true, BindAddr: "0.0.0.0"})
 	require.ErrorContains(t, err, "pass -insecure")
+	exposed := Config{BindAddr: "0.0.0.0", Server: ServerConfig{Enabled: true}, TLS: TLSConfig{HTTP: true}}
+	require.ErrorContains(t, exposed.checkExposure(), "lacks ACLs")
+	exposed.ACL.Enabled = true
+	require.NoError(t, exposed.checkExposure())
 	_, _, err = LoadConfig(ConfigFlags{Dev: true, BindAddr: "0.0.0.0", Insecure: true})
 	require.NoError(t, err)
 }

@@ -83,7 +83,10 @@ func (c *Config) unprotected() string {
 	if netip.MustParseAddr(c.BindAddr).IsLoopback() {
 		return ""
 	}
-	missing := []string{"ACLs (`acl { enabled = true }`)"}
+	var missing []string
+	if !c.ACL.Enabled {
+		missing = append(missing, "ACLs (`acl { enabled = true }`)")
+	}
 	if !c.TLS.HTTP {
 		missing = append(missing, "TLS (`tls { http = true }`)")
 	}

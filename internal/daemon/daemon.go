@@ -122,6 +122,9 @@ func (a *agent) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if a.server != nil {
+		a.applyACL(ctx)
+	}
 	if a.config.Client.Enabled {
 		if err := a.openNode(ctx); err != nil {
 			return err
@@ -225,6 +228,7 @@ func nodeConfig(c Config, dataDir string, log *slog.Logger) node.Config {
 		HostVolumes:  c.Client.HostVolumes,
 		Artifacts:    *cmp.Or(c.Client.Artifacts, new(model.DefaultArtifactLimits())),
 		Consul:       c.Consul,
+		ACL:          c.ACL.Enabled,
 		Interface:    c.Client.Interface,
 		HostNetworks: c.Client.HostNetworks,
 		Bridge:       network.Config{Path: c.Client.CNIPath, Name: c.Client.BridgeName, Subnet: c.Client.BridgeSubnet},

@@ -34,9 +34,20 @@ type ACL struct {
 	ResetFile string
 }
 
+// SetACL must come before the first request.
+func (s *Server) SetACL(acl ACL) { s.acl.Store(&acl) }
+
+func (s *Server) ownACL() (acl ACL) {
+	if set := s.acl.Load(); set != nil {
+		acl = *set
+	}
+	acl.ShortestToken, acl.LongestToken = cmp.Or(acl.ShortestToken, defaultShortestToken), cmp.Or(acl.LongestToken, defaultLongestToken)
+	return acl
+}
+
 // Enforces reports whether requests need rights.
 func (s *Server) Enforces(state model.State) bool {
-	return s.config.ACL.Enabled || state.Access().Enforced
+	return s.ownACL().Enabled || state.Access().Enforced
 }
 
 // Grant returns what the holder of a secret may do, or says why that is no token.
@@ -52,9 +63,9 @@ func (s *Server) Enforce(ctx context.Context, on bool) error {
 	return s.administer(ctx, func(draft *model.Draft) *problem.Problem { access.Enforce(draft, on); return nil })
 }
 
-// keepEnforcing outlasts a restore, and another server that turns ACLs off.
-func (s *Server) keepEnforcing(ctx context.Context) {
-	for s.config.ACL.Enabled {
+// KeepEnforcing turns ACLs on for the cluster until ctx ends: again after a restore, or after another server has turned them off.
+func (s *Server) KeepEnforcing(ctx context.Context) {
+	for {
 		if _, err := s.Until(ctx, func(state model.State) bool { return !state.Access().Enforced }); err != nil || ctx.Err() != nil {
 			return
 		}
@@ -88,7 +99,7 @@ func (s *Server) Bootstrap(ctx context.Context, secret string) (*model.Token, er
 	s.log.Warn("bootstrapped ACLs", "accessor", token.Accessor, "reset", reset != 0)
 	if reset != 0 {
 		// Its index is used up, but a restore could bring that back.
-		if err := os.Remove(s.config.ACL.ResetFile); err != nil {
+		if err := os.Remove(s.ownACL().ResetFile); err != nil {
 			s.log.Warn("cannot remove the reset file; remove it by hand", "error", err)
 		}
 	}
@@ -97,7 +108,7 @@ func (s *Server) Bootstrap(ctx context.Context, secret string) (*model.Token, er
 
 // resetIndex is zero without a file that holds one.
 func (s *Server) resetIndex() (int, error) {
-	text, err := os.ReadFile(s.config.ACL.ResetFile)
+	text, err := os.ReadFile(s.ownACL().ResetFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, fmt.Errorf("read the reset index: %w", err)
 	}
@@ -108,7 +119,7 @@ func (s *Server) resetIndex() (int, error) {
 // CreateToken stores the token under a new accessor.
 func (s *Server) CreateToken(ctx context.Context, token model.Token) (*model.Token, error) {
 	token.Accessor = uuid.NewString()
-	acl := s.config.ACL
+	acl := s.ownACL()
 	if life := token.Expires.Sub(token.Created); !token.Expires.IsZero() && (life < acl.ShortestToken || life > acl.LongestToken) {
 		return nil, problem.New(problem.Invalid, "a token that expires must last from %s to %s", acl.ShortestToken, acl.LongestToken).
 			Fix("The servers' acl.token_min_expiration_ttl and acl.token_max_expiration_ttl set that.")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
@@ -27,7 +28,6 @@ type Config struct {
 	DownAfter time.Duration
 	// Keep says how long what has ended stays.
 	Keep collect.Limits
-	ACL  ACL
 	// Relay reaches a node through the leader. A server that is alone needs none.
 	Relay func(model.NodeID) wire.Node
 }
@@ -38,6 +38,7 @@ type Server struct {
 	store  *store.Store
 	config Config
 	log    *slog.Logger
+	acl    atomic.Pointer[ACL]
 
 	mu sync.Mutex
 	// office is nil unless the server leads. officeChanged is closed and replaced with it.
@@ -50,16 +51,11 @@ var _ wire.Server = (*Server)(nil)
 // New returns a server.
 func New(st *store.Store, config Config) *Server {
 	config.DownAfter = cmp.Or(config.DownAfter, presence.DefaultPeriod)
-	config.ACL.ShortestToken = cmp.Or(config.ACL.ShortestToken, defaultShortestToken)
-	config.ACL.LongestToken = cmp.Or(config.ACL.LongestToken, defaultLongestToken)
 	return &Server{store: st, config: config, log: config.Log, officeChanged: make(chan struct{})}
 }
 
 // Run stands for leader, and runs the leader's loops in each term, until ctx ends.
 func (s *Server) Run(ctx context.Context) {
-	var beside sync.WaitGroup
-	defer beside.Wait()
-	beside.Go(func() { s.keepEnforcing(ctx) })
 	for ctx.Err() == nil {
 		if err := s.store.Lead(ctx, s.lead); err != nil {
 			s.trouble(ctx, "cannot stand for leader", err)

@@ -89,7 +89,7 @@ func (s scene) actions() {
 }
 
 func (s scene) nodeActions() {
-	beta := s.startNode()
+	beta := s.agent.Beside(s.t)
 	s.visit("nodes")
 	s.click("td a", "beta")
 	s.sees("h1", "beta")

@@ -4,7 +4,6 @@ package browser
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
@@ -85,11 +84,4 @@ func TestTheWebUI(t *testing.T) {
 			assert.Empty(t, s.complaints(test.failures), "the browser's console")
 		})
 	}
-}
-
-// startNode starts the node "beta".
-func (s scene) startNode() *rig.Agent {
-	config := fmt.Sprintf("name = \"beta\"\nports { http = 4656 }\nclient { enabled = true, join_token_file = %q, servers = [\"127.0.0.1:4647\"] }\n",
-		filepath.Join(s.agent.DataDir, "server", "join-token"))
-	return rig.New(s.t, "-config", rig.File(s.t, "agent.hcl", config)).Start()
 }

@@ -1,13 +1,6 @@
 package browser
 
 import (
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"strings"
 	"syscall"
 
 	"github.com/chromedp/chromedp/kb"
@@ -17,40 +10,25 @@ import (
 	"github.com/berth-project/berth/test/rig"
 )
 
-// gatekeeper stands before the agent. The token "reader" may do all but write and read logs,
-// "operator" may do all, and no other gets anything from the API.
-func (s scene) gatekeeper() *httptest.Server {
-	agent, err := url.Parse(rig.Address)
-	require.NoError(s.t, err)
-	proxy := httputil.NewSingleHostReverseProxy(agent)
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := r.Header.Get("X-Nomad-Token")
-		reading := r.Method == http.MethodGet && !strings.Contains(r.URL.Path, "/logs/")
-		if strings.HasPrefix(r.URL.Path, "/v1/") && token != "operator" && (token != "reader" || !reading) {
-			http.Error(w, "Permission denied", http.StatusForbidden)
-			return
-		}
-		r.Header.Del("X-Nomad-Token")
-		proxy.ServeHTTP(w, r)
-	}))
-}
-
 func (s scene) tokens() {
-	gate := s.gatekeeper()
-	defer gate.Close()
-	defer gate.CloseClientConnections()
+	restart := func(config string) {
+		s.agent.Stop()
+		s.agent.Start("-config", rig.File(s.t, "acl.hcl", config))
+	}
+	restart(rig.ACLs)
 	defer s.load(rig.Address)
+	defer restart("acl { enabled = false }")
+	operator, reader := s.agent.Bootstrap(), s.agent.Token("reader", `namespace "default" { policy = "read" }`)
 	signIn := func(token string) {
 		s.click(".signin input")
 		s.press(token + kb.Enter)
 	}
 
-	s.load(gate.URL + "/ui/allocations/" + s.db.ID)
+	s.load(rig.Address + "/ui/allocations/" + s.db.ID)
 	s.sees(".card", "Not allowed")
 	signIn("wrong")
 	s.sees(".signin", "does not allow")
-	signIn("reader")
+	signIn(reader)
 	s.sees(card("Events"), "Started")
 	s.sees(card("Logs"), "Not allowed")
 	s.sees(".signin")
@@ -63,7 +41,7 @@ func (s scene) tokens() {
 	s.press(kb.Escape)
 	s.seesNo("dialog")
 
-	signIn("operator")
+	signIn(operator)
 	s.visit("allocations/" + s.db.ID)
 	s.sees("berth-log", "ready")
 	s.seesNo(".signin")
@@ -71,6 +49,14 @@ func (s scene) tokens() {
 	s.sees(".signin", "needs a token")
 	assert.NotContains(s.t, s.eval("document.body.innerText"), "db.main")
 	assert.Equal(s.t, "0", s.eval("sessionStorage.length"))
+
+	s.load(rig.Address + "/ui/jobs?namespace=*")
+	signIn(reader)
+	s.sees("table", "db")
+	s.seesNo("table", "idle-")
+	s.click("button[title='Sign out']")
+	signIn(operator)
+	s.sees("table", "idle-")
 }
 
 func (s scene) outage() {
