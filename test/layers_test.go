@@ -24,6 +24,8 @@ var rows = [][]string{
 	{"internal/problem", "internal/jsonshape"},
 	{"internal/model"},
 	{"internal/plan"},
+	{"internal/durable"},
+	{"internal/seal"},
 	{"internal/store", "internal/journal", "internal/wire", "internal/csiclient", "internal/driver", "internal/mount", "internal/syntax", "internal/apart", "internal/plugin"},
 	{"internal/jobspec", "internal/volspec", "internal/aclspec", "internal/nomadcompat", "internal/plugincheck"},
 	{"internal/server", "internal/node"},
@@ -60,7 +62,7 @@ func objection(pkg, imported string) string {
 		return "the package has no row"
 	case strings.HasPrefix(imported, "github.com/hashicorp/nomad") && !strings.HasPrefix(imported, "github.com/hashicorp/nomad/api"):
 		return "only Nomad's api module may be used"
-	case strings.HasPrefix(imported, "github.com/hashicorp/nomad/api") && (row < 4 || row == 5):
+	case strings.HasPrefix(imported, "github.com/hashicorp/nomad/api") && (row < 6 || row == 7):
 		return "Nomad's structs stay at the edge"
 	case row < pureRows && slices.Contains(impure, imported):
 		return "deciding is pure"

@@ -67,8 +67,8 @@ func language() map[model.Scope]grammar {
 		access.Node:     {dispositions: plain, capabilities: rights{access.Fence}},
 		access.Agent:    {dispositions: plain},
 		access.Operator: {
-			dispositions: plain,
-			capabilities: rights{access.SaveSnapshot, "license-read", "keyring-read", "keyring-rotate", "keyring-delete"},
+			dispositions: map[string]rights{"read": {access.Read, access.ReadKeyring}, "write": {access.Read, access.ReadKeyring, access.Write, access.RotateKey}},
+			capabilities: rights{access.SaveSnapshot, "license-read", "keyring-delete"},
 		},
 		access.Plugin: {dispositions: map[string]rights{"list": {access.List}, "read": {access.List, access.Read}, "write": {access.List, access.Read}}},
 		"quota":       {dispositions: plain},

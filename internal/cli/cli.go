@@ -75,7 +75,7 @@ func rootCommand() *cli.Command {
 		varCommands(),
 		group("server", "List and remove servers", serverMembersCommand(), serverRemoveCommand()),
 		group("operator", "Look after the cluster's state",
-			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand())),
+			group("snapshot", "Save and restore the state", snapshotSaveCommand(), snapshotRestoreCommand(), snapshotInspectCommand()), rootKeyCommands()),
 		tlsCommands(),
 		group("csi", "Serve a built-in CSI plugin", csiLocalCommand(), csiNFSCommand()),
 		&cli.Command{Name: "version", Usage: "Print the version", Action: printVersion},

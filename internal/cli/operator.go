@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -18,7 +20,7 @@ import (
 
 func snapshotSaveCommand() *cli.Command {
 	return clientCommand(&cli.Command{
-		Name: "save", Usage: "Save the state, secrets included, to a file", ArgsUsage: "FILE",
+		Name: "save", Usage: "Save the state to a file, which a restore needs the keyring for", ArgsUsage: "FILE",
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "stale", Usage: "take this server's copy, which needs no quorum and may be behind"}},
 	}, 1, 1, (*client).snapshotSave)
 }
@@ -54,7 +56,15 @@ func (c *client) snapshotSave(ctx context.Context) error {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
 	c.say("Saved the state at index %d to %s", summary.Index, path)
-	c.say("The file holds the cluster's key, its join token and the volumes' secrets. Keep it private.")
+	for _, id := range summary.Keys {
+		c.say("It is encrypted, and cannot be restored without server/keyring/%s.key from a server's data directory.", id)
+	}
+	if len(summary.Keys) > 0 {
+		c.say("Keep a backup of that keyring, apart from the snapshots: together they give away all secrets.")
+	}
+	if summary.Plain > 0 {
+		c.say("It holds records that are not encrypted, and so perhaps the cluster's authority, its join token and secrets. Keep it private.")
+	}
 	return nil
 }
 
@@ -125,9 +135,14 @@ func snapshotInspect(_ context.Context, c *cli.Command) error {
 	if c.Bool("json") {
 		return printJSON(p.out, summary)
 	}
+	var keys []string
+	for _, id := range summary.Keys {
+		keys = append(keys, string(id))
+	}
 	p.fields(
 		row{"Saved", moment(summary.Time)}, row{"Server", summary.Server}, row{"Version", summary.Version},
 		row{"Index", strconv.FormatInt(summary.Index, 10)}, row{"Format", strconv.Itoa(summary.Format)},
+		row{"Needs key", cmp.Or(strings.Join(keys, ", "), "none")},
 	)
 	var rows []row
 	for _, kind := range slices.Sorted(maps.Keys(summary.Records)) {

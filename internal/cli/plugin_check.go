@@ -64,8 +64,14 @@ func (c *client) pluginCheck(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := c.enterNamespace(file.Volume.Namespace); err != nil {
+		return err
+	}
+	if err := c.inlineSecrets(ctx, file.Volume); err != nil {
+		return err
+	}
 	spec, findings := nomadcompat.ToCheckSpec(file.Volume, plugin)
-	if err := cmp.Or(c.report(findings, file.Positions), c.enterNamespace(file.Volume.Namespace)); err != nil {
+	if err := c.report(findings, file.Positions); err != nil {
 		return err
 	}
 	// Neither a closed terminal nor a closed pipe may cut the clean-up short.
@@ -83,6 +89,25 @@ func (c *client) pluginCheck(ctx context.Context) error {
 		err = c.checkCluster(ctx, file.Volume, report)
 	}
 	return report.conclude(err)
+}
+
+// inlineSecrets replaces secrets_from by the variable's items, which a check over a socket could not look up.
+func (c *client) inlineSecrets(ctx context.Context, v *api.CSIVolume) error {
+	path := v.Parameters[model.SecretsFromParameter]
+	if path == "" || len(v.Secrets) > 0 {
+		return nil
+	}
+	path, err := variablePath(path)
+	if err != nil {
+		return err
+	}
+	variable, err := get[api.Variable](ctx, c, "/v1/var/"+path)
+	if err != nil {
+		return fmt.Errorf("read the variable that secrets_from names: %w", err)
+	}
+	v.Secrets = api.CSISecrets(variable.Items)
+	delete(v.Parameters, model.SecretsFromParameter)
+	return nil
 }
 
 func (c *client) checkEndpoint(ctx context.Context, spec model.VolumeSpec, report *checkReport) (err error) {

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/problem"
-	"github.com/berth-project/berth/internal/wire/trust"
 )
 
 // The servers refuse a copy of a node's directory. On the original's machine that comes
@@ -46,5 +46,5 @@ func (d *dataDir) notePlace() error {
 	if err != nil {
 		return err
 	}
-	return trust.WriteFile(d.placeFile(), []byte(boot+" "+d.path))
+	return durable.WriteFile(d.placeFile(), []byte(boot+" "+d.path))
 }

@@ -34,11 +34,15 @@ func (a *agent) openServer(ctx context.Context) error {
 		return err
 	}
 	a.onStop(func() { _ = listener.Close() }) // The port has closed it, if it ever served.
+	keyring, err := a.keyring()
+	if err != nil {
+		return err
+	}
 	open := a.openEmbedded
 	if a.config.Server.Etcd != nil {
 		open = a.openExternal
 	}
-	st, keeper, err := open(ctx, self, listener)
+	st, keeper, err := open(ctx, self, keyring, listener)
 	if err != nil {
 		return err
 	}
@@ -46,7 +50,7 @@ func (a *agent) openServer(ctx context.Context) error {
 	a.server = server.New(st, server.Config{Name: self.Name, Log: a.log, DownAfter: a.config.Server.DownAfter, Keep: a.config.Server.Keep, Relay: a.port.Relay})
 	servers := &roster{store: st, self: self}
 	a.start(servers.follow)
-	a.port.Open(rpc.Backend{Name: self.Name, Server: a.server, Store: st, Servers: servers.addresses, AddMember: rpc.SeatWith(st.AddMember)})
+	a.port.Open(rpc.Backend{Name: self.Name, Server: a.server, Store: st, Servers: servers.addresses, AddMember: rpc.SeatWith(st.AddMember), Keys: st.Keys})
 	a.start(a.server.Run)
 	a.start(func(ctx context.Context) {
 		select {
@@ -61,7 +65,7 @@ func (a *agent) openServer(ctx context.Context) error {
 // self is the server as the others see it.
 func (a *agent) self() (store.Self, error) {
 	c := a.config
-	self := store.Self{Name: c.Name, Addr: c.Advertise, HTTPAddr: a.about.Addr, Datacenter: c.Datacenter, Version: Version}
+	self := store.Self{Name: c.Name, Addr: c.Advertise, HTTPAddr: a.about.Addr, Datacenter: c.Datacenter, Version: Version, Format: store.Format}
 	if self.Addr == "" {
 		ip, err := network.Address("")
 		if err != nil || netip.MustParseAddr(ip).IsLoopback() && len(c.Server.Join.Servers) > 0 {
@@ -88,7 +92,7 @@ func (a *agent) openPort(authority *trust.Authority, listener net.Listener) (*tr
 	return keeper, nil
 }
 
-func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.Listener) (*store.Store, *trust.Keeper, error) {
+func (a *agent) openEmbedded(ctx context.Context, self store.Self, keyring store.Keyring, listener net.Listener) (*store.Store, *trust.Keeper, error) {
 	files, join := trust.ServerFiles(a.dir.server()), a.config.Server.Join
 	authority, err := a.embeddedAuthority(ctx, files)
 	if err != nil {
@@ -100,7 +104,7 @@ func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.
 	}
 	embedded := store.Embedded{
 		Dir: a.dir.etcd(), Self: self, TLS: store.TLSFiles{CA: files.CA, Cert: files.Cert, Key: files.Key},
-		Alone: a.config.Server.ForceNewCluster, ServePeers: a.port.ServePeers,
+		Alone: a.config.Server.ForceNewCluster, ServePeers: a.port.ServePeers, Keyring: keyring,
 	}
 	if join.TokenFile != "" {
 		embedded.Join = func(ctx context.Context) (store.Seat, error) {
@@ -120,10 +124,10 @@ func (a *agent) openEmbedded(ctx context.Context, self store.Self, listener net.
 	return st, keeper, keeper.Adopt(authority)
 }
 
-// openExternal needs no token: whoever can read that etcd can read the authority.
-func (a *agent) openExternal(ctx context.Context, self store.Self, listener net.Listener) (*store.Store, *trust.Keeper, error) {
+// openExternal needs no token: whoever can write to that etcd gets the keys, and with them the authority.
+func (a *agent) openExternal(ctx context.Context, self store.Self, keyring store.Keyring, listener net.Listener) (*store.Store, *trust.Keeper, error) {
 	external := *a.config.Server.Etcd
-	external.Self = self
+	external.Self, external.Keyring = self, keyring
 	st, err := keepJoining(ctx, a, func() (*store.Store, error) { return store.OpenExternal(ctx, external, a.log) })
 	if err != nil {
 		return nil, nil, err

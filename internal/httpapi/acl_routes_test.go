@@ -177,6 +177,8 @@ func clusterRows() []routeRow {
 		{operation: "PUT /v1/agent/force-leave", needs: "agent:write", status: 400},
 		{operation: "GET /v1/operator/raft/configuration", needs: "operator:read"},
 		{operation: "DELETE /v1/operator/raft/peer", needs: "operator:write", status: 400},
+		{operation: "GET /v1/operator/keyring/keys", needs: "operator:keyring-read"},
+		{operation: "PUT /v1/operator/keyring/rotate", needs: "operator:keyring-rotate", status: 409},
 		{operation: "GET /v1/operator/snapshot", needs: "operator:snapshot-save"},
 		{operation: "PUT /v1/operator/snapshot", needs: management, status: 400},
 	}

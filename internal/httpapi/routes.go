@@ -170,6 +170,8 @@ func (h *handler) serverRoutes() map[string]methods {
 		"/v1/agent/force-leave":           {onPut: {over(access.Agent, access.Write), write(h, h.forceLeave)}},
 		"/v1/operator/raft/configuration": {onGet: {over(access.Operator, access.Read), read(h, h.getRaftConfiguration)}},
 		"/v1/operator/raft/peer":          {onDelete: {over(access.Operator, access.Write), write(h, h.removePeer)}},
+		"/v1/operator/keyring/keys":       {onGet: {over(access.Operator, access.ReadKeyring), read(h, h.listKeys)}},
+		"/v1/operator/keyring/rotate":     {onPut: {over(access.Operator, access.RotateKey), global(h, h.rotateKey)}},
 		snapshotRoute: {
 			onGet: {over(access.Operator, access.SaveSnapshot), h.saveSnapshot},
 			onPut: {management, write(h, h.restoreSnapshot)},

@@ -120,8 +120,8 @@ func TestAnOlderFormatIsReadAndALaterOneRefused(t *testing.T) {
 		require.NoError(t, errors.Join(err, j.Close()))
 		require.Equal(t, records, found)
 	}
-	edit(t, path, func(meta *bolt.Bucket) error { return meta.Put(formatKey, []byte("3")) })
-	requireRefused(t, path, "it has format 3")
+	edit(t, path, func(meta *bolt.Bucket) error { return meta.Put(formatKey, []byte("4")) })
+	requireRefused(t, path, "it has format 4")
 	requireRefused(t, path, "Run the version that wrote it")
 }
 

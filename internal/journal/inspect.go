@@ -67,7 +67,10 @@ func checkRecords(tx *bolt.Tx, path string) error {
 	if stored := meta.Get(sumKey); (stored != nil || found != formatWithoutSum) && !bytes.Equal(stored, sumOf(tx).bytes()) {
 		return errors.New("its records do not match their checksum")
 	}
-	_, allocsErr := decode[Alloc](tx, allocBucket)
-	_, mountsErr := decode[Mount](tx, mountBucket)
+	var allocsErr error
+	if found <= formatUnsealed {
+		_, allocsErr = decode[Alloc](tx, nil, allocBucket)
+	}
+	_, mountsErr := decode[Mount](tx, nil, mountBucket)
 	return errors.Join(allocsErr, mountsErr)
 }

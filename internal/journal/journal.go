@@ -10,11 +10,13 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/seal"
 )
 
 const (
 	// format is the version of the journal that this build writes, and the newest it reads.
-	format           = 2
+	format           = 3
+	formatUnsealed   = 2
 	formatWithoutSum = 1
 )
 
@@ -28,9 +30,12 @@ var (
 	formatKey = []byte("format")
 	startKey  = []byte("start")
 	nodeKey   = []byte("node")
+	// sealKey holds the ID of the key that the allocations are sealed under.
+	sealKey = []byte("key")
 )
 
-// Alloc is an allocation that the node has taken on and not yet released.
+// Alloc is an allocation that the node has taken on and not yet released. It is stored
+// sealed, since its group holds much of the job.
 type Alloc struct {
 	Alloc   model.Alloc
 	JobName string
@@ -88,7 +93,9 @@ func (m Mount) Empty() bool { return m.Staging == "" && len(m.Targets) == 0 }
 
 // Journal is an open journal file. Every write is on disk when it returns.
 type Journal struct {
-	db    *bolt.DB
+	db *bolt.DB
+	// key is nil only for a journal of an earlier format that is merely being read.
+	key   *seal.Key
 	node  model.NodeID
 	start uint64
 }
@@ -103,37 +110,43 @@ func (j *Journal) Close() error { return j.db.Close() }
 func (j *Journal) NodeID() model.NodeID { return j.node }
 
 // Allocs returns every allocation.
-func (j *Journal) Allocs() ([]Alloc, error) { return all[Alloc](j, allocBucket) }
+func (j *Journal) Allocs() ([]Alloc, error) { return all[Alloc](j, j.key, allocBucket) }
 
 // PutAlloc stores an allocation.
-func (j *Journal) PutAlloc(a Alloc) error { return put(j, allocBucket, string(a.Alloc.ID), a) }
+func (j *Journal) PutAlloc(a Alloc) error { return put(j, j.key, allocBucket, string(a.Alloc.ID), a) }
 
 // DeleteAlloc forgets an allocation.
 func (j *Journal) DeleteAlloc(id model.AllocID) error { return j.write(allocBucket, string(id), nil) }
 
 // Mounts returns every mount record.
-func (j *Journal) Mounts() ([]Mount, error) { return all[Mount](j, mountBucket) }
+func (j *Journal) Mounts() ([]Mount, error) { return all[Mount](j, nil, mountBucket) }
 
 // PutMount stores a mount record, or forgets one that has nothing left to undo.
 func (j *Journal) PutMount(m Mount) error {
 	if m.Empty() {
 		return j.write(mountBucket, string(m.Attachment), nil)
 	}
-	return put(j, mountBucket, string(m.Attachment), m)
+	return put(j, nil, mountBucket, string(m.Attachment), m)
 }
 
-func all[T Alloc | Mount](j *Journal, bucket []byte) (records []T, err error) {
+func all[T Alloc | Mount](j *Journal, secret *seal.Key, bucket []byte) (records []T, err error) {
 	err = j.db.View(func(tx *bolt.Tx) error {
-		records, err = decode[T](tx, bucket)
+		records, err = decode[T](tx, secret, bucket)
 		return err
 	})
 	return records, err
 }
 
-func decode[T Alloc | Mount](tx *bolt.Tx, bucket []byte) (records []T, err error) {
-	err = tx.Bucket(bucket).ForEach(func(key, value []byte) error {
+func decode[T Alloc | Mount](tx *bolt.Tx, secret *seal.Key, bucket []byte) (records []T, err error) {
+	err = tx.Bucket(bucket).ForEach(func(key, value []byte) (err error) {
 		var record T
-		if err := json.Unmarshal(value, &record); err != nil {
+		if secret != nil {
+			value, err = secret.Open(string(key), value)
+		}
+		if err == nil {
+			err = json.Unmarshal(value, &record)
+		}
+		if err != nil {
 			return fmt.Errorf("the journal's record %s/%s cannot be read: %w", bucket, key, err)
 		}
 		records = append(records, record)
@@ -142,10 +155,13 @@ func decode[T Alloc | Mount](tx *bolt.Tx, bucket []byte) (records []T, err error
 	return records, err
 }
 
-func put[T Alloc | Mount](j *Journal, bucket []byte, key string, record T) error {
+func put[T Alloc | Mount](j *Journal, secret *seal.Key, bucket []byte, key string, record T) error {
 	value, err := json.Marshal(record)
 	if err != nil {
 		return fmt.Errorf("write the journal: %w", err)
+	}
+	if secret != nil {
+		value = secret.Seal(key, value)
 	}
 	return j.write(bucket, key, value)
 }

@@ -41,8 +41,8 @@ func Open(path string, traces ...string) (*Journal, error) {
 		j.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockPatience})
 	}
 	if err == nil {
-		if err = j.db.Update(j.begin); err != nil {
-			_ = j.db.Close() // Nothing was written.
+		if err = j.takeUp(path); err != nil {
+			_ = j.db.Close() // The other error says more.
 		}
 	}
 	if err != nil {
@@ -120,6 +120,20 @@ func furnish(tx *bolt.Tx) error {
 	return errors.Join(set(tx, metaBucket, formatKey, []byte(strconv.Itoa(format))), set(tx, metaBucket, nodeKey, []byte(uuid.NewString())))
 }
 
+func (j *Journal) takeUp(path string) error {
+	ring, err := j.findKey(path)
+	if err == nil && j.key == nil {
+		j.key, err = firstKey(ring)
+	}
+	if err == nil {
+		err = j.db.Update(j.begin)
+	}
+	if err != nil {
+		return err
+	}
+	return j.wipeFreePages(path)
+}
+
 // begin counts this start, and brings an older format up to date.
 func (j *Journal) begin(tx *bolt.Tx) error {
 	meta := tx.Bucket(metaBucket)
@@ -128,6 +142,7 @@ func (j *Journal) begin(tx *bolt.Tx) error {
 	j.start++
 	return errors.Join(
 		meta.Put(sumKey, sumOf(tx).bytes()),
+		j.sealAllocs(tx),
 		set(tx, metaBucket, formatKey, []byte(strconv.Itoa(format))),
 		set(tx, metaBucket, startKey, strconv.AppendUint(nil, j.start, 10)),
 	)

@@ -53,6 +53,9 @@ func peekAt(file []byte, path string) (contents Contents, _ error) {
 	}
 	defer db.Close()
 	copied := &Journal{db: db}
+	if _, err := copied.findKey(path); err != nil {
+		return contents, err
+	}
 	allocs, allocsErr := copied.Allocs()
 	mounts, mountsErr := copied.Mounts()
 	return Contents{Allocs: allocs, Mounts: mounts}, errors.Join(allocsErr, mountsErr)

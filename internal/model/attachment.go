@@ -54,7 +54,7 @@ type Attachment struct {
 	Trial bool `json:",omitempty"`
 
 	// Secrets follow the volume's, which is the one change that a retry may carry.
-	// Generation is that of the volume when they were copied.
+	// Generation changes when they may have. The last ones stay if the volume or its variable goes.
 	Secrets    Secrets `json:",omitempty"`
 	Generation uint64
 

@@ -23,6 +23,8 @@ type Call struct {
 	Node NodeID
 	// Request identifies the call for its [Attempt].
 	Request string
+	// Lacks is set if the call cannot be made, and so fails without reaching the plugin.
+	Lacks *problem.Problem `json:"-"`
 }
 
 // Reply is what a controller returned.

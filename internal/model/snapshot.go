@@ -41,6 +41,8 @@ type Snapshot struct {
 	// Secrets were the volumes', and Given came with the request.
 	Secrets Secrets `json:",omitempty"`
 	Given   Secrets `json:",omitempty"`
+	// SecretsFrom are the volumes' variables, whose items count over Secrets for as long as they exist.
+	SecretsFrom []string `json:",omitempty"`
 	// Places are where the sources are. Bound says that only a controller there knows the snapshot.
 	Places []Topology `json:",omitempty"`
 	Bound  bool       `json:",omitempty"`

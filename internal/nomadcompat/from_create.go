@@ -61,7 +61,7 @@ func (b *createBlock) read(at field, name, value string) {
 		b.recipe.Spec.MaxBytes = size()
 	case name == "ephemeral":
 		b.recipe.Ephemeral = toSwitch(at, name, value)
-	case settings[name] != nil && name != "validate" || name == "secrets_from":
+	case settings[name] != nil && name != "validate":
 		b.parameters[parameterPrefix+name] = value
 	case block == "parameters" && key != "":
 		b.parameters[key] = value

@@ -24,16 +24,17 @@ var settings = map[string]func(at field, value string, spec *model.VolumeSpec){
 	"validate": func(at field, value string, spec *model.VolumeSpec) {
 		spec.SkipValidation = !toSwitch(at, "validate", value)
 	},
-	"protect":   func(at field, value string, spec *model.VolumeSpec) { spec.Protect = toSwitch(at, "protect", value) },
-	"failover":  toFailover,
-	"owner":     toOwnership,
-	"mode":      toMode,
-	cronSetting: toCron,
-	keepSetting: toKeep,
+	"protect":      func(at field, value string, spec *model.VolumeSpec) { spec.Protect = toSwitch(at, "protect", value) },
+	"failover":     toFailover,
+	"secrets_from": checkSecretsFrom,
+	"owner":        toOwnership,
+	"mode":         toMode,
+	cronSetting:    toCron,
+	keepSetting:    toKeep,
 }
 
 func reservedParameters() reservedKeys {
-	known := reservedKeys{parameterPrefix + "secrets_from": "secrets_from", parameterPrefix + mutablePrefix + "KEY": ""}
+	known := reservedKeys{parameterPrefix + mutablePrefix + "KEY": ""}
 	for name := range settings {
 		known[parameterPrefix+name] = ""
 	}
@@ -83,6 +84,17 @@ func hasDevice(uses []model.Use) bool {
 func needFiles(at field, name string, uses []model.Use) {
 	if hasDevice(uses) && !slices.ContainsFunc(uses, func(use model.Use) bool { return use.Attachment == model.FileSystem }) {
 		at.refuse("%s has no meaning for a block device, which each task gets a node of its own for", name)
+	}
+}
+
+// checkSecretsFrom has nothing to set, since the spec keeps the parameter as it is written.
+func checkSecretsFrom(at field, value string, spec *model.VolumeSpec) {
+	// The value is not quoted, since it may be a misplaced secret.
+	if checkVariablePath(value) != nil || strings.HasPrefix(value, "/") {
+		at.refuse(`secrets_from must be the path of a variable in the volume's namespace, like "storage/ceph"`)
+	}
+	if len(spec.Secrets) > 0 {
+		at.refuse("a volume takes secrets or secrets_from, not both; move the secrets into the variable")
 	}
 }
 

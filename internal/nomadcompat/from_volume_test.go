@@ -95,7 +95,11 @@ func TestVolumeRefusals(t *testing.T) {
 		`mount_flags[0]: mount_flags holds [REDACTED]`:     flag("[REDACTED]"),
 		`validate must be true or false`:                   parameter("berth/validate", "maybe"),
 		`protect must be true or false`:                    parameter("berth/protect", "yes please"),
-		`secrets_from is not supported yet`:                parameter("berth/secrets_from", "a"),
+		`secrets_from must be the path of a variable`:      parameter("berth/secrets_from", "key="+secret),
+		`secrets or secrets_from, not both`: func(v *api.CSIVolume) {
+			parameter("berth/secrets_from", "a")(v)
+			v.Secrets = api.CSISecrets{"key": secret}
+		},
 		`owner must be in numbers`:                         parameter("berth/owner", "postgres"),
 		`mode must be octal`:                               parameter("berth/mode", "0790"),
 		`failover must be "lease"`:                         parameter("berth/failover", "detach"),

@@ -23,6 +23,7 @@ const (
 	NotLeader   Code = "not-leader"
 	NoQuorum    Code = "no-quorum"
 	StoreFull   Code = "store-full"
+	KeyMissing  Code = "key-missing"
 	Untrusted   Code = "untrusted"
 	NodeCloned  Code = "node-cloned"
 	NodeDown    Code = "node-down"
@@ -50,6 +51,7 @@ const (
 // Reasons why a volume is not there yet.
 const (
 	VolumeMissing     Code = "volume-missing"
+	SecretsMissing    Code = "secrets-missing"
 	VolumeNotReady    Code = "volume-not-ready"
 	VolumeMismatch    Code = "volume-mismatch"
 	VolumeInUse       Code = "volume-in-use"
@@ -124,6 +126,7 @@ var catalogue = map[Code]entry{
 	NoQuorum:    {serviceUnavailable, "Start more than half of the servers; running tasks carry on meanwhile."},
 	StoreFull:   {insufficientStorage, "Free space on the servers' disks; nothing that was stored is lost."},
 	Untrusted:   {status: forbidden},
+	KeyMissing:  {conflict, "Copy its file there from the keyring's backup, or from another server; nothing was changed."},
 	NodeCloned:  {conflict, "Give this agent an empty data directory. If it is the node's new home and the old machine is off, run `berth node fence`."},
 	NodeDown:    {serviceUnavailable, "Bring the node back or, if its machine is off, run `berth node fence`."},
 	Unfenced:    {status: conflict},
@@ -141,6 +144,7 @@ var catalogue = map[Code]entry{
 	DeploymentHeld: {conflict, "It goes on when you say so."},
 
 	VolumeMissing:     {badRequest, "Make it with `berth volume create` or `berth volume register`."},
+	SecretsMissing:    {conflict, "Write it with `berth var put`."},
 	VolumeNotReady:    {conflict, "`berth volume status` shows how far it is."},
 	VolumeMismatch:    {badRequest, "Make the job's volume block and the volume's spec agree."},
 	VolumeInUse:       {conflict, "Stop the job that uses it, and let the unmount finish."},

@@ -127,6 +127,9 @@ func (o *office) perform(ctx context.Context, call model.Call, before model.Atte
 // call first makes sure of the term. A plugin cannot tell leaders apart, and a deposed one
 // that repeated a detach would take the storage from whoever has it by now.
 func (o *office) call(ctx context.Context, call model.Call) (model.Reply, error) {
+	if call.Lacks != nil {
+		return model.Reply{}, call.Lacks
+	}
 	if err := o.term.Confirm(ctx); err != nil {
 		return model.Reply{}, problem.New(problem.Unavailable, "this server cannot make sure that it leads: %v", err)
 	}

@@ -34,6 +34,12 @@ func (s *Server) RemoveMember(ctx context.Context, name string) error {
 	return nil
 }
 
+// KeyState describes the keys that the state is encrypted with.
+func (s *Server) KeyState() store.KeyState { return s.store.KeyState() }
+
+// RotateKey has the state encrypted with a new key, and returns that.
+func (s *Server) RotateKey(ctx context.Context) (store.KeyInfo, error) { return s.store.Rotate(ctx) }
+
 // Save writes a snapshot. A stale one needs no quorum, and may be behind.
 func (s *Server) Save(ctx context.Context, w io.Writer, stale bool) error {
 	if stale {

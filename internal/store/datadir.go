@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -51,32 +52,10 @@ func (e *embedded) writeNote(note memberNote) error {
 		return err
 	}
 	text, _ := json.Marshal(note) // Strings and booleans always encode.
-	if err := replaceFile(e.notePath(), text); err != nil {
+	if err := durable.WriteFile(e.notePath(), text); err != nil {
 		return e.failure(err.Error())
 	}
 	return nil
-}
-
-func replaceFile(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // inspect refuses a directory on which etcd must not start. It returns the note to

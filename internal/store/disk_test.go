@@ -128,7 +128,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	for ; ; stored++ {
 		draft := model.NewDraft(s.State())
 		require.NoError(t, bulky(fmt.Sprint(stored), 0)(draft))
-		checks, writes, err := operations(s.keys.records(firstGeneration), draft)
+		checks, writes, err := s.operations(draft)
 		require.NoError(t, err)
 		if _, err = s.transact(ctx, checks, writes...); err != nil {
 			require.True(t, problem.Is(err, problem.StoreFull), err)

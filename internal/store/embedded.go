@@ -51,7 +51,8 @@ type Embedded struct {
 	// while Dir holds no member. Nil founds a cluster.
 	Join func(context.Context) (Seat, error)
 	// Alone makes a new cluster of this member only, from its data.
-	Alone bool
+	Alone   bool
+	Keyring Keyring
 
 	quota int64
 }
@@ -76,7 +77,7 @@ func OpenEmbedded(ctx context.Context, config Embedded, log *slog.Logger) (*Stor
 	if err := config.Self.check(); err != nil {
 		return nil, err
 	}
-	s := newStore(ctx, config.Self, defaultPrefix, log)
+	s := newStore(ctx, config.Self, defaultPrefix, config.Keyring, log)
 	e := &embedded{Store: s, config: config, prober: newProber(config.TLS), crashed: make(chan struct{})}
 	s.cluster = e
 	if config.ServePeers != nil {
@@ -95,9 +96,13 @@ func OpenEmbedded(ctx context.Context, config Embedded, log *slog.Logger) (*Stor
 
 func (e *embedded) open(ctx context.Context) error {
 	note, fresh, err := e.inspect()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	if err := e.scrubLog(); err != nil {
+		e.log.Warn("cannot clear etcd's log of values from before the present key; the next start tries again", "error", err)
+	}
+	switch {
 	case fresh && e.config.Join != nil:
 		err = e.join(ctx)
 	default:
@@ -121,6 +126,7 @@ func (e *embedded) open(ctx context.Context) error {
 	if err := e.begin(ctx); err != nil {
 		return err
 	}
+	e.sealAtOnce(ctx)
 	e.workers.Go(func() { e.maintain(e.life) })
 	if note.Behind {
 		if _, err := e.Update(ctx, func(draft *model.Draft) error { draft.Put(&model.Recovery{}); return nil }); err != nil {

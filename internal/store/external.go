@@ -29,7 +29,8 @@ type External struct {
 	TLS                TLSFiles
 	Username, Password string
 	// Prefix begins every key of this cluster. It is "/berth/" if empty.
-	Prefix string
+	Prefix  string
+	Keyring Keyring
 }
 
 // external keeps the list of servers in etcd. Each holds a key on a lease while it runs.
@@ -43,7 +44,7 @@ func OpenExternal(ctx context.Context, config External, log *slog.Logger) (*Stor
 	if err := config.Self.check(); err != nil {
 		return nil, err
 	}
-	s := newStore(ctx, config.Self, keys(strings.TrimSuffix(cmp.Or(config.Prefix, defaultPrefix), "/")+"/"), log)
+	s := newStore(ctx, config.Self, keys(strings.TrimSuffix(cmp.Or(config.Prefix, defaultPrefix), "/")+"/"), config.Keyring, log)
 	e := &external{Store: s, endpoints: strings.Join(config.Endpoints, ", ")}
 	s.cluster = e
 	var err error
@@ -59,6 +60,7 @@ func OpenExternal(ctx context.Context, config External, log *slog.Logger) (*Stor
 		s.Close()
 		return nil, err
 	}
+	s.sealAtOnce(ctx)
 	return s, nil
 }
 

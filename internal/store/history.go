@@ -33,10 +33,10 @@ func (v *view) remember() {
 	v.history = append([]model.Transition(nil), kept...)
 }
 
-// note adds a record's path to the transaction, before that record is applied.
-func (v *view) note(path string) {
+// note adds a record's path to the transaction. The state is the one before that record was applied.
+func (v *view) note(before model.State, path string) {
 	if len(v.open.Paths) == 0 {
-		v.open.Before = v.state
+		v.open.Before = before
 	}
 	v.open.Paths = append(v.open.Paths, path)
 }

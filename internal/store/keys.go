@@ -37,6 +37,9 @@ func (k keys) marksSince(server string, revision int64) string {
 	return fmt.Sprintf("%s%019d", k.marks(server), revision)
 }
 
+// sealing says under which key records are written.
+func (k keys) sealing() string { return string(k) + "sealing" }
+
 func (k keys) defragmenting() string { return string(k) + "defragmenting" }
 
 // servers and alive exist only in an external etcd, which knows nothing of Berth's servers.

@@ -33,7 +33,7 @@ func (e *embedded) maintain(ctx context.Context) {
 		go func() {
 			ctx, cancel := context.WithTimeout(ctx, defragmentSeconds*time.Second)
 			defer cancel()
-			done <- errors.Join(e.evict(ctx, learners, time.Now()), e.reclaim(ctx))
+			done <- errors.Join(e.evict(ctx, learners, time.Now()), e.reclaim(ctx), e.scrub(ctx))
 		}()
 		select {
 		case err := <-done:
@@ -113,22 +113,34 @@ func (e *embedded) compact(ctx context.Context, urgent bool) error {
 func (e *embedded) defragment(ctx context.Context, full bool) error {
 	used := e.server.Backend().SizeInUse()
 	spare := e.server.Backend().Size() - used
-	if free, known := e.freeSpace(); known && free < used+diskReserve || spare < e.config.quota/64 || spare < used && !full {
+	if !e.roomToDefragment() || spare < e.config.quota/64 || spare < used && !full {
 		return nil
 	}
-	if !full {
-		lease, err := e.etcd.Grant(ctx, defragmentSeconds)
-		if err != nil {
-			return err
-		}
-		defer func() { _, _ = e.etcd.Revoke(ctx, lease.ID) }() // Otherwise it runs out.
-		key := e.keys.defragmenting()
-		turn, err := e.transact(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
-			clientv3.OpPut(key, e.self.Name, clientv3.WithLease(lease.ID)))
-		if turn == 0 {
-			return err
-		}
-		e.handOver(ctx, e.server.MemberID())
+	if full {
+		return e.server.Defragment()
 	}
-	return e.server.Defragment()
+	_, err := e.inTurn(ctx, e.server.Defragment)
+	return err
+}
+
+func (e *embedded) roomToDefragment() bool {
+	free, known := e.freeSpace()
+	return !known || free >= e.server.Backend().SizeInUse()+diskReserve
+}
+
+// inTurn does work that stalls this member, unless another member is at such work.
+func (e *embedded) inTurn(ctx context.Context, work func() error) (done bool, _ error) {
+	lease, err := e.etcd.Grant(ctx, defragmentSeconds)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _, _ = e.etcd.Revoke(ctx, lease.ID) }() // Otherwise it runs out.
+	key := e.keys.defragmenting()
+	turn, err := e.transact(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
+		clientv3.OpPut(key, e.self.Name, clientv3.WithLease(lease.ID)))
+	if turn == 0 {
+		return false, err
+	}
+	e.handOver(ctx, e.server.MemberID())
+	return true, work()
 }

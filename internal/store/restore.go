@@ -27,7 +27,7 @@ var errOvertaken = problem.New(problem.Conflict, "another restore began meanwhil
 // ends the leader's term, all at one revision. Until then the records are written
 // beside the present ones, as a generation that nobody reads.
 func (s *Store) Restore(ctx context.Context, r io.Reader) error {
-	_, records, err := readSnapshot(r)
+	records, err := s.readRecords(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -60,6 +60,11 @@ func (s *Store) mayRestore(ctx context.Context, records []model.Record) error {
 		return err
 	}
 	state := s.State()
+	for _, record := range records {
+		if err := s.readable(s.current(), []model.Change{{Path: record.Path(), Write: true, Record: record}}); err != nil {
+			return err
+		}
+	}
 	ours := state.Authority()
 	if ours == nil {
 		return nil
@@ -71,14 +76,11 @@ func (s *Store) mayRestore(ctx context.Context, records []model.Record) error {
 	if theirs, ok := records[at].(*model.Authority); ok && bytes.Equal(theirs.Certificate, ours.Certificate) {
 		return nil
 	}
-	var has string
+	has := contents(state)
 	switch {
 	case len(s.cluster.members(ctx)) > 1:
 		has = "other servers"
-	case len(slices.Collect(state.Volumes())) > 0:
-		has = "volumes"
-	case len(slices.Collect(state.Jobs())) > 0:
-		has = "jobs"
+	case has != "":
 	case slices.ContainsFunc(slices.Collect(state.Nodes()), func(n *model.Node) bool { return n.Name != s.self.Name }):
 		has = "nodes"
 	default:
@@ -86,6 +88,20 @@ func (s *Store) mayRestore(ctx context.Context, records []model.Record) error {
 	}
 	return problem.New(problem.Conflict, "the snapshot is of another cluster, and this one has %s", has).
 		Fix("Restore it on a new server with an empty data directory, before anything joins.")
+}
+
+// contents names something in the state that users have made, or returns "".
+func contents(state model.State) string {
+	for range state.Volumes() {
+		return "volumes"
+	}
+	for range state.Jobs() {
+		return "jobs"
+	}
+	for range state.Variables() {
+		return "variables"
+	}
+	return ""
 }
 
 // toRestore adds a fresh recovery. The present nodes keep their identities, so that
@@ -117,10 +133,15 @@ func (s *Store) beginStaging(ctx context.Context, old, next string) ([]clientv3.
 }
 
 func (s *Store) stage(ctx context.Context, ours []clientv3.Cmp, generation string, records []model.Record) error {
+	// If the key changes meanwhile, the leader finds these records and rewrites them.
+	key, err := s.writingKey(s.current())
+	if err != nil {
+		return err
+	}
 	var batch []clientv3.Op
 	size, share := 0, len(records)/restoreSteps+1
 	for i, record := range records {
-		value, err := encode(record)
+		value, err := encode(key, record)
 		if err != nil {
 			return err
 		}

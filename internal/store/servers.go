@@ -18,6 +18,8 @@ type Self struct {
 	// Addr is the host and port at which other servers and nodes reach it.
 	Addr                          string
 	HTTPAddr, Datacenter, Version string
+	// Format is the newest [Format] of records that it reads. Those that read only the first do not say.
+	Format int `json:",omitempty"`
 }
 
 func (s Self) encode() string {
@@ -61,6 +63,8 @@ type TLSFiles struct{ CA, Cert, Key string }
 // cluster is what differs between an embedded etcd and an external one.
 type cluster interface {
 	members(context.Context) []Member
+	// others are the addresses of the other servers.
+	others(context.Context) ([]string, error)
 	add(context.Context, Self) (Seat, error)
 	remove(ctx context.Context, name string) error
 	// abandoned reports whether this server should replace the view's leader, and
@@ -135,6 +139,9 @@ func (s *Store) AddMember(ctx context.Context, newcomer Self) (Seat, error) {
 		return Seat{}, err
 	}
 	if err := s.Sync(ctx); err != nil {
+		return Seat{}, err
+	}
+	if err := s.admissible(newcomer); err != nil {
 		return Seat{}, err
 	}
 	return s.cluster.add(ctx, newcomer)

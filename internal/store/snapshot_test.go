@@ -87,7 +87,7 @@ func TestABadSnapshotChangesNothing(t *testing.T) {
 		good[:len(good)/2]:                     "truncated",
 		good[:len(good)-1]:                     "truncated",
 		strings.Replace(good, "one", "two", 1): "checksum does not match",
-		strings.Replace(good, "snapshot 1", "snapshot 2", 1):   "has format 2",
+		strings.Replace(good, "snapshot 1", "snapshot 4", 1):   "has format 4",
 		resealed(`"Value":{"Format":1`, `"Value":{"Format":3`): "has format 3",
 		resealed("node/n", "novelty/n"):                        "unknown kind",
 		resealed("node/n", "node/m"):                           "damaged at record node/m",

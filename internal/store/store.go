@@ -22,6 +22,7 @@ type Store struct {
 	keys    keys
 	self    Self
 	cluster cluster
+	keyring Keyring
 	log     *slog.Logger
 
 	mu      sync.Mutex
@@ -34,6 +35,8 @@ type Store struct {
 	marks      marks
 	// holding counts the terms that this process has or is about to take.
 	holding atomic.Int32
+	// unready is why the next key is not in use, and lagging which server may not read sealed records.
+	unready, lagging atomic.Pointer[problem.Problem]
 
 	// life ends, with the reason as its cause, when the store can serve no more.
 	life    context.Context
@@ -44,9 +47,9 @@ type Store struct {
 
 var errClosed = problem.New(problem.Unavailable, "this server is stopping")
 
-func newStore(ctx context.Context, self Self, prefix keys, log *slog.Logger) *Store {
+func newStore(ctx context.Context, self Self, prefix keys, keyring Keyring, log *slog.Logger) *Store {
 	s := &Store{
-		keys: prefix, self: self, log: log,
+		keys: prefix, self: self, keyring: keyring, log: log,
 		changed: make(chan struct{}), moved: make(chan struct{}),
 		syncWanted: make(chan struct{}, 1), removed: make(chan struct{}),
 	}
@@ -56,7 +59,7 @@ func newStore(ctx context.Context, self Self, prefix keys, log *slog.Logger) *St
 
 // begin loads the state and follows it until Close.
 func (s *Store) begin(ctx context.Context) error {
-	if err := s.load(ctx); err != nil {
+	if err := s.loadWithKeys(ctx); err != nil {
 		return err
 	}
 	own := s.keys.marksSince(s.self.Name, s.current().revision)

@@ -82,7 +82,7 @@ func TestRecordsOfAnotherFormatAreRefusedAndKept(t *testing.T) {
 	s := open(t, t.TempDir())
 	defer s.Close()
 	path := s.keys.records(firstGeneration) + "node/n"
-	for stored, words := range map[string]string{`{"Format":2,"Record":{}}`: "has format 2", `{"Format":1,"Rec`: "is damaged"} {
+	for stored, words := range map[string]string{`{"Format":3,"Record":{}}`: "has format 3", `{"Format":1,"Rec`: "is damaged"} {
 		_, err := s.etcd.Put(t.Context(), path, stored)
 		require.NoError(t, err)
 		require.ErrorContains(t, s.load(t.Context()), words)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,11 +10,13 @@ import (
 	"strings"
 	"time"
 
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/seal"
 )
 
 const reloadPause = 250 * time.Millisecond
@@ -28,18 +31,28 @@ type view struct {
 	term       int64 // zero while nobody leads
 	servers    map[string]Self
 	alive      map[string]Self
+	sealing    sealing
+	// mixed is set if a record under another key than the active one has come since sealing last changed.
+	mixed bool
+	// resealed holds, by path, the revisions in etcd that are later than their records' ModifyIndex.
+	resealed *iradix.Tree[int64]
 	// history holds the last transactions, which wrote so many records. open is the one being applied.
 	history []model.Transition
 	writes  int
 	open    model.Transition
 }
 
-func (v *view) apply(k keys, kv *mvccpb.KeyValue, deleted bool) (err error) {
+func (v *view) apply(k keys, ring *seal.Ring, kv *mvccpb.KeyValue, deleted bool) (err error) {
 	key := string(kv.Key)
 	if path, ok := strings.CutPrefix(key, k.records(v.generation)); ok {
-		return v.applyRecord(path, kv, deleted)
+		return v.applyRecord(ring, path, kv, deleted)
 	}
 	switch {
+	case key == k.sealing() && !deleted:
+		v.sealing, v.mixed, v.state.Index = sealing{revision: kv.ModRevision}, false, kv.ModRevision
+		if err := json.Unmarshal(kv.Value, &v.sealing); err != nil {
+			return fmt.Errorf("key %s is damaged: %w", kv.Key, err)
+		}
 	case key == k.leader() && deleted:
 		v.leader, v.term = Self{}, 0
 	case key == k.leader():
@@ -53,19 +66,41 @@ func (v *view) apply(k keys, kv *mvccpb.KeyValue, deleted bool) (err error) {
 	return err
 }
 
-func (v *view) applyRecord(path string, kv *mvccpb.KeyValue, deleted bool) error {
+func (v *view) applyRecord(ring *seal.Ring, path string, kv *mvccpb.KeyValue, deleted bool) error {
 	v.state.Index = kv.ModRevision
+	if _, ok := v.resealed.Get([]byte(path)); ok {
+		v.resealed, _, _ = v.resealed.Delete([]byte(path))
+	}
 	if deleted {
 		v.state = v.state.Without(path)
 		return nil
 	}
-	record, err := decode(path, kv.Value)
+	stored, err := unwrap(path, kv.Value)
 	if err != nil {
 		return err
 	}
-	*record.Rev() = model.Revision{CreateIndex: kv.CreateRevision, ModifyIndex: kv.ModRevision}
+	v.mixed = v.mixed || stored.Key != v.sealing.active()
+	if stored.Modified != 0 {
+		v.resealed, _, _ = v.resealed.Insert([]byte(path), kv.ModRevision)
+		if known := v.state.At(path); known != nil && known.Rev().ModifyIndex == stored.Modified {
+			return nil
+		}
+	}
+	record, err := stored.decode(ring, path)
+	if err != nil {
+		return err
+	}
+	*record.Rev() = model.Revision{CreateIndex: kv.CreateRevision, ModifyIndex: cmp.Or(stored.Modified, kv.ModRevision)}
 	v.state = v.state.With(record)
 	return nil
+}
+
+// revisionOf returns the revision that a record with this ModifyIndex has in etcd, as far as the view knows.
+func (v *view) revisionOf(path string, modified int64) int64 {
+	if revision, ok := v.resealed.Get([]byte(path)); ok && v.state.At(path).Rev().ModifyIndex == modified {
+		return revision
+	}
+	return modified
 }
 
 func withServer(old map[string]Self, name string, kv *mvccpb.KeyValue, deleted bool) (servers map[string]Self, err error) {
@@ -152,11 +187,27 @@ func (s *Store) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v := view{revision: all.Header.Revision, generation: generation, state: model.NewState()}
+	v := view{revision: all.Header.Revision, generation: generation, state: model.NewState(), resealed: iradix.New[int64]()}
+	var lack error
+	// etcd sorts its keys, which puts sealing before the records.
 	for _, kv := range all.Kvs {
-		if err := v.apply(s.keys, kv, false); err != nil {
-			return err
+		if err = v.apply(s.keys, s.keyring.Ring, kv, false); err != nil {
+			break
 		}
+		if string(kv.Key) == s.keys.sealing() {
+			lack = s.obtainAll(ctx, v.sealing)
+		}
+	}
+	if err == nil {
+		_, err = s.writingKey(v)
+	}
+	switch {
+	case lack != nil && problem.Is(err, problem.KeyMissing):
+		return lack
+	case err != nil:
+		return err
+	case lack != nil:
+		s.log.Warn("an earlier key is missing, without which the snapshots of its time cannot be restored", "error", lack)
 	}
 	v.state.Index = v.revision
 	s.publish(v)
@@ -197,11 +248,15 @@ func (s *Store) watch(ctx context.Context) error {
 			if event.Kv.ModRevision != v.revision {
 				v.remember()
 			}
-			if path, ok := strings.CutPrefix(string(event.Kv.Key), s.keys.records(v.generation)); ok {
-				v.note(path)
-			}
-			if err := v.apply(s.keys, event.Kv, event.Type == mvccpb.DELETE); err != nil {
+			before := v.state
+			if err := v.apply(s.keys, s.keyring.Ring, event.Kv, event.Type == mvccpb.DELETE); err != nil {
 				return err
+			}
+			if _, lack := s.writingKey(v); lack != nil {
+				return lack
+			}
+			if path, ok := strings.CutPrefix(string(event.Kv.Key), s.keys.records(v.generation)); ok && v.state.At(path) != before.At(path) {
+				v.note(before, path)
 			}
 			v.revision = event.Kv.ModRevision
 		}

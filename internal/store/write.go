@@ -38,7 +38,7 @@ func (s *Store) update(ctx context.Context, term *Term, decide func(*model.Draft
 
 // commit writes the draft in one transaction, and waits until the state shows it.
 func (s *Store) commit(ctx context.Context, term *Term, draft *model.Draft) error {
-	checks, writes, err := operations(s.keys.records(s.current().generation), draft)
+	checks, writes, err := s.operations(draft)
 	if err != nil || len(writes) == 0 {
 		return err
 	}
@@ -60,14 +60,23 @@ func (s *Store) commit(ctx context.Context, term *Term, draft *model.Draft) erro
 	}
 }
 
-func operations(prefix string, draft *model.Draft) (checks []clientv3.Cmp, writes []clientv3.Op, err error) {
-	for _, change := range draft.Changes() {
+func (s *Store) operations(draft *model.Draft) (checks []clientv3.Cmp, writes []clientv3.Op, err error) {
+	v, changes := s.current(), draft.Changes()
+	if err := s.readable(v, changes); err != nil {
+		return nil, nil, err
+	}
+	secret, err := s.writingKey(v)
+	if err != nil {
+		return nil, nil, err
+	}
+	checks, prefix := append(checks, s.sealingAt(v.sealing)), s.keys.records(v.generation)
+	for _, change := range changes {
 		key := prefix + change.Path
-		checks = append(checks, clientv3.Compare(clientv3.ModRevision(key), "=", change.Expect))
+		checks = append(checks, clientv3.Compare(clientv3.ModRevision(key), "=", v.revisionOf(change.Path, change.Expect)))
 		switch {
 		case !change.Write:
 		case change.Record != nil:
-			value, err := encode(change.Record)
+			value, err := encode(secret, change.Record)
 			if err != nil {
 				return nil, nil, err
 			}

@@ -200,6 +200,7 @@ func TestAServerAndItsNodeTakeOverARestoredAuthority(t *testing.T) {
 	const chainFile = "/client/tls/node.crt"
 	rig.Eventually(t, "the node has a certificate", func() bool { _, err := os.Stat(heir.DataDir + chainFile); return err == nil })
 	former := textOf(t, heir.DataDir+chainFile)
+	heir.takeKeys(old.keyring())
 	heir.Berth("operator", "snapshot", "restore", snapshot)
 	authority := textOf(t, old.DataDir+"/server/tls/ca.crt")
 	followed := func() bool {

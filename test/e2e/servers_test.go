@@ -149,7 +149,7 @@ func TestASnapshotBringsBackAStateAndAWholeCluster(t *testing.T) {
 	for says, bad := range map[string]string{
 		"truncated":      good[:len(good)/2] + strings.Repeat(" ", 5<<20),
 		"does not match": strings.Replace(good, "kept", "lost", 1),
-		"has format 2":   strings.Replace(good, "snapshot 1", "snapshot 2", 1),
+		"has format 3":   strings.Replace(good, "snapshot 2", "snapshot 3", 1),
 	} {
 		for _, command := range []string{"restore", "inspect"} {
 			require.Contains(t, s.Refused("", "operator", "snapshot", command, rig.File(t, "bad.snap", bad)), says)
@@ -165,6 +165,7 @@ func TestASnapshotBringsBackAStateAndAWholeCluster(t *testing.T) {
 	require.Contains(t, s.Refused("", "operator", "snapshot", "save", path), "no agent answers")
 	fresh := newNeighbour(t, 1, founding)
 	fresh.Start()
+	fresh.takeKeys(s.keyring())
 	fresh.Berth("operator", "snapshot", "restore", path)
 	fresh.places("then")
 	require.Equal(t, before.ID, fresh.Running("kept").ID)

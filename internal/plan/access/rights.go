@@ -57,4 +57,6 @@ const (
 	MountReadWrite model.Right = "mount-readwrite"
 	Fence          model.Right = "fence"
 	SaveSnapshot   model.Right = "snapshot-save"
+	ReadKeyring    model.Right = "keyring-read"
+	RotateKey      model.Right = "keyring-rotate"
 )

@@ -5,6 +5,7 @@ package attach
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -62,13 +63,21 @@ func advance(draft *model.Draft, at *model.Attachment) {
 		case model.Releasing, model.Detaching, model.Stale:
 		}
 	}
-	if v := draft.Volume(at.Volume); v != nil && v.Handle() == at.Handle {
-		next.Secrets, next.Generation = v.Spec.Secrets, v.Generation
-	}
-	if len(next.Users) != len(at.Users) || next.Phase != at.Phase || next.Generation != at.Generation {
+	refresh(draft.State, &next)
+	if len(next.Users) != len(at.Users) || next.Phase != at.Phase || next.Generation != at.Generation || !maps.Equal(next.Secrets, at.Secrets) {
 		draft.Put(&next)
 	}
 	fence(draft, &next)
+}
+
+// refresh gives the attachment its volume's present secrets. If those are gone it keeps the last, so
+// that nothing holds up an undo (G6).
+func refresh(s model.State, at *model.Attachment) {
+	if v := s.Volume(at.Volume); v != nil && v.Handle() == at.Handle {
+		if present, why := s.Credentials(v.Key.Namespace, &v.Spec); why == nil {
+			at.Secrets, at.Generation = present.Secrets, v.Generation+present.Index
+		}
+	}
 }
 
 // settle ends what an operator has given up on: a detach that has no healthy controller
@@ -155,7 +164,9 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 		if why != nil || call.Step == model.StepAttach && s.Down(at.Node) || unconfirmed(at) && !detachFences(s, at) {
 			continue
 		}
-		call.Node = node.ID
+		at = new(*at)
+		refresh(s, at)
+		call.Attachment, call.Node = at, node.ID
 		call.Request = fmt.Sprint(call.Step, at.ID, at.Generation, at.Abandon, at.Evidence, controller.Epoch())
 		ok, retry := calls.Start(call, now)
 		if ok {

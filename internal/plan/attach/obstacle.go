@@ -33,6 +33,10 @@ func obstacle(s model.State, a *model.Alloc, claim model.Claim) *problem.Problem
 		return problem.New(problem.VolumeInUse, "its earlier use on this node must be undone first").
 			Fix("`berth volume status` shows how far that is.")
 	}
+	if v := s.Volume(claim.Volume); v != nil {
+		_, why := s.Credentials(v.Key.Namespace, &v.Spec)
+		return why
+	}
 	return nil
 }
 
@@ -62,8 +66,9 @@ func describe(s model.State, node model.NodeID, claim model.Claim) (*model.Attac
 	at := &model.Attachment{
 		Handle: claim.Handle, Node: node, Phase: model.Attached, Volume: claim.Volume,
 		Capability: claim.Capability, VolumeContext: v.Storage.Context, CSINode: instance.Info.CSINode,
-		Secrets: v.Spec.Secrets, Generation: v.Generation, Topologies: v.Storage.Topologies, Lease: v.Spec.Lease, Trial: v.Spec.Trial,
+		Topologies: v.Storage.Topologies, Lease: v.Spec.Lease, Trial: v.Spec.Trial,
 	}
+	refresh(s, at)
 	if gid := v.Spec.Ownership.GID; gid != nil && instance.Info.MountGroup && claim.Capability.Attachment == model.FileSystem {
 		at.MountGroup = strconv.Itoa(*gid)
 	}

@@ -41,7 +41,8 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 	}
 	v.Failure, v.Origin = nil, cmp.Or(r.Origin, v.Origin)
 	fresh := v.Storage == nil
-	why := cmp.Or(confine(draft, v, r), checkMutable(draft.State, v, r.Spec), checkSchedule(draft.State, v, r.Spec))
+	_, lack := draft.Credentials(r.Key.Namespace, &r.Spec)
+	why := cmp.Or(confine(draft, v, r), lack, checkMutable(draft.State, v, r.Spec), checkSchedule(draft.State, v, r.Spec))
 	switch {
 	case why != nil:
 	case v.Deleting():
@@ -72,8 +73,12 @@ func Apply(draft *model.Draft, r Request) *problem.Problem {
 
 // merged fills in what a repeated spec leaves out, so that it erases nothing.
 func merged(v *model.Volume, spec model.VolumeSpec) model.VolumeSpec {
-	if len(spec.Secrets) == 0 {
-		spec.Secrets = v.Spec.Secrets
+	if len(spec.Secrets) == 0 && spec.SecretsFrom() == "" {
+		if spec.Secrets = v.Spec.Secrets; v.Spec.SecretsFrom() != "" {
+			reserved := map[string]string{model.SecretsFromParameter: v.Spec.SecretsFrom()}
+			maps.Copy(reserved, spec.Reserved)
+			spec.Reserved = reserved
+		}
 	}
 	if len(spec.Context) == 0 {
 		spec.Context = v.Spec.Context

@@ -44,7 +44,10 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 			// An unfinished create may have made storage. Only repeating it tells the ID.
 			call.Step = model.StepCreate
 		}
-		call.Request = fmt.Sprint(call.Step, work.ID, controller.Epoch())
+		var present model.Credentials
+		present, call.Lacks = s.Credentials(v.Key.Namespace, &work.Spec)
+		call.Volume = withSecrets(v, present.Secrets)
+		call.Request = fmt.Sprint(call.Step, work.ID, controller.Epoch(), present.Index)
 		ok, retry := calls.Start(call, now)
 		if ok {
 			started = append(started, call)
@@ -52,6 +55,16 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 		wake = model.Earliest(wake, retry)
 	}
 	return started, wake
+}
+
+// withSecrets returns a copy for a call, which is never stored.
+func withSecrets(v *model.Volume, secrets model.Secrets) *model.Volume {
+	sent := *v
+	if sent.Spec.Secrets = secrets; v.Work != nil {
+		sent.Work = new(*v.Work)
+		sent.Work.Spec.Secrets = secrets
+	}
+	return &sent
 }
 
 // Succeed records that a call has succeeded.

@@ -33,9 +33,13 @@ func Delete(draft *model.Draft, v *model.Volume, secrets model.Secrets, work str
 		return why.At(v.Key.ID, "", string(model.StepDelete))
 	}
 	spec := v.Spec
-	spec.Secrets = model.Secrets{}
-	maps.Copy(spec.Secrets, v.Spec.Secrets)
-	maps.Copy(spec.Secrets, secrets)
+	spec.Secrets = spec.Secrets.With(secrets)
+	if _, why := draft.Credentials(v.Key.Namespace, &spec); why != nil && len(secrets) == 0 {
+		return why.At(v.Key.ID, "", string(model.StepDelete)).Fix("%s Or give the secrets with `-secret`.", why.WayOut)
+	} else if why != nil {
+		spec.Reserved = maps.Clone(spec.Reserved)
+		delete(spec.Reserved, model.SecretsFromParameter)
+	}
 
 	doomed := *v
 	doomed.Work, doomed.Failure = &model.VolumeWork{ID: work, Step: model.StepDelete, Spec: spec}, nil

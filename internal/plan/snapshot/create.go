@@ -66,7 +66,7 @@ func repeat(draft *model.Draft, stored, asked *model.Snapshot) (*model.Snapshot,
 		return stored, nil
 	}
 	again := *stored
-	again.Secrets, again.Given = asked.Secrets, overlay(stored.Given, asked.Given)
+	again.Secrets, again.SecretsFrom, again.Given = asked.Secrets, asked.SecretsFrom, stored.Given.With(asked.Given)
 	again.Effort = model.Effort{Request: asked.Life, Uncertain: true}
 	draft.Put(&again)
 	return &again, nil
@@ -88,12 +88,8 @@ func describe(s model.State, r Request) (*model.Snapshot, []*model.Volume, *prob
 	}
 	for _, v := range volumes {
 		snap.Members = append(snap.Members, model.Member{Volume: v.Key.ID, Source: v.Storage.External})
-		for _, key := range slices.Sorted(maps.Keys(v.Spec.Secrets)) {
-			_, given := r.Secrets[key]
-			if other, ok := snap.Secrets[key]; ok && other != v.Spec.Secrets[key] && !given {
-				return nil, nil, problem.New(problem.Invalid, "the volumes differ in the secret %q, and a group has one set", key).Fix("Give it with `-secret`.")
-			}
-			snap.Secrets[key] = v.Spec.Secrets[key]
+		if why := takeSecrets(s, snap, v); why != nil {
+			return nil, nil, why
 		}
 	}
 	slices.SortFunc(snap.Members, func(a, b model.Member) int { return cmp.Compare(a.Source, b.Source) })
@@ -101,6 +97,25 @@ func describe(s model.State, r Request) (*model.Snapshot, []*model.Volume, *prob
 		return nil, nil, why.At(first.Key.ID, "", string(model.StepSnapshot))
 	}
 	return snap, volumes, nil
+}
+
+// takeSecrets adds a volume's secrets to the snapshot's.
+func takeSecrets(s model.State, snap *model.Snapshot, v *model.Volume) *problem.Problem {
+	present, why := s.Credentials(v.Key.Namespace, &v.Spec)
+	if why != nil && len(snap.Given) == 0 {
+		return why.At(v.Key.ID, "", string(model.StepSnapshot))
+	}
+	if path := v.Spec.SecretsFrom(); path != "" && !slices.Contains(snap.SecretsFrom, path) {
+		snap.SecretsFrom = append(snap.SecretsFrom, path)
+	}
+	for _, key := range slices.Sorted(maps.Keys(present.Secrets)) {
+		_, given := snap.Given[key]
+		if other, ok := snap.Secrets[key]; ok && other != present.Secrets[key] && !given {
+			return problem.New(problem.Invalid, "the volumes differ in the secret %q, and a group has one set", key).Fix("Give it with `-secret`.")
+		}
+		snap.Secrets[key] = present.Secrets[key]
+	}
+	return nil
 }
 
 func sources(s model.State, r Request) (volumes []*model.Volume, _ *problem.Problem) {

@@ -5,7 +5,6 @@ package snapshot
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -41,26 +40,27 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 	return started, wake
 }
 
-// withSecrets returns a copy whose Secrets are those to send. While its volume exists, a
-// snapshot follows that volume's, of the generation returned. A group keeps one set (CSI, Secrets).
+// withSecrets returns a copy whose Secrets are those to send, and a number that changes when they may have.
+// While its volume exists, a snapshot follows that volume's; a group keeps one set (CSI, Secrets). If a
+// variable is gone, the secrets of the time of the request remain.
 func withSecrets(s model.State, snap *model.Snapshot) (_ *model.Snapshot, generation uint64) {
 	sent, member := *snap, snap.Members[0]
+	for _, path := range snap.SecretsFrom {
+		if v := s.Variable(model.VariableKey{Namespace: snap.Namespace, Path: path}); v != nil {
+			sent.Secrets, generation = sent.Secrets.With(v.Items), generation+uint64(v.ModifyIndex)
+		}
+	}
 	v := s.Volume(model.VolumeKey{Namespace: snap.Namespace, ID: member.Volume})
 	if !snap.Group && v != nil && v.Handle() == (model.Handle{Plugin: snap.Key.Plugin, External: member.Source}) {
-		sent.Secrets, generation = v.Spec.Secrets, v.Generation
+		if present, why := s.Credentials(snap.Namespace, &v.Spec); why == nil {
+			sent.Secrets, generation = present.Secrets, v.Generation+present.Index
+		}
 	}
-	sent.Secrets = overlay(sent.Secrets, snap.Given)
+	sent.Secrets = sent.Secrets.With(snap.Given)
 	if snap.Removal != nil {
-		sent.Secrets = overlay(sent.Secrets, snap.Removal.Secrets)
+		sent.Secrets = sent.Secrets.With(snap.Removal.Secrets)
 	}
 	return &sent, generation
-}
-
-func overlay(below, above model.Secrets) model.Secrets {
-	all := model.Secrets{}
-	maps.Copy(all, below)
-	maps.Copy(all, above)
-	return all
 }
 
 // Finish records the outcome of a call.

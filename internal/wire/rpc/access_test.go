@@ -81,6 +81,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"locate", everyone, ask(locateMethod, nothing{}), ""},
 		{"the authority, with the secret", everyone, ask(authorityMethod, application{Secret: secret}), ""},
 		{"the authority, without", "", ask(authorityMethod, application{}), ""},
+		{"the keys, with the secret for a ticket", "", ask(keysMethod, secret), ""},
 		{"renew n1", "n1 expired-n1 foreign-n1", ask(certifyMethod, application{Node: "n1"}), ""},
 		{"take n1 with the secret", "n1 expired-n1 foreign-n1", ask(certifyMethod, application{Node: "n1", Secret: secret}), ""},
 		{"join without the secret", "", ask(certifyMethod, application{Node: "n4"}), ""},

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
@@ -70,7 +71,7 @@ func (d *Dialer) learn(servers []string) {
 		return
 	}
 	d.learnt = servers
-	if err := trust.WriteFile(d.config.LearntFile, []byte(strings.Join(servers, "\n")+"\n")); err != nil {
+	if err := durable.WriteFile(d.config.LearntFile, []byte(strings.Join(servers, "\n")+"\n")); err != nil {
 		d.config.Log.Warn("cannot save the servers' addresses", "error", err)
 	}
 }

@@ -72,7 +72,7 @@ func newCluster(t *testing.T, ttl time.Duration) *cluster {
 	c.server = server.New(c.store, server.Config{Name: "server", Log: quiet, DownAfter: time.Hour})
 	c.port = NewPort(c.keeper, quiet)
 	c.port.ServePeers(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
-	c.port.Open(Backend{Name: "server", Server: c.server, Store: c.store, Servers: func() []string { return []string{c.addr} }, AddMember: SeatWith(c.store.AddMember)})
+	c.port.Open(Backend{Name: "server", Server: c.server, Store: c.store, Servers: func() []string { return []string{c.addr} }, AddMember: SeatWith(c.store.AddMember), Keys: c.store.Keys})
 	background(t, c.server.Run)
 	background(t, func(ctx context.Context) { c.keeper.Rotate(ctx, quiet) })
 	background(t, func(ctx context.Context) { c.port.Serve(ctx, listener) })

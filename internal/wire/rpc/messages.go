@@ -21,6 +21,7 @@ const (
 	lookupMethod    method[onLink[wire.Query], wire.Found]   = "Lookup"
 	answerMethod    method[onLink[callID], frame]            = "Answer"
 	relayMethod     method[model.NodeID, frame]              = "Relay"
+	keysMethod      method[string, []string]                 = "Keys"
 	addMemberMethod method[json.RawMessage, json.RawMessage] = "AddMember"
 )
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/seal"
 	"github.com/berth-project/berth/internal/wire"
 	"github.com/berth-project/berth/internal/wire/trust"
 )
@@ -30,6 +31,8 @@ type Backend struct {
 	// Servers are the addresses of all servers, in a steady order. It must not block.
 	Servers   func() []string
 	AddMember Seating
+	// Keys gives the keyring to whoever shows a valid ticket.
+	Keys func(ctx context.Context, ticket string) ([]*seal.Key, error)
 }
 
 // Seating adds a server to the store's members. What it takes and returns is the store's business.
@@ -56,6 +59,7 @@ func (p *Port) methods() []grpc.StreamDesc {
 		unary(p, locateMethod, anyone, locate),
 		unary(p, certifyMethod, anyone, p.certify),
 		unary(p, authorityMethod, anyone, p.authority),
+		unary(p, keysMethod, anyone, giveKeys),
 
 		streaming(p, linkMethod, p.current(trust.Node), p.link),
 		unary(p, reportMethod, linkedNode, inSession(p, (*session).report)),

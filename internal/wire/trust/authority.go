@@ -40,6 +40,9 @@ func fingerprint(der []byte) Fingerprint {
 	return Fingerprint(hex.EncodeToString(sum[:]))
 }
 
+// ClusterOf names the cluster whose authority has the certificate, in DER.
+func ClusterOf(certificate []byte) Fingerprint { return fingerprint(certificate) }
+
 // Authority is a [model.Authority] that is ready to sign. It never changes.
 type Authority struct {
 	record      model.Authority

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -121,7 +122,7 @@ func (k *Keeper) issue(a *Authority) error {
 	}
 	record, err := json.Marshal(a.record)
 	if err == nil {
-		err = WriteFile(k.files.Authority, record)
+		err = durable.WriteFile(k.files.Authority, record)
 	}
 	if err == nil {
 		err = errors.Join(writeChain(k.files.CA, chain[1:]), writeChain(k.files.Cert, chain))
@@ -157,14 +158,14 @@ func (k *Keeper) Adopt(stored *Authority) error {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	if stored.Token() != k.Authority().Token() {
-		if err := WriteFile(k.files.Former, []byte(k.Authority().Cluster())); err != nil {
+		if err := durable.WriteFile(k.files.Former, []byte(k.Authority().Cluster())); err != nil {
 			return err
 		}
 		if err := k.issue(stored); err != nil {
 			return err
 		}
 	}
-	return WriteFile(k.files.Token, []byte(stored.Token().Text()))
+	return durable.WriteFile(k.files.Token, []byte(stored.Token().Text()))
 }
 
 // Rotate renews the certificate at half its life, until ctx ends. It needs no store, so

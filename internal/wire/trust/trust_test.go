@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -29,7 +30,7 @@ func TestATokenSurvivesEditorsAndIsNeverQuoted(t *testing.T) {
 		line: true, line + "\r\n": true, "\ufeff" + line + " \t\n\n": true,
 		"": false, line[1:]: false, line[:135]: false, line + "\n" + line: false,
 	} {
-		require.NoError(t, WriteFile(path, []byte(text)))
+		require.NoError(t, durable.WriteFile(path, []byte(text)))
 		read, err := ReadToken(path)
 		if good {
 			require.NoError(t, err)
@@ -89,12 +90,12 @@ func TestFilesArePrivateAndDamageIsLeftAsItIs(t *testing.T) {
 		require.Equal(t, os.FileMode(0o600), info.Mode())
 		whole, err := os.ReadFile(path)
 		require.NoError(t, err)
-		require.NoError(t, WriteFile(path, whole[:len(whole)/2]))
+		require.NoError(t, durable.WriteFile(path, whole[:len(whole)/2]))
 		require.ErrorContains(t, open(), path)
 		left, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.Equal(t, whole[:len(whole)/2], left)
-		require.NoError(t, WriteFile(path, whole))
+		require.NoError(t, durable.WriteFile(path, whole))
 	}
 }
 
