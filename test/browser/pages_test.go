@@ -50,7 +50,7 @@ func (s scene) eachPage() {
 
 func (s scene) fault() {
 	const said = "<b>the array</b> is offline"
-	s.agent.Create(rig.Volume{ID: "vault"})
+	s.agent.Create(rig.Volume{ID: "vault", More: `mount_options { fs_type = "minix" }`})
 	fault := s.plugin.Fault(strict.Fault{RPC: strict.Stage, Code: codes.Internal, Message: said})
 	s.visit("")
 	s.agent.Submit(rig.Job{ID: "bank", Volume: "vault"})
@@ -68,6 +68,15 @@ func (s scene) fault() {
 	s.sees(".done[data-step=start]")
 	s.sees(".verdict.ok")
 	s.seesNo(card("Why"), said)
+	s.sees(card("Why"), "although its fs_type is minix")
+
+	// On the way down, a command that needs care comes with its condition.
+	fault = s.plugin.Fault(strict.Fault{RPC: strict.Detach, When: strict.After, Code: codes.NotFound})
+	s.agent.Berth("job", "stop", "-detach", "bank")
+	s.sees(".waiting[data-step=detach]")
+	s.sees(card("Why"), "Run this if the back end no longer has it in use there", "berth volume detach vault alpha")
+	require.NoError(s.t, fault.Clear())
+	s.agent.Settled("bank")
 }
 
 func (s scene) logs() {

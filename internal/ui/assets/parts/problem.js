@@ -25,6 +25,7 @@ export function problem(p, namespace) {
     h("p.about", h("span.code", p.Code), about.map((text) => text && h("span", text))),
     p.PluginSaid && h("figure.said", h("figcaption", "The plugin said"), h("pre", p.PluginSaid)),
     p.WayOut && h("p.way-out", prose(p.WayOut)),
+    p.If && h("p.condition", `Run this if ${p.If}:`),
     p.Command && command("Fix", p.Command),
     p.Look?.map((text) => command("Look", text)));
 }

@@ -45,6 +45,7 @@ function answer(why) {
     // The summary would only repeat the causes.
     verdict(held ? { Summary: `Held up at the step “${held.Name}”` } : why),
     causes.length > 0 && h("ol.causes", causes.map((cause, i) => h("li", { key: cause.Code }, i > 0 && h("p.because", "because"), problem(cause, why.Namespace)))),
+    path?.Notices?.length > 0 && h("ul.causes", path.Notices.map((notice) => h("li", { key: notice }, h("p.because", "notice"), h("p", prose(notice))))),
   ];
 }
 
