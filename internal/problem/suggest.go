@@ -34,9 +34,17 @@ func Suggest[S ~string](word S, known []S) string {
 // Closest returns the known word of which word is most likely a misspelling.
 // Case and separators do not count as differences.
 func Closest[S ~string](word S, known []S) (match S, ok bool) {
+	// A comparison takes time in the product of the lengths, and a file may hold words of any length.
+	const longest = 128
+	if len(word) > longest {
+		return match, false
+	}
 	letters := lettersOf(string(word))
 	best := min(max(len(letters)/3, 2), len(letters)-1, 4) + 1
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		if len(candidate) > longest {
+			continue
+		}
 		if distance := levenshtein.Distance(letters, lettersOf(string(candidate)), nil); distance < best {
 			match, ok, best = candidate, true, distance
 		}
