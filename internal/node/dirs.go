@@ -100,8 +100,8 @@ func (t *taskRunner) furnish(user driver.User) (err error) {
 	if !t.driver.Isolated() {
 		err = os.Lchown(string(root.Task(id, t.spec.Name)), user.UID, user.GID)
 	}
-	if err == nil && !t.driver.Isolated() && user.UID != 0 {
-		// Such a task finds its directories by their paths on the host.
+	if err == nil && !t.driver.Isolated() {
+		// Such a task finds its directories by their paths on the host, and one that starts as root may change its user.
 		err = errors.Join(os.Chmod(string(root.Alloc(id)), passDir), os.Chmod(string(root.Run(id)), passDir))
 	}
 	if err == nil && t.spec.Plugin != nil {

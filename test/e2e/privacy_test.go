@@ -43,7 +43,7 @@ func TestWhatIsPrivate(t *testing.T) {
 		Script: "echo data > /data/file; until test -s /alloc/data/shared; do sleep 0.01; done; echo ready; exec sleep infinity"})
 	a.Printed(alloc, "ready")
 	a.Berth("volume", "snapshot", "create", "v", "before")
-	a.Output(rig.Job{ID: "raw", Driver: model.RawExec, Script: "echo done"})
+	a.Output(rig.Job{ID: "ended", Script: "echo done"})
 
 	t.Run("from the host's users", func(t *testing.T) {
 		control := filepath.Join(a.DataDir, "control")
@@ -69,6 +69,8 @@ func TestWhatIsPrivate(t *testing.T) {
 	assert.Equal(t, "65534\n", a.Berth("alloc", "exec", "-task", "main", alloc.ID, "/usr/local/id", "-u"))
 	assert.Equal(t, "0\n", a.Output(rig.Job{ID: "privileged", InTask: nobody, InConfig: "privileged = true", Script: setuid}))
 	assert.Equal(t, "0\n", a.Output(rig.Job{ID: "host-user", Driver: model.RawExec, InTask: nobody, Script: setuid}))
+	assert.Equal(t, "65534\n", a.Output(rig.Job{ID: "steps-down", Driver: model.RawExec,
+		Script: "exec setpriv --reuid 65534 sh -c 'echo > $NOMAD_ALLOC_DIR/data/mine && id -u'"}))
 }
 
 // openTo returns all beneath the directory that the user can read or write, if told every name.
