@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/seal"
+	"github.com/berth-project/berth/internal/store"
 )
 
 func TestAFailedDeploymentRevertsToTheVersionMarkedStable(t *testing.T) {
@@ -96,4 +98,23 @@ func TestScalingEventsAreKeptUntilThePurge(t *testing.T) {
 	}
 	f.submit(job)
 	require.Empty(t, events())
+}
+
+func TestAJobIsScaledWhileAServerIsNotUpgraded(t *testing.T) {
+	ring, err := seal.OpenRing(t.TempDir())
+	require.NoError(t, err)
+	// A server that names no format counts as an earlier version.
+	f := startOn(t, store.Embedded{Dir: t.TempDir(), Keyring: store.Keyring{Ring: ring}})
+	job := newJob("web")
+	job.Datacenters = []string{"elsewhere"}
+	f.submit(job)
+	_, _, err = f.Jobs().Scale("web", "main", nil, "only a note", false, nil, nil)
+	require.ErrorContains(t, err, "needs every server to be upgraded")
+
+	_, _, err = f.Jobs().Scale("web", "main", new(3), "busy", false, nil, nil)
+	require.NoError(t, err)
+	status, _, err := f.Jobs().ScaleStatus("web", nil)
+	require.NoError(t, err)
+	require.Equal(t, 3, status.TaskGroups["main"].Desired)
+	require.Empty(t, status.TaskGroups["main"].Events)
 }

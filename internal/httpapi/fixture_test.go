@@ -36,8 +36,13 @@ type fixture struct {
 
 func start(t *testing.T) *fixture {
 	t.Helper()
+	return startOn(t, store.Embedded{Dir: t.TempDir()})
+}
+
+func startOn(t *testing.T, config store.Embedded) *fixture {
+	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), store.Embedded{Dir: t.TempDir()}, log)
+	st, err := store.OpenEmbedded(context.WithoutCancel(t.Context()), config, log)
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
 

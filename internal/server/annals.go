@@ -18,7 +18,8 @@ const (
 )
 
 // annotate changes a copy of the job's annals. It depends on the job, so that no note outlives a purge.
-func (s *Server) annotate(ctx context.Context, key model.JobKey, change func(*model.Draft, *model.Job, *model.Annals) error) (model.State, error) {
+// An incidental note is left out while some server could not read it, rather than hold up the rest of the change.
+func (s *Server) annotate(ctx context.Context, key model.JobKey, incidental bool, change func(*model.Draft, *model.Job, *model.Annals) error) (model.State, error) {
 	return s.store.Update(ctx, func(draft *model.Draft) error {
 		job := draft.Job(key)
 		if job == nil || job.Purged {
@@ -29,14 +30,16 @@ func (s *Server) annotate(ctx context.Context, key model.JobKey, change func(*mo
 		if err := change(draft, job, &annals); err != nil {
 			return err
 		}
-		draft.Put(&annals)
+		if !incidental || s.store.Takes(&annals) {
+			draft.Put(&annals)
+		}
 		return nil
 	})
 }
 
 // MarkStable says whether a failed deployment may revert to the version, whatever became of its own.
 func (s *Server) MarkStable(ctx context.Context, key model.JobKey, version uint64, stable bool) (marked *model.Job, _ error) {
-	_, err := s.annotate(ctx, key, func(draft *model.Draft, job *model.Job, annals *model.Annals) error {
+	_, err := s.annotate(ctx, key, false, func(draft *model.Draft, job *model.Job, annals *model.Annals) error {
 		spec := draft.Spec(key, version)
 		if spec == nil {
 			return problem.New(problem.NotFound, "job %q has no version %d; `berth job history` lists them", key.ID, version)
@@ -58,7 +61,7 @@ func (s *Server) ScaleJob(ctx context.Context, key model.JobKey, checkIndex *int
 	if encoded, err := json.Marshal(request); err != nil || len(encoded) > maxScalingBytes {
 		return nil, nil, problem.New(problem.Invalid, "the Message and Meta of a scaling request may have %d KiB in all", maxScalingBytes>>10)
 	}
-	state, err := s.annotate(ctx, key, func(draft *model.Draft, current *model.Job, annals *model.Annals) error {
+	state, err := s.annotate(ctx, key, request.Count != nil, func(draft *model.Draft, current *model.Job, annals *model.Annals) error {
 		group := draft.Spec(key, current.Version).Group(request.Group)
 		if group == nil {
 			return problem.New(problem.Invalid, "job %q has no group %q", key.ID, request.Group)

@@ -42,6 +42,11 @@ func (s *Store) readable(v view, changes []model.Change) error {
 	return nil
 }
 
+// Takes reports whether all servers can read the record, so that a write of it would not be refused.
+func (s *Store) Takes(record model.Record) bool {
+	return s.readable(s.current(), []model.Change{{Path: record.Path(), Write: true, Record: record}}) == nil
+}
+
 // admissible refuses a server that could not read the state.
 func (s *Store) admissible(newcomer Self) error {
 	if plan := s.current().sealing; newcomer.Format < Format && (plan.active() != "" || plan.Next.ID != "") {
