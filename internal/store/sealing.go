@@ -141,7 +141,8 @@ func (s *Store) sealAtOnce(ctx context.Context) {
 	if s.keyring.Ring == nil {
 		return
 	}
-	s.keyring.New = s.keyring.New && contents(s.State()) != ""
+	// Even a state without jobs holds the authority, by which its nodes know the cluster.
+	s.keyring.New = s.keyring.New && (s.State().Authority() != nil || contents(s.State()) != "")
 	others, err := s.cluster.others(ctx)
 	for more := err == nil; more; more = more && err == nil {
 		more, err = s.stepKeys(ctx, s.current(), len(others) == 0)

@@ -236,9 +236,13 @@ func TestAStateThatOutlastsItsServerIsNotSealedUnasked(t *testing.T) {
 		eventually(t, "etcd answers", func() bool { s, _ = OpenExternal(t.Context(), config, quiet); return s != nil })
 		return s
 	}
-	for prefix, keyring := range map[string]Keyring{"/kept": {}, "/new": {New: true}, "/temporary": {Temporary: true}} {
+	for prefix, keyring := range map[string]Keyring{"/kept": {}, "/new": {New: true}, "/idle": {New: true}, "/temporary": {Temporary: true}} {
 		s := connect(prefix, Keyring{})
-		put(t, s, &model.Job{Key: key})
+		if prefix == "/idle" {
+			put(t, s, &model.Authority{})
+		} else {
+			put(t, s, &model.Job{Key: key})
+		}
 		s.Close()
 		keyring.Ring = ringIn(t, t.TempDir())
 		s = connect(prefix, keyring)
