@@ -56,6 +56,15 @@ const (
 type witness struct {
 	*rig.Agent
 	shown map[string]string
+	// tokens are the secrets of ACL tokens. Every request carries the first.
+	tokens []string
+}
+
+func newWitness(t *testing.T) *witness {
+	a := rig.New(t, "-config", rig.File(t, "agent.hcl", rig.Permissive+rig.ACLs), "-log-level", "debug").Start()
+	w := &witness{Agent: a, shown: map[string]string{}, tokens: []string{a.Bootstrap()}}
+	t.Setenv("BERTH_TOKEN", w.tokens[0])
+	return w
 }
 
 func (w *witness) try(input string, args ...string) string {
@@ -67,6 +76,7 @@ func (w *witness) try(input string, args ...string) string {
 func (w *witness) open(path string) io.ReadCloser {
 	request, err := http.NewRequestWithContext(rig.Context(w.T), http.MethodGet, rig.Address+path, nil)
 	require.NoError(w.T, err)
+	request.Header.Set("X-Nomad-Token", w.tokens[0])
 	reply, err := http.DefaultClient.Do(request)
 	require.NoError(w.T, err)
 	require.Equal(w.T, http.StatusOK, reply.StatusCode, path)
@@ -84,7 +94,7 @@ func (w *witness) look(alloc rig.Alloc, volume string) {
 		"/v1/plugins?type=csi", "/v1/plugin/csi/strict", "/v1/plugin/csi/strict/why", "/v1/troubles",
 		"/v1/nodes", "/v1/node/" + alloc.NodeID, "/v1/node/" + alloc.NodeID + "/allocations", "/v1/vars",
 		"/v1/agent/self", "/v1/agent/health", "/v1/metrics", "/v1/metrics?format=prometheus",
-		"/v1/operator/snapshot", "/v1/operator/keyring/keys", "/ui/", "/ui/volumes",
+		"/v1/operator/snapshot", "/v1/operator/keyring/keys", "/v1/acl/tokens", "/v1/acl/policies", "/ui/", "/ui/volumes",
 	} {
 		body := w.open(path)
 		text, err := io.ReadAll(body)
@@ -97,8 +107,8 @@ func TestNoMarkerShowsAnywhere(t *testing.T) {
 	if !enter(t) {
 		return
 	}
-	a := rig.New(t, "-config", rig.File(t, "agent.hcl", rig.Permissive), "-log-level", "debug").Start()
-	w := &witness{Agent: a, shown: map[string]string{}}
+	w := newWitness(t)
+	a := w.Agent
 	events := w.open("/v1/event/stream?namespace=*")
 	defer events.Close()
 	p := a.Plugin(strict.Settings{EchoSecrets: true, Snapshots: true, Expand: strict.ExpandOnline})
@@ -153,6 +163,7 @@ func TestNoMarkerShowsAnywhere(t *testing.T) {
 			a.Settled(job.ID)
 		}
 	}
+	w.beRefused()
 	w.try("", "doctor", "-data-dir", a.DataDir)
 	a.Submit(rig.Job{ID: "the-last-event"})
 	for lines := bufio.NewReader(events); !strings.Contains(w.shown["events"], "the-last-event"); {
@@ -165,6 +176,16 @@ func TestNoMarkerShowsAnywhere(t *testing.T) {
 	require.Contains(t, a.Berth("var", "get", "storage/array"), inVariable)
 }
 
+// beRefused asks with a token that may not, and with one that the cluster does not know.
+func (w *witness) beRefused() {
+	w.tokens = append(w.tokens, w.Token("reader", `namespace "default" { policy = "read" }`), "0badc0de-5ec2-4e70-8000-00000000beef")
+	for _, token := range w.tokens[1:] {
+		w.shown["refusals"] += w.Refused("", "var", "put", "-token", token, "storage/other", "key="+inVariable)
+	}
+	require.Contains(w.T, w.shown["refusals"], "Permission denied")
+	require.NotEmpty(w.T, filesWith(w.T, w.DataDir+"/audit", "storage/other"))
+}
+
 // withJob matches the places that give a job back as it was submitted.
 var withJob = regexp.MustCompile(`^events$|^/v1/(job/[^/]+(/versions)?|allocation/[^/]+|node/[^/]+/allocations)$`)
 
@@ -174,7 +195,7 @@ func (w *witness) requireNoMarker() {
 		assert.Contains(w.T, w.shown[where], echoing, where)
 	}
 	for where, text := range w.shown {
-		markers := []string{inSpec, inVariable, inFlag, inRequest}
+		markers := append([]string{inSpec, inVariable, inFlag, inRequest}, w.tokens...)
 		if !withJob.MatchString(where) {
 			markers = append(markers, inJob)
 		}
@@ -184,7 +205,7 @@ func (w *witness) requireNoMarker() {
 			}
 		}
 	}
-	assert.Empty(w.T, filesWith(w.T, w.DataDir, inSpec, inVariable, inFlag, inRequest, inJob))
+	assert.Empty(w.T, filesWith(w.T, w.DataDir, append([]string{inSpec, inVariable, inFlag, inRequest, inJob}, w.tokens...)...))
 }
 
 func TestSecretsFromFollowsItsVariable(t *testing.T) {
