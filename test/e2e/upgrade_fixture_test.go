@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,9 @@ const (
 const (
 	oldSecret, oldFlag, oldVariable, oldJob = "marker-secret-4f1c", "marker-flag-9b27", "marker-variable-63de", "marker-job-a850"
 )
+
+// longText makes a record that is stored in the form for long ones.
+var longText = strings.Repeat("long ", 4000)
 
 func tool(t *testing.T, command string, args ...string) {
 	t.Helper()
@@ -63,9 +67,12 @@ func (in installation) put(binary string) {
 
 func (in installation) upgrade() { in.put(in.current) }
 
+// keepAll keeps what has ended in a fixture from being collected, however old that has become.
+const keepAll = `server { job_gc_threshold = "876000h", eval_gc_threshold = "876000h", batch_eval_gc_threshold = "876000h" }`
+
 func fixtureAgent(t *testing.T) (*rig.Agent, installation) {
 	require.NoError(t, unix.Mount(sandbox.Dir(t), fixtureRoot, "", unix.MS_BIND, ""))
-	a := rig.New(t, "-dev", "-node", "alpha", "-log-level", "debug")
+	a := rig.New(t, "-dev", "-node", "alpha", "-log-level", "debug", "-config", rig.File(t, "agent.hcl", keepAll))
 	a.DataDir = fixtureRoot + "/data"
 	return a, install(t, fixtureRoot+"/bin")
 }
@@ -99,6 +106,7 @@ func writeFixture(t *testing.T, to string) {
 	a.Berth("namespace", "apply", "team")
 	a.Berth("var", "put", "-namespace", "team", "shared/login", "password="+oldVariable)
 	a.Berth("var", "put", "nomad/jobs/notes", "word="+oldVariable)
+	a.Berth("var", "put", "long", "text="+longText)
 	for version := range 2 {
 		a.Printed(a.Run(notesJob(version)), "letters")
 	}

@@ -23,11 +23,14 @@ import (
 // released has records of format 1, a snapshot of format 1 and a journal of format 2.
 const released = "testdata/released/0.1.0"
 
+// encrypted has records of format 2, a snapshot of format 2, a journal of format 3, and the keys to them.
+const encrypted = "testdata/released/encrypted"
+
 var oldMarkers = []string{oldSecret, oldFlag, oldVariable, oldJob}
 
-func releasedSnapshot(t *testing.T) string {
+func snapshotOf(t *testing.T, fixture string) string {
 	path := filepath.Join(sandbox.Dir(t), "state.snap")
-	tool(t, "sh", "-c", `gzip -dc "$0" >"$1"`, released+"/state.snap.gz", path)
+	tool(t, "sh", "-c", `gzip -dc "$0" >"$1"`, fixture+"/state.snap.gz", path)
 	return path
 }
 
@@ -115,20 +118,12 @@ func openReleased(t *testing.T, journalFormat string) {
 
 	a.Start()
 	requireReleasedState(t, a)
-	before, snapshot := lastingRecords(t, releasedSnapshot(t), ""), saveSnapshot(a)
+	before, snapshot := lastingRecords(t, snapshotOf(t, released), ""), saveSnapshot(a)
 	require.GreaterOrEqual(t, len(before), 11)
 	require.Equal(t, before, lastingRecords(t, snapshot, a.DataDir+"/server/keyring"))
 	require.Empty(t, filesWith(t, filepath.Dir(snapshot), oldMarkers...))
 
-	// The allocation of the journal goes on, with its files.
-	alloc := a.Running("notes")
-	require.Contains(t, fmt.Sprint(allocs), alloc.ID)
-	a.Printed(alloc, "hello\n20 lettershello\n20 letters")
-	a.Berth("job", "stop", "notes")
-	require.Equal(t, "version 0\nversion 1\nversion 1\n", a.Output(rig.Job{ID: "read", Volume: "data", Script: "cat /data/versions"}))
-	a.Create(rig.Volume{ID: "copy", Plugin: "local", More: `snapshot_id = "seeded"`})
-	require.Equal(t, "hello\n", a.Output(rig.Job{ID: "look", Volume: "copy", Script: "cat /data/greeting"}))
-	a.NothingMounted()
+	requireReleasedWork(t, a, allocs)
 	if journalFormat == "1" {
 		require.Empty(t, filesWith(t, a.DataDir+"/client", oldMarkers...))
 		return
@@ -141,6 +136,43 @@ func openReleased(t *testing.T, journalFormat string) {
 	require.Empty(t, filesWith(t, a.DataDir, oldMarkers...))
 	requireReleasedState(t, a)
 	require.Len(t, a.Allocs("look"), 1)
+}
+
+// requireReleasedWork requires that the allocation of the journal goes on with its files, and that the volumes hold their data.
+func requireReleasedWork(t *testing.T, a *rig.Agent, allocs []os.DirEntry) {
+	alloc := a.Running("notes")
+	require.Contains(t, fmt.Sprint(allocs), alloc.ID)
+	a.Printed(alloc, "hello\n20 lettershello\n20 letters")
+	a.Berth("job", "stop", "notes")
+	require.Equal(t, "version 0\nversion 1\nversion 1\n", a.Output(rig.Job{ID: "read", Volume: "data", Script: "cat /data/versions"}))
+	a.Create(rig.Volume{ID: "copy", Plugin: "local", More: `snapshot_id = "seeded"`})
+	require.Equal(t, "hello\n", a.Output(rig.Job{ID: "look", Volume: "copy", Script: "cat /data/greeting"}))
+	a.NothingMounted()
+}
+
+func TestAnEncryptedDataDirectoryOpensWhole(t *testing.T) {
+	if !enter(t, "mkfs.ext4", "tar", "gzip") {
+		return
+	}
+	a, binaries := fixtureAgent(t)
+	binaries.upgrade()
+	tool(t, "tar", "--extract", "--numeric-owner", "-f", encrypted+"/data.tar.gz", "-C", fixtureRoot)
+	allocs, err := os.ReadDir(a.DataDir + "/client/run")
+	require.NoError(t, err)
+	keys, snapshot := a.DataDir+"/server/keyring", snapshotOf(t, encrypted)
+	before := lastingRecords(t, snapshot, keys)
+	require.GreaterOrEqual(t, len(before), 12)
+
+	a.Start()
+	requireReleasedState(t, a)
+	require.Equal(t, longText, rig.Get[api.Variable](a, "/v1/var/long").Items["text"])
+	require.Equal(t, before, lastingRecords(t, saveSnapshot(a), keys))
+	requireReleasedWork(t, a, allocs)
+
+	heir := newNeighbour(t, 1, founding).start()
+	heir.takeKeys(keys)
+	heir.Berth("operator", "snapshot", "restore", snapshot)
+	requireReleasedState(t, heir.Agent)
 }
 
 // dropJournalSum makes a journal of format 1, which differs from format 2 in nothing else.
@@ -158,7 +190,7 @@ func TestAReleasedSnapshotRestoresWithoutAKey(t *testing.T) {
 	if !enter(t, "gzip") {
 		return
 	}
-	s, snapshot := newNeighbour(t, 0, founding).start(), releasedSnapshot(t)
+	s, snapshot := newNeighbour(t, 0, founding).start(), snapshotOf(t, released)
 	require.Regexp(t, `Needs key +=? *none`, s.Berth("operator", "snapshot", "inspect", snapshot))
 	s.Berth("operator", "snapshot", "restore", snapshot)
 	requireReleasedState(t, s.Agent)
