@@ -100,8 +100,9 @@ func (t *taskRunner) furnish(user driver.User) (err error) {
 	if !t.driver.Isolated() {
 		err = os.Lchown(string(root.Task(id, t.spec.Name)), user.UID, user.GID)
 	}
-	if err == nil && !t.driver.Isolated() {
-		// Such a task finds its directories by their paths on the host, and one that starts as root may change its user.
+	if err == nil && !t.driver.Isolated() && (user.UID != 0 || t.spec.Plugin == nil) {
+		// Such a task finds its directories by their paths on the host. One that starts as root
+		// may change its user, unless it is a plugin, which must stay root to mount.
 		err = errors.Join(os.Chmod(string(root.Alloc(id)), passDir), os.Chmod(string(root.Run(id)), passDir))
 	}
 	if err == nil && t.spec.Plugin != nil {
