@@ -35,7 +35,10 @@ func TestAccessControl(t *testing.T) {
 		{"a wait ends with its token", (*guarded).waits},
 		{"storage stays in its namespace", (*guarded).storage},
 		{"a task reads its own variables", (*guarded).templates},
+		{"secrets_from needs the right to read its variable", (*guarded).secretsFrom},
+		{"the audit log names what only a body or a reply does", (*guarded).audited},
 		{"tokens and policies", (*guarded).credentials},
+		{"a stream from before ACLs ends when they come on", (*guarded).comingOn},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			g.t = t
@@ -134,7 +137,7 @@ func (g *guarded) powers() {
 		exec(`ipc_mode = "host"`): "run-privileged", exec(`cap_add = ["setuid"]`): "run-privileged", inTask(`user = "root"`): "run-privileged",
 		inTask(`user = "00"`): "run-privileged", inTask(`user = "$${meta.user}"`): "run-privileged", docker(`cap_add = ["sys_admin"]`): "run-privileged",
 		docker(`security_opt = ["seccomp=unconfined"]`): "run-privileged", docker(`devices = [{ host_path = "/dev/sda" }]`): "run-privileged",
-		docker(`userns_mode = "host"`): "run-privileged",
+		docker(`userns_mode = "host"`): "run-privileged", docker(`load = "a.tar"`): "run-privileged",
 
 		docker(`volumes = ["/etc:/a"]`): "mount-host", docker(`volumes = ["local/../../x:/a"]`): "mount-host", docker(`volumes = ["$${DIR}:/a"]`): "mount-host",
 		inTask("csi_plugin {\nid = \"p\"\ntype = \"controller\"\n}"): "csi-register-plugin",

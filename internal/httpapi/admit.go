@@ -48,10 +48,8 @@ func (h *handler) perform(op operation, w http.ResponseWriter, r *http.Request) 
 	if err := admit(s); err != nil {
 		return err
 	}
-	if !h.server.Enforces(s) {
-		return op.serve(w, r)
-	}
-	t.renew = admit
+	// Another server may turn ACLs on while a request that needed no token still lasts.
+	t.enforced, t.renew = h.server.Enforces(s), admit
 	// A change that has been admitted runs to its end: it may be the one that revokes the token.
 	if r.Method != http.MethodGet && r.Pattern != importRoute && r.Pattern != checkRoute {
 		return op.serve(w, r)

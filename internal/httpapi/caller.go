@@ -13,6 +13,8 @@ import (
 type ticket struct {
 	// grant is nil until the token has been looked up. It follows the token's policies while the request lasts.
 	grant atomic.Pointer[access.Grant]
+	// enforced says that ACLs were on when the request was admitted.
+	enforced bool
 	// renew looks the token up in a state, and checks the route's need again.
 	renew func(model.State) error
 }

@@ -39,7 +39,7 @@ func (h *handler) aclRoutes() map[string]methods {
 // whileEnforced keeps anyone from planting a token that would count once ACLs are on.
 func (h *handler) whileEnforced(serve endpoint) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if _, t := withTicket(r); t.renew == nil {
+		if _, t := withTicket(r); !t.enforced {
 			return problem.New(problem.Invalid, "ACL support disabled").Fix("Start the servers with `acl { enabled = true }`.")
 		}
 		w.Header().Set("Cache-Control", "no-store")

@@ -125,6 +125,7 @@ func allowedTarget(r *http.Request, inBody string, needed access.Need) (_ string
 	if needed.Name, err = targetNamespace(r, inBody); err != nil {
 		return "", err
 	}
+	concerns(r, needed.Name, "")
 	return needed.Name, grantOf(r).Check(needed)
 }
 

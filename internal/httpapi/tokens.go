@@ -81,6 +81,7 @@ func (h *handler) bootstrap(r *http.Request) (_ *api.ACLToken, err error) {
 	if err != nil {
 		return nil, err
 	}
+	concerns(r, "", t.Accessor)
 	return showToken(t, secret), nil
 }
 
@@ -127,6 +128,7 @@ func (h *handler) applyToken(r *http.Request) (*api.ACLToken, error) {
 	if err != nil {
 		return nil, err
 	}
+	concerns(r, "", t.Accessor)
 	return showToken(t, secret), nil
 }
 

@@ -74,8 +74,8 @@ func demands(namespace string, group *model.Group) (all []demand) {
 
 // VolumeNeeds are the rights that a volume's spec takes, beyond that to write volumes.
 func VolumeNeeds(namespace string, spec model.VolumeSpec) []Need {
-	if path := spec.Reserved["berth/secrets_from"]; path != "" {
-		return []Need{OnVariable(model.VariableKey{Namespace: namespace, Path: strings.Trim(path, "/")}, Read)}
+	if path := spec.SecretsFrom(); path != "" {
+		return []Need{OnVariable(model.VariableKey{Namespace: namespace, Path: path}, Read)}
 	}
 	return nil
 }
@@ -157,6 +157,9 @@ func containerPrivilege(c *model.ContainerConfig) string {
 		return "runtime"
 	case c.SeccompProfile != "":
 		return "seccomp_profile"
+	case c.Load != "":
+		// An archive names its own tags, so it can replace the image of any job on the node.
+		return "load"
 	case c.OOMScoreAdjust < 0:
 		return "oom_score_adj"
 	default:
