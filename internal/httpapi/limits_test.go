@@ -5,6 +5,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,6 +70,22 @@ func TestTakingInABodyGrowsLinearly(t *testing.T) {
 		capped.Linear(t, 100, func(n int) func() {
 			body := withTasks(n)
 			return func() { require.NoError(t, takeIn(body)) }
+		})
+	})
+}
+
+func TestTheWaitOfABlockingQueryIsLimited(t *testing.T) {
+	capped.Run(t, func() {
+		synctest.Test(t, func(t *testing.T) {
+			const most = 5 * time.Minute
+			for asked, want := range map[string]time.Duration{"4m59s": most - time.Second, "5m": most, "5m1s": most, "100000h": most, "": most} {
+				began := time.Now()
+				_, ctx, cancel, err := blocking(httptest.NewRequest(http.MethodGet, "/v1/jobs?index=7&wait="+asked, nil))
+				require.NoError(t, err)
+				<-ctx.Done()
+				cancel()
+				assert.Equal(t, want, time.Since(began), asked)
+			}
 		})
 	})
 }

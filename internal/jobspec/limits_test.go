@@ -1,10 +1,12 @@
 package jobspec_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -177,25 +179,57 @@ func TestVariablesHaveTheSameLimits(t *testing.T) {
 			_, err := parseWith(in)
 			assert.ErrorContains(t, err, tooMuchWork)
 		}
+		for size, fits := range map[int]bool{1 << 20: true, 1<<20 + 1: false} {
+			_, err := parseWith(jobspec.Input{VarFiles: varFile(repeat(" ", size))})
+			assert.Equal(t, fits, !strings.Contains(fmt.Sprint(err), "larger than 1 MiB"), err)
+		}
 		_, err := jobspec.Parse(jobspec.Input{Source: []byte("variable \"v\" { type = object({ a = optional(any, " + loops + ") }) }")})
 		assert.ErrorContains(t, err, tooMuchWork)
 	})
 }
 
 func TestAForeignFileIsReadApart(t *testing.T) {
-	t.Parallel()
-	encoded, err := jobspec.Foreign{Source: withVariables, Variables: `name = "n"`, Canonicalize: true}.Parse(t.Context())
-	require.NoError(t, err)
-	var job api.Job
-	require.NoError(t, json.Unmarshal(encoded, &job))
-	assert.Equal(t, []string{"n", "service"}, []string{*job.Name, *job.Type})
+	capped.Run(t, func() {
+		encoded, err := jobspec.Foreign{Source: withVariables, Variables: `name = "n"`, Canonicalize: true}.Parse(t.Context())
+		require.NoError(t, err)
+		var job api.Job
+		require.NoError(t, json.Unmarshal(encoded, &job))
+		assert.Equal(t, []string{"n", "service"}, []string{*job.Name, *job.Type})
 
-	_, err = jobspec.Foreign{Source: aliases(60)}.Parse(t.Context())
-	assert.ErrorContains(t, err, "input.hcl:4:5: the file's expressions "+tooMuchWork)
+		_, err = jobspec.Foreign{Source: aliases(60)}.Parse(t.Context())
+		assert.ErrorContains(t, err, "input.hcl:4:5: the file's expressions "+tooMuchWork)
 
-	// The budget does not see a number that exists only within a conversion.
-	_, err = jobspec.Foreign{Source: computing(`convert(["1e600000000"], set(number))`)}.Parse(t.Context())
-	assert.ErrorContains(t, err, "more than the limit of 1024 MiB or 10s")
+		// The budget does not see a number that exists only within a conversion.
+		_, err = jobspec.Foreign{Source: computing(`convert(["1e600000000"], set(number))`)}.Parse(t.Context())
+		assert.ErrorContains(t, err, "more than the limit of 1024 MiB or 10s")
+	})
+}
+
+func TestForeignFilesAreLimitedInTimeAndNumber(t *testing.T) {
+	capped.Run(t, func() {
+		parse := func(ctx context.Context, lines int) error {
+			_, err := jobspec.Foreign{Source: computing("<<E\n" + repeat("a\n", lines) + "E")}.Parse(ctx)
+			return err
+		}
+		ended := make(chan error, 2)
+		occupy := func(count int) []int {
+			go func() { ended <- parse(t.Context(), 500_000) }()
+			return capped.Children(t, count, "berth-parse", 10*time.Second)
+		}
+		occupy(1)
+		require.NoError(t, parse(t.Context(), 1000), "there is room for a second")
+		both := occupy(2)
+
+		brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(t, parse(brief, 1), context.DeadlineExceeded, "a third waits")
+
+		capped.Hasten(t, both)
+		assert.NoError(t, parse(t.Context(), 1), "and then has its turn")
+		for range both {
+			assert.ErrorContains(t, <-ended, "more than the limit of 1024 MiB or 10s")
+		}
+	})
 }
 
 func TestReadingGrowsLinearly(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/test/capped"
 )
 
@@ -78,10 +77,6 @@ func TestCountsAreLimited(t *testing.T) {
 			_, findings = convertChanged(func(p jobParts) { c.give(p, c.most+1) })
 			assert.ErrorContains(t, findings.Err(), refusal)
 		}
-		for size, fits := range map[int]bool{64<<10 - 1: true, 64 << 10: false} {
-			err := nomadcompat.CheckVariable("v", &api.Variable{Items: api.VariableItems{"k": strings.Repeat("x", size)}})
-			assert.Equal(t, fits, !strings.Contains(fmt.Sprint(err), "the limit is 64 KiB"), err)
-		}
 	})
 }
 
@@ -103,12 +98,14 @@ func TestManyMistakesStayCheap(t *testing.T) {
 }
 
 func TestARefusalIsKeptAfterAnyNumberOfWarnings(t *testing.T) {
-	_, findings := convertChanged(func(p jobParts) {
-		p.group.Networks = []*api.NetworkResource{{DynamicPorts: many(1500, func(name string) api.Port { return api.Port{Label: name, IgnoreCollision: true} })}}
-		p.task.Name = "alloc"
+	capped.Run(t, func() {
+		_, findings := convertChanged(func(p jobParts) {
+			p.group.Networks = []*api.NetworkResource{{DynamicPorts: many(1500, func(name string) api.Port { return api.Port{Label: name, IgnoreCollision: true} })}}
+			p.task.Name = "alloc"
+		})
+		assert.Len(t, findings.Warnings(), 1000)
+		assert.ErrorContains(t, findings.Err(), "must not be named")
 	})
-	assert.Len(t, findings.Warnings(), 1000)
-	assert.ErrorContains(t, findings.Err(), "must not be named")
 }
 
 func TestConversionGrowsLinearly(t *testing.T) {

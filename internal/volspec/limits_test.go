@@ -28,6 +28,17 @@ func TestNestingIsLimited(t *testing.T) {
 	})
 }
 
+func TestTheFilesSizeIsLimited(t *testing.T) {
+	capped.Run(t, func() {
+		parse := func(size int) error {
+			_, err := volspec.Parse("v", []byte(smallVolume+strings.Repeat(" ", size-len(smallVolume))))
+			return err
+		}
+		assert.NoError(t, parse(1<<20))
+		assert.ErrorContains(t, parse(1<<20+1), "larger than 1 MiB")
+	})
+}
+
 func TestReadingGrowsLinearly(t *testing.T) {
 	capped.Linear(t, 50, func(n int) func() {
 		source := []byte(smallVolume + strings.Repeat("topology_request required topology segments { zone = \"a\" }\n", n))

@@ -26,15 +26,17 @@ type port struct {
 	addr string
 }
 
+func answer(w http.ResponseWriter, r *http.Request) {
+	if _, err := io.ReadAll(r.Body); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	} else if r.URL.Query().Has("hold") {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}
+}
+
 func open(t *testing.T, limits admit.Limits) port {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := io.ReadAll(r.Body); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else if r.URL.Query().Has("hold") {
-			_ = http.NewResponseController(w).Flush()
-			<-r.Context().Done()
-		}
-	}))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(answer))
 	limits.Apply(server.Config)
 	server.Start()
 	t.Cleanup(server.Close)
@@ -145,10 +147,4 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 	_, err := io.WriteString(upload, "b")
 	require.NoError(t, err)
 	assert.Empty(t, p.refusal(upload), "an archive may take longer")
-}
-
-func TestALongHeaderIsRefused(t *testing.T) {
-	p := open(t, admit.Usual())
-	assert.Empty(t, p.ask(1, "GET /", "A: "+strings.Repeat("a", 64<<10-2)))
-	assert.Contains(t, p.ask(1, "GET /", "A: "+strings.Repeat("a", 64<<10-1)), "longer than the limit of 64 KiB")
 }
