@@ -36,7 +36,7 @@ import (
 )
 
 // Version is Berth's version.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // Run is an agent until ctx ends. Tasks and mounts outlive it, unless its data
 // directory is temporary. It writes one line to out once it has joined its cluster.
