@@ -61,6 +61,13 @@ func TestTheGuaranteesHold(t *testing.T) {
 	}
 }
 
+// In these histories a controller's node has lost its link when the question is asked.
+func TestAWaitForAnUnlinkedControllerHasAWayOut(t *testing.T) {
+	for _, seed := range []uint64{573, 1660} {
+		assert.NoError(t, Run(seed))
+	}
+}
+
 func TestAPanicNamesItsSeed(t *testing.T) {
 	decide := realDecisions()
 	decide.attach = func(*model.Draft, func() string) { panic("out of order") }

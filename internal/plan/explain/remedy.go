@@ -25,6 +25,9 @@ func (q *inquiry) remedy(at scene, why problem.Problem) Cause {
 		if job := q.rival(at, v); job != "" {
 			c.Command, c.If = command(at.namespace, "job stop", job), "that job should give the volume up"
 		}
+	case problem.Unavailable:
+		c.WayOut = cmp.Or(c.WayOut, "Check that agent and its network; Berth keeps trying.")
+		c.Look = []string{command("", "node status"), command("", "server members")}
 	case problem.PluginNeeded:
 		c.Look = []string{command("", "plugin status")}
 	case problem.PluginRefused, problem.PluginNotFound, problem.PluginPrecondition, problem.PluginFailed, problem.PluginUnanswered,
