@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/docker/go-units"
@@ -19,16 +20,11 @@ import (
 func allocFSCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "fs", Usage: "List a directory of an allocation, or print a file", ArgsUsage: "ALLOCATION [PATH]",
-		Flags: []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "stat", Usage: "describe the file or directory itself"},
 			&cli.BoolFlag{Name: "H", Usage: "show sizes in bytes"},
 			&cli.BoolFlag{Name: "f", Usage: "keep printing until the file is deleted"},
-			&cli.BoolFlag{Name: "tail", Usage: "start near the end"},
-			&cli.Uint32Flag{Name: "n", Value: 10, Usage: "start `N` lines before the end"},
-			&cli.Uint32Flag{Name: "c", HideDefault: true, Usage: "start `N` bytes before the end"},
-			&cli.BoolFlag{Name: "job", Usage: "take a job instead of an allocation, and use its newest allocation"},
-			verboseFlag(),
-		},
+		}, readingFlags(), []cli.Flag{verboseFlag()}),
 	}, 1, 2, (*client).allocFS)
 }
 

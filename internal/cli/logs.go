@@ -24,17 +24,24 @@ const firstTailBytes = 16 << 10
 func allocLogsCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "logs", Usage: "Print a task's output", ArgsUsage: "ALLOCATION [TASK]",
-		Flags: []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "stderr", Usage: "print standard error"},
 			&cli.BoolFlag{Name: "stdout", Usage: "print standard output, as is the default"},
 			&cli.BoolFlag{Name: "f", Usage: "keep printing until the task has ended"},
-			&cli.BoolFlag{Name: "tail", Usage: "start near the end"},
-			&cli.Uint32Flag{Name: "n", Value: 10, Usage: "start `N` lines before the end"},
-			&cli.Uint32Flag{Name: "c", HideDefault: true, Usage: "start `N` bytes before the end"},
-			&cli.BoolFlag{Name: "job", Usage: "take a job instead of an allocation, and use its newest allocation"},
+		}, readingFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "task", Usage: "the task's `NAME`, if the group has several"},
-		},
+		}),
 	}, 1, 2, (*client).allocLogs)
+}
+
+// readingFlags say whose log or file to read, and from where.
+func readingFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "tail", Usage: "start near the end"},
+		&cli.Uint32Flag{Name: "n", Value: 10, Usage: "start `N` lines before the end"},
+		&cli.Uint32Flag{Name: "c", HideDefault: true, Usage: "start `N` bytes before the end"},
+		&cli.BoolFlag{Name: "job", Usage: "take a job instead of an allocation, and use its newest allocation"},
+	}
 }
 
 // taskLog is one output stream of one task.

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"path"
+	"time"
+)
 
 // DriverName names a task driver.
 type DriverName string
@@ -78,6 +81,11 @@ type ConfigMount struct {
 	MakeSource  bool         `json:",omitempty"`
 	NamedVolume *NamedVolume `json:",omitempty"`
 	TmpfsMode   uint32       `json:",omitempty"`
+}
+
+// UnsharedRoot reports whether it binds the host's root so that the host does not see what is mounted beneath (G4).
+func (m ConfigMount) UnsharedRoot() bool {
+	return path.Clean(m.Source) == "/" && m.Propagation != Bidirectional
 }
 
 // VolumeMount puts one of the group's volumes into a task.

@@ -79,7 +79,7 @@ func noticePluginIsolation(at field, task *model.Task, mounts []configMount) {
 		at.child("csi_plugin").warn("a %s plugin usually cannot mount anything unless it is privileged; add privileged = true to its config", task.Plugin.Type)
 	}
 	for _, mount := range mounts {
-		if path.Clean(mount.Source) == "/" && mount.Propagation != model.Bidirectional {
+		if mount.UnsharedRoot() {
 			mount.at.warn("the host will not see what the plugin mounts beneath %s; %s", mount.Target, mount.howToShare)
 		}
 	}

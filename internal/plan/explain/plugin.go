@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"path"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -159,7 +158,7 @@ func instanceProblem(s model.State, n *model.Node, instance *model.PluginInstanc
 func (q *inquiry) isolation(a *model.Alloc, instance *model.PluginInstance) (notices []string) {
 	for _, task := range q.AllocGroup(a).Tasks {
 		for _, m := range task.Config.Mounts {
-			if task.Name == instance.Task && path.Clean(m.Source) == "/" && m.Propagation != model.Bidirectional {
+			if task.Name == instance.Task && m.UnsharedRoot() {
 				notices = append(notices, fmt.Sprintf("Plugin %q has the host's root at %s without shared propagation. If it runs the host's programs there, "+
 					"mount that rshared, and keep its own files in ${BERTH_PLUGIN_DIR}, which has one path on both sides", instance.ID, m.Target))
 			}

@@ -113,7 +113,8 @@ func allocTroubles(s model.State, a *model.Alloc, tell teller) {
 	for _, wait := range attach.Waits(s, a) {
 		all = append(all, &wait)
 	}
-	if why, _ := taskProblem(s, a); len(all) == 0 && !a.Stop {
+	if len(all) == 0 && !a.Stop {
+		why, _ := taskProblem(s, a)
 		all = append(all, why)
 	}
 	tell(Trouble{Kind: OfAlloc, Namespace: a.Job.Namespace, ID: string(a.ID), Name: a.Name()}, all...)
