@@ -65,7 +65,7 @@ func (s *Server) Link(ctx context.Context, hello wire.Hello, node wire.Node) (wi
 func (o *office) admit(ctx context.Context, hello wire.Hello) error {
 	self := hello.Report.Node
 	earlier := o.linkOf(self.ID)
-	arrival := presence.Arrival{Node: self, Mounted: hello.Mounted, Rival: earlier != nil, InProcess: hello.InProcess}
+	arrival := presence.Arrival{Node: self, Mounted: hello.Mounted, Rival: earlier != nil, InProcess: hello.InProcess, At: time.Now()}
 	for _, status := range hello.Report.Allocs {
 		arrival.Allocs = append(arrival.Allocs, status.ID)
 	}

@@ -46,7 +46,7 @@ func (k *link) inTurn(work func(done func())) {
 func (k *link) admit(hello wire.Hello, done func()) {
 	l, id := k.server, k.agent.id
 	earlier := l.linkOf(id)
-	arrival := presence.Arrival{Mounted: hello.Mounted, Rival: earlier != nil}
+	arrival := presence.Arrival{Mounted: hello.Mounted, Rival: earlier != nil, At: l.clock.read()}
 	for _, status := range hello.Report.Allocs {
 		arrival.Allocs = append(arrival.Allocs, status.ID)
 	}

@@ -127,6 +127,8 @@ func grant(draft *model.Draft, a *model.Alloc, claim model.Claim, newID func() s
 		}
 		fresh.ID = model.AttachmentID(newID())
 		at = fresh
+		// The order is rewritten when the node becomes absent, after which it may have another machine.
+		draft.DependOn(draft.Order(a.Node))
 	}
 	next := *at
 	next.Users, next.Former, next.Abandon = append(slices.Clone(at.Users), a.ID), nil, false

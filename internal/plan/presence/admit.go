@@ -1,6 +1,8 @@
 package presence
 
 import (
+	"time"
+
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -14,6 +16,7 @@ type Arrival struct {
 	Rival bool
 	// InProcess is set for the node in the leader's own process.
 	InProcess bool
+	At        time.Time
 }
 
 // Admit records that the node is present, or says why it may not be. While there is more
@@ -28,11 +31,14 @@ func Admit(draft *model.Draft, a Arrival) (more bool, _ *problem.Problem) {
 			return true, nil
 		}
 	}
-	if more := leaveMachine(draft, a.Node); more {
+	if more := leaveMachine(draft, a.Node, a.At); more {
 		return true, nil
 	}
 	if draft.Node(id) == nil {
 		draft.Put(a.Node) // Its mounts may take several drafts, and each attachment needs its node.
+	}
+	if draft.Order(id).ModifyIndex == 0 {
+		takeOrder(draft, id) // Only a stored order can show, by going, that its node is forgotten.
 	}
 	for _, mounted := range a.Mounted {
 		if draft.Full() {
@@ -80,9 +86,14 @@ func impostor(s model.State, a Arrival) *problem.Problem {
 }
 
 // leaveMachine has what is attached to the node's old machine detached, if it now has another.
-func leaveMachine(draft *model.Draft, n *model.Node) (more bool) {
+func leaveMachine(draft *model.Draft, n *model.Node, now time.Time) (more bool) {
 	if known := draft.Node(n.ID); known == nil || known.Home.Machine == n.Home.Machine {
 		return false
+	}
+	if draft.Absence(n.ID) == nil {
+		// What the node holds is certain only once this is stored.
+		markAbsent(draft, &model.Absence{Node: n.ID, Since: now})
+		return true
 	}
 	for at := range draft.NodeAttachments(n.ID) {
 		if at.NeedsAttach && (at.Phase == model.Attaching || at.Phase == model.Attached) &&
@@ -134,4 +145,5 @@ func adopt(draft *model.Draft, n *model.Node, mounted model.Mounted) {
 		draft.TakeGuard(mounted.Handle)
 	}
 	draft.Put(stray)
+	takeOrder(draft, n.ID)
 }

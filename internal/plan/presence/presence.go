@@ -61,7 +61,7 @@ func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
 		silence, was := c.Silence(n.ID, now), draft.Absence(n.ID)
 		if was == nil {
 			if passed(c.Period - silence) {
-				draft.Put(&model.Absence{Node: n.ID, Since: now.Add(-silence), Down: true, Spared: spare})
+				markAbsent(draft, &model.Absence{Node: n.ID, Since: now.Add(-silence), Down: true, Spared: spare})
 			}
 			continue
 		}
@@ -85,6 +85,19 @@ func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
 	}
 	return wake
 }
+
+// markAbsent closes the node to new allocations and attachments, even to those that were
+// decided while it was present and are still on their way. Whoever sees the absence has
+// therefore seen all that the node holds.
+func markAbsent(draft *model.Draft, absence *model.Absence) {
+	draft.Put(absence)
+	takeOrder(draft, absence.Node)
+}
+
+// takeOrder writes the node's order unchanged, which defeats every transaction under way that
+// would give the node a record, or forget it. Those depend on the order and not on the absence,
+// which may have come and gone, nor on the node, which its reports rewrite.
+func takeOrder(draft *model.Draft, id model.NodeID) { draft.Put(new(*draft.Order(id))) }
 
 // mostAreSilent also counts the nodes that are only on their way to being down, since a
 // crowd does not fall silent in one instant. Those known to be off, or drained and gone,
@@ -127,7 +140,7 @@ func Leave(draft *model.Draft, id model.NodeID, now time.Time) *problem.Problem 
 	if absence := draft.Absence(id); absence != nil && absence.Down {
 		return problem.New(problem.Unavailable, "the node has been called down")
 	}
-	draft.Put(&model.Absence{Node: id, Since: now, Left: true})
+	markAbsent(draft, &model.Absence{Node: id, Since: now, Left: true})
 	return nil
 }
 
@@ -138,7 +151,7 @@ func Fence(draft *model.Draft, n *model.Node, now time.Time) {
 		next = *was
 	}
 	next.Down, next.Fenced, next.Spared = true, true, false
-	draft.Put(&next)
+	markAbsent(draft, &next)
 	// The word is about the agent that was last seen, and not one that arrives meanwhile.
 	draft.DependOn(n)
 	if was := draft.Recovery(); was != nil && !slices.Contains(was.Fenced, n.ID) {
