@@ -2,6 +2,7 @@ BERTH := bin/berth
 FIRST ?= 2
 SEEDS ?= 100000
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
+PARTS ?= .
 DIST ?= dist
 REVISION ?= $(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null)
 STAMP = -X github.com/berth-project/berth/internal/cli.revision=$(REVISION)
@@ -43,9 +44,10 @@ lint:
 compatibility:
 	go test -p 1 -run '^TestEvery' ./internal/nomadcompat ./internal/daemon -update
 
-# Needs root and an idle machine.
+# Needs root and an idle machine. PARTS is a pattern for -run: SideBySide is the comparison with
+# the nomad on PATH, and SideBySide/exec/start one part of that.
 bench:
-	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 20m ./bench
+	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 90m -run '$(PARTS)' ./bench
 
 # The built-in plugins as a container image, for `docker load`.
 image: build

@@ -49,33 +49,27 @@ func submit(t *testing.T, a *rig.Agent, job rig.Job) time.Duration {
 	return time.Since(began)
 }
 
-// memory sums the proportional set size, in KiB, of the sandbox's processes that run the binary.
-func memory(t *testing.T, binary string) (kib int) {
+// memory sums the proportional set size, in MiB, of the agent and of every other process
+// in the sandbox that runs its binary.
+func memory(t *testing.T, agent int) (mib float64) {
+	binary, err := os.Stat(fmt.Sprintf("/proc/%d/exe", agent))
+	require.NoError(t, err)
 	processes, err := filepath.Glob("/proc/[0-9]*")
 	require.NoError(t, err)
 	for _, process := range processes {
-		if exe, _ := os.Readlink(process + "/exe"); filepath.Base(exe) != binary {
-			continue
+		if exe, err := os.Stat(process + "/exe"); err == nil && os.SameFile(exe, binary) {
+			mib += mapped(t, process, "Pss")
 		}
-		rollup, err := os.ReadFile(process + "/smaps_rollup")
-		require.NoError(t, err)
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-		size, err := strconv.Atoi(strings.Fields(rest)[0])
-		require.NoError(t, err)
-		kib += size
 	}
-	return kib
+	return mib
 }
 
-// reportMemory runs more and more copies of the job, and prints what each one adds to
-// all of Berth's processes together, the agent included.
-func reportMemory(t *testing.T, a *rig.Agent, what string, job rig.Job) {
-	const tasks = 40
-	before := memory(t, "berth")
-	for i := range tasks {
-		job.ID, job.Volume = fmt.Sprint("held", i), fmt.Sprint("held", i)
-		a.Create(rig.Volume{ID: job.Volume})
-		submit(t, a, job)
-	}
-	fmt.Printf("FIGURE %-52s %.1f MiB  (aim: 5 MiB)\n", what, float64(memory(t, "berth")-before)/1024/tasks)
+// mapped is one of the sums over a process's mappings, in MiB.
+func mapped(t *testing.T, process, sum string) float64 {
+	rollup, err := os.ReadFile(process + "/smaps_rollup")
+	require.NoError(t, err)
+	_, rest, _ := strings.Cut(string(rollup), "\n"+sum+":")
+	kib, err := strconv.Atoi(strings.Fields(rest)[0])
+	require.NoError(t, err)
+	return float64(kib) / 1024
 }

@@ -108,7 +108,7 @@ func refusalOf(c *Call) error {
 		return status.Errorf(codes.Unauthenticated, "the secret %q is missing or wrong", key)
 	}
 	for _, breach := range judgeForm(c) {
-		if breach.Kind == Binding && !slices.Contains(c.Settings.traits().overlooks, breach.Duty) {
+		if breach.Kind == Binding && !c.Settings.Lenient && !slices.Contains(c.Settings.traits().overlooks, breach.Duty) {
 			return status.Error(codes.InvalidArgument, breach.Text)
 		}
 	}

@@ -82,6 +82,8 @@ type Settings struct {
 	// SameCapability refuses, as Ember does, an attach, stage or publish whose capability
 	// is not exactly that of the step before.
 	SameCapability bool `json:",omitzero"`
+	// Lenient performs a request that is malformed, which is a breach all the same.
+	Lenient bool `json:",omitzero"`
 }
 
 // TopologyKey is the plugin's only topology key, unless it is [Cinder].
