@@ -167,7 +167,7 @@ func (a *agent) openNode(ctx context.Context) error {
 	a.about.Grant = n.Grant
 	switch {
 	case a.server == nil:
-		a.gate.open(nodeAPI(a.about, dialer.Servers, a.log))
+		a.gate.open(httpapi.Alone(a.about, dialer.Servers, a.log))
 	case !a.config.Dev || a.server.State().Recovery() != nil:
 		// The node may wait long, and the API is the way out. Only -dev has its plugin to submit first.
 		a.gate.open(httpapi.New(a.server, a.about, a.log))

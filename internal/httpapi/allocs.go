@@ -29,14 +29,6 @@ func listAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, e
 	}), nil
 }
 
-func findAlloc(s model.State, r *http.Request) (*model.Alloc, error) {
-	a := s.Alloc(model.AllocID(r.PathValue("id")))
-	if a == nil {
-		return nil, notFound("allocation", r.PathValue("id"))
-	}
-	return a, nil
-}
-
 func getAlloc(s model.State, r *http.Request) (*nomadcompat.AllocView, error) {
 	a, err := findAlloc(s, r)
 	if err != nil {

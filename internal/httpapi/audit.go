@@ -34,8 +34,6 @@ type AuditEntry struct {
 	Problem    problem.Code `json:",omitempty"`
 }
 
-const problemHeader = "X-Berth-Problem"
-
 // longestAudited bounds each text that a client chooses.
 const longestAudited = 256
 

@@ -117,3 +117,21 @@ func fieldsOf(t reflect.Type) []reflect.StructField {
 
 // lines joins lists of warnings for a reply's Warnings field.
 func lines(lists ...[]string) string { return strings.Join(slices.Concat(lists...), "\n") }
+
+// decodeExactly refuses an unknown field, which may be a misspelt restriction.
+func decodeExactly[T any](r *http.Request) (*T, error) {
+	body, unknown, err := decode[T](r)
+	if len(unknown) > 0 {
+		return nil, problem.New(problem.Invalid, "%s", unknown[0])
+	}
+	return body, err
+}
+
+// decodeOptional takes a request without a body for one with an empty object.
+func decodeOptional[T any](r *http.Request) (*T, error) {
+	if r.ContentLength == 0 {
+		return new(T), nil
+	}
+	body, _, err := decode[T](r)
+	return body, err
+}

@@ -16,8 +16,8 @@ const checkRoute = "/v1/plugin/csi/{id}/check"
 
 // checkPlugin streams a line of JSON for each event. A check that fails is a reply like any other.
 func (h *handler) checkPlugin(w http.ResponseWriter, r *http.Request) error {
-	if namespace(r) == everyNamespace {
-		return problem.New(problem.Invalid, "a check needs one namespace, not %q", everyNamespace)
+	if err := oneNamespace(namespace(r), "a check"); err != nil {
+		return err
 	}
 	body, warnings, err := decode[nomadcompat.CheckRequest](r)
 	if err != nil {

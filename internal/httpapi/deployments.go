@@ -46,14 +46,6 @@ func getJobDeployment(s model.State, r *http.Request) (*api.Deployment, error) {
 	return views[len(views)-1], nil
 }
 
-func findDeployment(s model.State, r *http.Request) (*model.Deployment, error) {
-	d := s.Deployment(deploymentID(r))
-	if d == nil {
-		return nil, notFound("deployment", r.PathValue("id"))
-	}
-	return d, nil
-}
-
 func getDeployment(s model.State, r *http.Request) (*api.Deployment, error) {
 	d, err := findDeployment(s, r)
 	if err != nil {

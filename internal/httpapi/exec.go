@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,16 +26,11 @@ const (
 )
 
 func execRequest(s model.State, a *model.Alloc, r *http.Request) (request wire.ExecRequest, err error) {
-	query := r.URL.Query()
-	request = wire.ExecRequest{Alloc: a.ID, Task: query.Get("task")}
-	var tasks []string
-	for _, task := range s.AllocGroup(a).Tasks {
-		tasks = append(tasks, task.Name)
-	}
-	switch {
-	case !slices.Contains(tasks, request.Task):
-		return request, problem.New(problem.Invalid, "the allocation has no task %q; it has %s", request.Task, strings.Join(tasks, ", "))
-	case json.Unmarshal([]byte(query.Get("command")), &request.Args) != nil || len(request.Args) == 0 || request.Args[0] == "":
+	request.Alloc = a.ID
+	switch request.Task, err = findTask(s, a, r); {
+	case err != nil:
+		return request, err
+	case json.Unmarshal([]byte(r.URL.Query().Get("command")), &request.Args) != nil || len(request.Args) == 0 || request.Args[0] == "":
 		return request, problem.New(problem.Invalid, `the parameter "command" must be a JSON array of a program and its arguments`)
 	case !strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		return request, problem.New(problem.Invalid, "this route takes only a WebSocket")

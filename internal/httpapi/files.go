@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
@@ -67,14 +66,14 @@ func (h *handler) streamFile(w http.ResponseWriter, r *http.Request) error {
 
 func (h *handler) sendFile(stream *logStream, r *http.Request, follow bool) error {
 	query := r.URL.Query()
-	origin := cmp.Or(query.Get("origin"), api.OriginStart)
+	backwards, errOrigin := fromEnd(r)
 	offset, errOffset := numberParameter(r, "offset")
 	limit, errLimit := numberParameter(r, "limit")
 	switch {
 	case query.Get("path") == "":
 		return problem.New(problem.Invalid, `the parameter "path" must name a file`)
-	case origin != api.OriginStart && origin != api.OriginEnd:
-		return problem.New(problem.Invalid, `the parameter "origin" must be start or end`)
+	case errOrigin != nil:
+		return errOrigin
 	case query.Get("limit") == "-1": // Nomad's clients say so for no limit.
 		errLimit = nil
 	}
@@ -82,7 +81,7 @@ func (h *handler) sendFile(stream *logStream, r *http.Request, follow bool) erro
 	if err := cmp.Or(errOffset, errLimit, err); err != nil {
 		return err
 	}
-	request := wire.ReadRequest{Alloc: a.ID, Path: query.Get("path"), Offset: offset, FromEnd: origin == api.OriginEnd, Limit: limit, Follow: follow}
+	request := wire.ReadRequest{Alloc: a.ID, Path: query.Get("path"), Offset: offset, FromEnd: backwards, Limit: limit, Follow: follow}
 	err = node.ReadFile(r.Context(), request, func(chunk wire.FileChunk) error {
 		switch {
 		case len(chunk.Data) > 0:
@@ -97,24 +96,4 @@ func (h *handler) sendFile(stream *logStream, r *http.Request, follow bool) erro
 		panic(http.ErrAbortHandler) // Nothing else tells every client that the file is incomplete.
 	}
 	return err
-}
-
-func (h *handler) getMachineLoad(r *http.Request) (*api.HostStats, error) {
-	id := cmp.Or(model.NodeID(r.URL.Query().Get("node_id")), h.agent.NodeID)
-	record := h.server.State().Node(id)
-	switch {
-	case id == "":
-		return nil, problem.New(problem.Invalid, `this agent has no node; name one with the parameter "node_id"`)
-	case record == nil:
-		return nil, notFound("node", string(id))
-	}
-	node, err := h.server.Operable(id)
-	if err != nil {
-		return nil, err
-	}
-	load, err := node.MachineLoad(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	return nomadcompat.NewMachineLoadView(load, record), nil
 }

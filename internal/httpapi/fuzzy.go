@@ -2,8 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api/contexts"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -85,9 +84,9 @@ func (f fuzzy) tryThing(kind contexts.Context, thing findable) {
 
 // tryParts looks at a job's groups, tasks, services, images and commands.
 func (f fuzzy) tryParts(s model.State, job *model.Job) error {
-	var document api.Job
-	if err := json.Unmarshal(s.Spec(job.Key, job.Version).Document, &document); err != nil {
-		return fmt.Errorf("read the stored job %q: %w", job.Key.ID, err)
+	document, err := nomadcompat.Document(s.Spec(job.Key, job.Version))
+	if err != nil {
+		return err
 	}
 	for _, group := range document.TaskGroups {
 		f.try(contexts.Groups, *group.Name, job.Key.Namespace, job.Key.ID)

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"log/slog"
 	"net/http"
 
 	"github.com/hashicorp/nomad/api"
@@ -17,19 +16,6 @@ func (h *handler) monitorRoutes() map[string]methods {
 	return map[string]methods{
 		healthRoute:  {onGet: {anyone, h.getHealth}},
 		metricsRoute: {onGet: {over(access.Agent, access.Read), h.getMetrics}},
-	}
-}
-
-// Monitor adds the routes for health, metrics and its own description to the API of an agent without a server.
-func Monitor(mux *http.ServeMux, agent Agent, self http.HandlerFunc, log *slog.Logger) {
-	h := &handler{agent: agent, log: log}
-	routes := h.monitorRoutes()
-	routes["/v1/agent/self"] = methods{onGet: {over(access.Agent, access.Read), func(w http.ResponseWriter, r *http.Request) error {
-		self(w, r)
-		return nil
-	}}}
-	for pattern, route := range routes {
-		mux.Handle(pattern, h.dispatch(route))
 	}
 }
 

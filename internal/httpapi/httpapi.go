@@ -4,15 +4,13 @@ package httpapi
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,17 +46,14 @@ type handler struct {
 	log    *slog.Logger
 }
 
-// endpoint answers one method of one route. It returns an error only if it has written nothing.
-type endpoint func(http.ResponseWriter, *http.Request) error
-
 // methods are the operations of one route.
 type methods map[string]operation
 
 // New returns the API of the server, which belongs behind a [Shield].
 func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
 	h := &handler{server: s, agent: agent, log: log}
-	mux := h.mux(h.routes())
-	pools := h.mux(h.poolRoutes())
+	mux := h.mux(h.routes(), noRoute)
+	pools := h.mux(h.poolRoutes(), noRoute)
 	return cleanOnly(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, poolPrefix) {
 			pools.ServeHTTP(w, r)
@@ -68,12 +63,12 @@ func New(s *server.Server, agent Agent, log *slog.Logger) http.Handler {
 	}))
 }
 
-func (h *handler) mux(routes map[string]methods) *http.ServeMux {
+func (h *handler) mux(routes map[string]methods, otherwise http.HandlerFunc) *http.ServeMux {
 	mux := http.NewServeMux()
 	for pattern, route := range routes {
 		mux.Handle(pattern, h.dispatch(route))
 	}
-	mux.HandleFunc("/", noRoute)
+	mux.Handle("/", otherwise)
 	return mux
 }
 
@@ -121,70 +116,32 @@ func noRoute(w http.ResponseWriter, r *http.Request) {
 	refuse(w, http.StatusNotFound, fmt.Sprintf("Berth has no route %s", r.URL.EscapedPath()))
 }
 
-// read makes an endpoint of a function of one snapshot, and gives it blocking queries.
-func read[T any](h *handler, show func(model.State, *http.Request) (T, error)) endpoint {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := refusePaging(r); err != nil {
-			return err
-		}
-		s, err := h.await(r)
-		if err == nil {
-			err = readmit(s, r)
-		}
-		if err != nil {
-			return err
-		}
-		h.setIndex(w, s.Index)
-		view, err := show(s, r)
-		if err != nil {
-			return err
-		}
-		return reply(w, http.StatusOK, view)
+// withoutQuorum are the routes that must answer while the cluster is in trouble.
+var withoutQuorum = []string{healthRoute, metricsRoute, "/v1/agent/self", "/v1/agent/members", "/v1/status/leader"}
+
+// catchUp lets a request see every write that any server acknowledged before it.
+func (h *handler) catchUp(r *http.Request) error {
+	if stale, err := allowsStale(r); err != nil || stale || slices.Contains(withoutQuorum, r.Pattern) {
+		return err
 	}
-}
-
-// write makes an endpoint of a function that may change the state.
-func write[T any](h *handler, do func(*http.Request) (T, error)) endpoint {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if namespace(r) == everyNamespace {
-			return problem.New(problem.Invalid, "a change needs one namespace, not %q", everyNamespace)
-		}
-		return global(h, do)(w, r)
+	err := h.server.Sync(r.Context())
+	if problem.Is(err, problem.NoQuorum) && r.Method != http.MethodGet {
+		refusal := *problem.From(err)
+		refusal.Message += "; nothing was stored"
+		return &refusal
 	}
+	return err
 }
 
-// setIndex never sends zero, with which a client's next query would not block.
-func (h *handler) setIndex(w http.ResponseWriter, index int64) {
-	_, known := h.server.Leader()
-	w.Header().Set("X-Nomad-Index", strconv.FormatInt(max(index, 1), 10))
-	w.Header().Set("X-Nomad-LastContact", "0")
-	w.Header().Set("X-Nomad-KnownLeader", strconv.FormatBool(known))
-}
+var childPath = regexp.MustCompile(`^/v1/job/(.+(?:` + model.ChildInfix + `\d+|` + model.DispatchInfix + `\d+-[0-9a-f]+))(/.+)?$`)
 
-func reply[T any](w http.ResponseWriter, status int, body T) error {
-	encoded, err := json.Marshal(body)
-	if err != nil {
-		return fmt.Errorf("encode the reply: %w", err)
+// withChildEscaped lets a URL spell a child's ID with a bare slash, as people type it.
+func withChildEscaped(r *http.Request) *http.Request {
+	parts := childPath.FindStringSubmatch(r.URL.EscapedPath())
+	if parts == nil {
+		return r
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(encoded, '\n')) // A client that has gone needs no reply.
-	return nil
-}
-
-func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	p := problem.From(err)
-	if p.Code == problem.Internal && r.Context().Err() == nil {
-		h.log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
-	}
-	w.Header().Set(problemHeader, string(p.Code))
-	refuse(w, p.Code.HTTPStatus(), unmistakable(r, p.Code, err.Error()))
-}
-
-// refuse ends the text without a newline, since clients quote it within a line of their own.
-func refuse(w http.ResponseWriter, status int, text string) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, text)
+	r = r.Clone(r.Context())
+	r.URL.RawPath = "/v1/job/" + strings.ReplaceAll(parts[1], "/", "%2F") + parts[2]
+	return r
 }

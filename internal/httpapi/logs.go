@@ -1,12 +1,9 @@
 package httpapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -48,21 +45,17 @@ func logRequest(s model.State, r *http.Request) (request wire.LogRequest, err er
 	if err != nil {
 		return request, err
 	}
-	var tasks []string
-	for _, task := range s.AllocGroup(a).Tasks {
-		tasks = append(tasks, task.Name)
+	kind := r.URL.Query().Get("type")
+	request = wire.LogRequest{Alloc: a.ID, Stderr: kind == api.FSLogNameStderr}
+	if request.Task, err = findTask(s, a, r); err != nil {
+		return request, err
 	}
-	query := r.URL.Query()
-	task, kind, origin := query.Get("task"), query.Get("type"), cmp.Or(query.Get("origin"), api.OriginStart)
-	switch {
-	case !slices.Contains(tasks, task):
-		return request, problem.New(problem.Invalid, "the allocation has no task %q; it has %s", task, strings.Join(tasks, ", "))
-	case kind != api.FSLogNameStdout && kind != api.FSLogNameStderr:
+	if kind != api.FSLogNameStdout && kind != api.FSLogNameStderr {
 		return request, problem.New(problem.Invalid, `the parameter "type" must be stdout or stderr`)
-	case origin != api.OriginStart && origin != api.OriginEnd:
-		return request, problem.New(problem.Invalid, `the parameter "origin" must be start or end`)
 	}
-	request = wire.LogRequest{Alloc: a.ID, Task: task, Stderr: kind == api.FSLogNameStderr, FromEnd: origin == api.OriginEnd}
+	if request.FromEnd, err = fromEnd(r); err != nil {
+		return request, err
+	}
 	if request.Offset, err = numberParameter(r, "offset"); err != nil {
 		return request, err
 	}

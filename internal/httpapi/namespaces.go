@@ -79,15 +79,3 @@ func checkNamed(r *http.Request, name string, unknown []string, unbuilt map[stri
 	}
 	return nil
 }
-
-// global makes an endpoint of a change that belongs to no namespace, and so ignores the one that clients send unasked.
-func global[T any](h *handler, do func(*http.Request) (T, error)) endpoint {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		result, err := do(r)
-		if err != nil {
-			return err
-		}
-		h.setIndex(w, h.server.State().Index)
-		return reply(w, http.StatusOK, result)
-	}
-}

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
+	"github.com/berth-project/berth/internal/problem"
 )
 
 func listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
@@ -18,14 +20,6 @@ func listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
 		}
 	}
 	return nodes, nil
-}
-
-func findNode(s model.State, r *http.Request) (*model.Node, error) {
-	n := s.Node(model.NodeID(r.PathValue("id")))
-	if n == nil {
-		return nil, notFound("node", r.PathValue("id"))
-	}
-	return n, nil
 }
 
 func getNode(s model.State, r *http.Request) (*nomadcompat.NodeView, error) {
@@ -62,4 +56,24 @@ func (h *handler) fenceNode(r *http.Request) (done, error) {
 func (h *handler) purgeNode(r *http.Request) (*api.NodePurgeResponse, error) {
 	err := h.server.PurgeNode(r.Context(), model.NodeID(r.PathValue("id")))
 	return &api.NodePurgeResponse{NodeModifyIndex: uint64(h.server.State().Index)}, err
+}
+
+func (h *handler) getMachineLoad(r *http.Request) (*api.HostStats, error) {
+	id := cmp.Or(model.NodeID(r.URL.Query().Get("node_id")), h.agent.NodeID)
+	record := h.server.State().Node(id)
+	switch {
+	case id == "":
+		return nil, problem.New(problem.Invalid, `this agent has no node; name one with the parameter "node_id"`)
+	case record == nil:
+		return nil, notFound("node", string(id))
+	}
+	node, err := h.server.Operable(id)
+	if err != nil {
+		return nil, err
+	}
+	load, err := node.MachineLoad(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	return nomadcompat.NewMachineLoadView(load, record), nil
 }

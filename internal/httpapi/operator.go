@@ -19,31 +19,6 @@ import (
 
 const snapshotRoute = "/v1/operator/snapshot"
 
-// withoutQuorum are the routes that must answer while the cluster is in trouble.
-var withoutQuorum = []string{healthRoute, metricsRoute, "/v1/agent/self", "/v1/agent/members", "/v1/status/leader"}
-
-// catchUp lets a request see every write that any server acknowledged before it.
-func (h *handler) catchUp(r *http.Request) error {
-	if stale, err := allowsStale(r); err != nil || stale || slices.Contains(withoutQuorum, r.Pattern) {
-		return err
-	}
-	err := h.server.Sync(r.Context())
-	if problem.Is(err, problem.NoQuorum) && r.Method != http.MethodGet {
-		refusal := *problem.From(err)
-		refusal.Message += "; nothing was stored"
-		return &refusal
-	}
-	return err
-}
-
-// allowsStale takes the parameter without a value for true, as Nomad's clients send it.
-// A write is never decided on a stale state.
-func allowsStale(r *http.Request) (bool, error) {
-	stale, err := flagParameter(r, "stale")
-	query := r.URL.Query()
-	return r.Method == http.MethodGet && (stale || query.Has("stale") && query.Get("stale") == ""), err
-}
-
 func (h *handler) listPeers(_ model.State, r *http.Request) ([]string, error) {
 	members, err := h.server.Members(r.Context())
 	peers := []string{}
@@ -66,39 +41,39 @@ func (h *handler) getRaftConfiguration(s model.State, r *http.Request) (*api.Raf
 	return configuration, err
 }
 
-func (h *handler) removePeer(r *http.Request) (struct{}, error) {
+func (h *handler) removePeer(r *http.Request) (done, error) {
 	name, address := r.URL.Query().Get("id"), r.URL.Query().Get("address")
 	if (name == "") == (address == "") {
-		return struct{}{}, problem.New(problem.Invalid, `name the server with either the parameter "id" or "address"`)
+		return done{}, problem.New(problem.Invalid, `name the server with either the parameter "id" or "address"`)
 	}
 	if name == "" {
 		members, err := h.server.Members(r.Context())
 		at := slices.IndexFunc(members, func(m store.Member) bool { return m.Addr == address })
 		if err != nil || at < 0 {
-			return struct{}{}, cmp.Or(err, notFound("server at", address))
+			return done{}, cmp.Or(err, notFound("server at", address))
 		}
 		name = members[at].Name
 	}
-	return struct{}{}, h.server.RemoveMember(r.Context(), name)
+	return done{}, h.server.RemoveMember(r.Context(), name)
 }
 
 // forceLeave removes only a server that has failed, since in Nomad a running one comes back.
-func (h *handler) forceLeave(r *http.Request) (struct{}, error) {
+func (h *handler) forceLeave(r *http.Request) (done, error) {
 	name := r.URL.Query().Get("node")
 	if name == "" {
-		return struct{}{}, problem.New(problem.Invalid, `name the server with the parameter "node"`)
+		return done{}, problem.New(problem.Invalid, `name the server with the parameter "node"`)
 	}
 	members, err := h.server.Members(r.Context())
 	if err != nil {
-		return struct{}{}, err
+		return done{}, err
 	}
 	if !slices.ContainsFunc(members, func(m store.Member) bool { return m.Name == name }) {
 		name = strings.TrimSuffix(name, regionSuffix)
 	}
 	if slices.ContainsFunc(members, func(m store.Member) bool { return m.Name == name && m.Alive }) {
-		return struct{}{}, problem.New(problem.Conflict, "server %s is running", name).Fix("To remove it for good, run `berth server remove %s`.", name)
+		return done{}, problem.New(problem.Conflict, "server %s is running", name).Fix("To remove it for good, run `berth server remove %s`.", name)
 	}
-	return struct{}{}, h.server.RemoveMember(r.Context(), name)
+	return done{}, h.server.RemoveMember(r.Context(), name)
 }
 
 func (h *handler) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
@@ -124,6 +99,6 @@ func (h *handler) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (h *handler) restoreSnapshot(r *http.Request) (struct{}, error) {
-	return struct{}{}, h.server.Restore(r.Context(), r.Body)
+func (h *handler) restoreSnapshot(r *http.Request) (done, error) {
+	return done{}, h.server.Restore(r.Context(), r.Body)
 }

@@ -2,8 +2,6 @@ package httpapi
 
 import (
 	"net/http"
-	"regexp"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -36,17 +34,4 @@ func (h *handler) dispatchJob(r *http.Request) (*api.JobDispatchResponse, error)
 	}
 	index := uint64(child.ModifyIndex)
 	return &api.JobDispatchResponse{DispatchedJobID: child.Key.ID, EvalID: string(child.Eval), EvalCreateIndex: index, JobCreateIndex: index}, nil
-}
-
-var childPath = regexp.MustCompile(`^/v1/job/(.+(?:` + model.ChildInfix + `\d+|` + model.DispatchInfix + `\d+-[0-9a-f]+))(/.+)?$`)
-
-// withChildEscaped lets a URL spell a child's ID with a bare slash, as people type it.
-func withChildEscaped(r *http.Request) *http.Request {
-	parts := childPath.FindStringSubmatch(r.URL.EscapedPath())
-	if parts == nil {
-		return r
-	}
-	r = r.Clone(r.Context())
-	r.URL.RawPath = "/v1/job/" + strings.ReplaceAll(parts[1], "/", "%2F") + parts[2]
-	return r
 }

@@ -94,15 +94,6 @@ func getPolicy(s model.State, r *http.Request) (*api.ACLPolicy, error) {
 	}, nil
 }
 
-// decodeExactly refuses an unknown field, which may be a misspelt restriction.
-func decodeExactly[T any](r *http.Request) (*T, error) {
-	body, unknown, err := decode[T](r)
-	if len(unknown) > 0 {
-		return nil, problem.New(problem.Invalid, "%s", unknown[0])
-	}
-	return body, err
-}
-
 func (h *handler) applyPolicy(r *http.Request) (done, error) {
 	body, err := decodeExactly[api.ACLPolicy](r)
 	if err != nil {

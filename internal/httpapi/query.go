@@ -153,6 +153,44 @@ func (s selection) has(namespace, id string) bool {
 	return strings.HasPrefix(id, s.prefix) && s.spans(namespace)
 }
 
-func notFound(kind, id string) error {
-	return problem.New(problem.NotFound, "%s %q not found", kind, id)
+// allowsStale takes the parameter without a value for true, as Nomad's clients send it.
+// A write is never decided on a stale state.
+func allowsStale(r *http.Request) (bool, error) {
+	stale, err := flagParameter(r, "stale")
+	query := r.URL.Query()
+	return r.Method == http.MethodGet && (stale || query.Has("stale") && query.Get("stale") == ""), err
+}
+
+func requestSecrets(r *http.Request) (model.Secrets, error) {
+	const name = "X-Nomad-CSI-Secrets"
+	header := r.Header.Get(name)
+	if header == "" {
+		return nil, nil
+	}
+	secrets := model.Secrets{}
+	for pair := range strings.SplitSeq(header, ",") {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			return nil, problem.New(problem.Invalid, "the header %s must read key=value,key=value; a value cannot hold a comma", name)
+		}
+		secrets[key] = value
+	}
+	return secrets, nil
+}
+
+// oneNamespace refuses "*" for what concerns a single namespace.
+func oneNamespace(namespace, what string) error {
+	if namespace == everyNamespace {
+		return problem.New(problem.Invalid, "%s needs one namespace, not %q", what, everyNamespace)
+	}
+	return nil
+}
+
+// fromEnd reads the parameter "origin", which says from where an offset counts.
+func fromEnd(r *http.Request) (bool, error) {
+	origin := cmp.Or(r.URL.Query().Get("origin"), api.OriginStart)
+	if origin != api.OriginStart && origin != api.OriginEnd {
+		return false, problem.New(problem.Invalid, `the parameter "origin" must be start or end`)
+	}
+	return origin == api.OriginEnd, nil
 }

@@ -90,18 +90,18 @@ func getService(s model.State, r *http.Request) ([]*nomadcompat.RegistrationView
 	return registrationViews(s, found), nil
 }
 
-func deleteService(*http.Request) (struct{}, error) {
-	return struct{}{}, problem.New(problem.Invalid,
+func deleteService(*http.Request) (done, error) {
+	return done{}, problem.New(problem.Invalid,
 		"a registration cannot be deleted: it lasts exactly as long as its task runs; stop the allocation, or take the service out of its job")
 }
 
 func listJobServices(s model.State, r *http.Request) ([]*nomadcompat.RegistrationView, error) {
-	key := jobKey(r)
-	if job := s.Job(key); job == nil || job.Purged {
-		return nil, notFound("job", key.ID)
+	job, err := findJob(s, r)
+	if err != nil {
+		return nil, err
 	}
 	var found []model.Registration
-	for a := range s.JobAllocs(key) {
+	for a := range s.JobAllocs(job.Key) {
 		found = append(found, s.AllocServices(a.ID)...)
 	}
 	return registrationViews(s, found), nil

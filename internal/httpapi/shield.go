@@ -26,8 +26,7 @@ func Shield(next http.Handler, names []string) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		w.Header().Set(problemHeader, string(why.Code))
-		refuse(w, why.Code.HTTPStatus(), why.Error())
+		Refuse(w, why)
 	})
 }
 

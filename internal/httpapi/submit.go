@@ -14,6 +14,7 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/server"
 )
 
 // jobRequest takes its job as a view, so that what a GET returned can be sent back as it is.
@@ -47,6 +48,16 @@ func (body *jobRequest) job(r *http.Request, right model.Right) (*api.Job, error
 	return job, err
 }
 
+// spec converts a job that the caller means to submit. The findings hold no refusal unless there is an error.
+func (body *jobRequest) spec(r *http.Request) (*model.JobSpec, nomadcompat.Findings, error) {
+	submitted, err := body.job(r, access.SubmitJob)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec, findings := nomadcompat.ToJob(submitted)
+	return spec, findings, findings.Err()
+}
+
 func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error) {
 	body, warnings, err := decode[jobRequest](r)
 	if err != nil {
@@ -55,12 +66,8 @@ func (h *handler) submitJob(r *http.Request) (*nomadcompat.SubmittedView, error)
 	if body.EvalPriority != 0 {
 		warnings = append(warnings, "EvalPriority: has no effect, because evaluations are not queued by priority")
 	}
-	submitted, err := body.job(r, access.SubmitJob)
+	spec, findings, err := body.spec(r)
 	if err != nil {
-		return nil, err
-	}
-	spec, findings := nomadcompat.ToJob(submitted)
-	if err := findings.Err(); err != nil {
 		return nil, err
 	}
 	if body.Submission != nil {
@@ -134,4 +141,61 @@ func (h *handler) stopJob(r *http.Request) (*api.JobDeregisterResponse, error) {
 	}
 	index := uint64(job.ModifyIndex)
 	return &api.JobDeregisterResponse{EvalID: string(job.Eval), EvalCreateIndex: index, JobModifyIndex: index}, nil
+}
+
+func submittedView(job *model.Job, warnings string) *nomadcompat.SubmittedView {
+	index := uint64(job.ModifyIndex)
+	return &nomadcompat.SubmittedView{JobVersion: job.Version, JobRegisterResponse: api.JobRegisterResponse{
+		EvalID: string(job.Eval), EvalCreateIndex: index, JobModifyIndex: index, Warnings: warnings,
+	}}
+}
+
+// planJob always gives the diff, which the nomad CLI reads whether it asked or not.
+func (h *handler) planJob(r *http.Request) (*nomadcompat.PlanView, error) {
+	body, warnings, err := decode[struct {
+		jobRequest
+		Diff bool
+	}](r)
+	if err != nil {
+		return nil, err
+	}
+	spec, findings, err := body.spec(r)
+	if err != nil {
+		return nil, err
+	}
+	s := h.server.State()
+	if err := mayRun(s, grantOf(r), spec); err != nil {
+		return nil, err
+	}
+	preview, notices, err := server.PlanJob(s, spec)
+	if err != nil {
+		return nil, err
+	}
+	for _, wait := range preview.Waits {
+		notices = append(notices, "the job would wait: "+wait.Summary())
+	}
+	view, err := nomadcompat.NewPlanView(s, spec, preview)
+	if err != nil {
+		return nil, err
+	}
+	view.Warnings = lines(warnings, findings.Warnings(), notices)
+	return view, nil
+}
+
+// preserving returns the spec of the submitted job with what the request wants kept of the current version.
+func preserving(s model.State, body *jobRequest, spec *model.JobSpec) (*model.JobSpec, error) {
+	job := s.Job(spec.Key)
+	if job == nil || job.Purged || !body.PreserveCounts && !body.PreserveResources {
+		return spec, nil
+	}
+	document, err := nomadcompat.Document(spec)
+	if err == nil {
+		err = nomadcompat.Preserve(document, s.Spec(job.Key, job.Version), body.PreserveCounts, body.PreserveResources)
+	}
+	if err != nil {
+		return nil, err
+	}
+	preserved, findings := nomadcompat.ToJob(document)
+	preserved.Source = spec.Source
+	return preserved, findings.Err()
 }

@@ -28,8 +28,8 @@ const (
 
 // newTransfer tells of waits only a client that has asked, since not all can read interim replies.
 func newTransfer(w http.ResponseWriter, r *http.Request, direction model.Transfer) (t server.Transfer, progress bool, err error) {
-	if namespace(r) == everyNamespace {
-		return t, false, problem.New(problem.Invalid, "an %s needs one namespace, not %q", direction, everyNamespace)
+	if err := oneNamespace(namespace(r), "an "+string(direction)); err != nil {
+		return t, false, err
 	}
 	// Without chunks, a stream that is cut off looks like one that has ended.
 	if !r.ProtoAtLeast(1, 1) {

@@ -75,8 +75,8 @@ func variableTarget(r *http.Request, namespaceInBody string, right model.Right) 
 	if key.Namespace, err = allowedTarget(r, namespaceInBody, access.OnVariable(key, right)); err != nil {
 		return key, nil, err
 	}
-	if key.Namespace == everyNamespace {
-		return key, nil, problem.New(problem.Invalid, "a change needs one namespace, not %q", everyNamespace)
+	if err := oneNamespace(key.Namespace, "a change"); err != nil {
+		return key, nil, err
 	}
 	if r.URL.Query().Get("cas") == "" {
 		return key, nil, nil
@@ -92,7 +92,7 @@ func (h *handler) variableConflict(w http.ResponseWriter, r *http.Request, v *mo
 		return err
 	}
 	h.setIndex(w, h.server.State().Index)
-	w.Header().Set("X-Berth-Problem", string(problem.Conflict))
+	w.Header().Set(problemHeader, string(problem.Conflict))
 	view := nomadcompat.ViewVariable(v)
 	if !grantOf(r).Allows(access.OnVariable(v.Key, access.Read)) {
 		view.Items = nil

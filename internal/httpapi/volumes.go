@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -15,9 +14,6 @@ import (
 	"github.com/berth-project/berth/internal/plan/provision"
 	"github.com/berth-project/berth/internal/problem"
 )
-
-// done is the reply of a change that has no result.
-type done struct{}
 
 func volumeKey(r *http.Request) model.VolumeKey {
 	return model.VolumeKey{Namespace: namespace(r), ID: r.PathValue("id")}
@@ -146,23 +142,6 @@ func (h *handler) deleteVolume(r *http.Request) (done, error) {
 	return done{}, h.server.DeleteVolume(r.Context(), volumeKey(r), secrets)
 }
 
-func requestSecrets(r *http.Request) (model.Secrets, error) {
-	const name = "X-Nomad-CSI-Secrets"
-	header := r.Header.Get(name)
-	if header == "" {
-		return nil, nil
-	}
-	secrets := model.Secrets{}
-	for pair := range strings.SplitSeq(header, ",") {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" {
-			return nil, problem.New(problem.Invalid, "the header %s must read key=value,key=value; a value cannot hold a comma", name)
-		}
-		secrets[key] = value
-	}
-	return secrets, nil
-}
-
 func (h *handler) acceptVolume(r *http.Request) (done, error) {
 	return done{}, h.server.AcceptVolume(r.Context(), volumeKey(r))
 }
@@ -173,4 +152,11 @@ func (h *handler) detachVolume(r *http.Request) (done, error) {
 		return done{}, problem.New(problem.Invalid, `the parameter "node" must give a node's whole ID`)
 	}
 	return done{}, h.server.DetachVolume(r.Context(), volumeKey(r), node)
+}
+
+func (h *handler) traceVolume(r *http.Request) (*model.Trace, error) {
+	if err := oneNamespace(namespace(r), "a trace"); err != nil {
+		return nil, err
+	}
+	return h.server.Trace(r.Context(), volumeKey(r))
 }

@@ -23,9 +23,9 @@ func (h *handler) whyRoutes() map[string]methods {
 
 // explainJob answers for a purged job too, since that stays only while something holds it up.
 func explainJob(s model.State, r *http.Request) (*explain.Answer, error) {
-	job := s.Job(model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")})
-	if job == nil {
-		return nil, notFound("job", r.PathValue("id"))
+	job, err := orNotFound(s.Job(jobKey(r)), "job", r)
+	if err != nil {
+		return nil, err
 	}
 	return explain.Job(s, job, sight{grantOf(r)}.jobsOf), nil
 }
@@ -39,17 +39,11 @@ func explainAlloc(s model.State, r *http.Request) (*explain.Answer, error) {
 }
 
 func explainVolume(s model.State, r *http.Request) (*explain.Answer, error) {
-	if answer := explain.Volume(s, volumeKey(r), sight{grantOf(r)}.jobsOf); answer != nil {
-		return answer, nil
-	}
-	return nil, notFound("volume", r.PathValue("id"))
+	return orNotFound(explain.Volume(s, volumeKey(r), sight{grantOf(r)}.jobsOf), "volume", r)
 }
 
 func explainPlugin(s model.State, r *http.Request) (*explain.Answer, error) {
-	if answer := explain.Plugin(s, model.PluginID(r.PathValue("id")), sight{grantOf(r)}.jobsOf); answer != nil {
-		return answer, nil
-	}
-	return nil, notFound("plugin", r.PathValue("id"))
+	return orNotFound(explain.Plugin(s, model.PluginID(r.PathValue("id")), sight{grantOf(r)}.jobsOf), "plugin", r)
 }
 
 func listTroubles(s model.State, r *http.Request) (all []explain.Trouble, _ error) {

@@ -64,17 +64,6 @@ func (h *handler) perform(op operation, w http.ResponseWriter, r *http.Request) 
 	return err
 }
 
-// performAlone is perform for an agent without a server, which asks the leader about the token.
-func (h *handler) performAlone(op operation, w http.ResponseWriter, r *http.Request, t *ticket, digest model.TokenDigest) error {
-	if r.Pattern != healthRoute {
-		g, why := h.agent.Grant(r.Context(), digest)
-		if err := t.admit(op.need, model.State{}, g, why, r); err != nil {
-			return err
-		}
-	}
-	return op.serve(w, r)
-}
-
 // admit checks the need. A token that is none has an empty grant, and its flaw says more than a missing right.
 func (t *ticket) admit(needed need, s model.State, g access.Grant, flaw *problem.Problem, r *http.Request) (err error) {
 	if !g.All {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 	"github.com/berth-project/berth/internal/wire"
 )
@@ -14,12 +15,9 @@ import (
 type controlled struct{ Tasks []string }
 
 func (h *handler) restartAlloc(r *http.Request) (*controlled, error) {
-	body := new(api.AllocationRestartRequest)
-	if r.ContentLength != 0 {
-		var err error
-		if body, _, err = decode[api.AllocationRestartRequest](r); err != nil {
-			return nil, err
-		}
+	body, err := decodeOptional[api.AllocationRestartRequest](r)
+	if err != nil {
+		return nil, err
 	}
 	if body.AllTasks && body.TaskName != "" {
 		return nil, problem.New(problem.Invalid, "name one task or ask for all tasks, not both")
@@ -43,4 +41,13 @@ func (h *handler) control(r *http.Request, request wire.Control) (*controlled, e
 	request.Alloc = a.ID
 	tasks, err := h.server.Control(r.Context(), a.Node, request)
 	return &controlled{Tasks: tasks}, err
+}
+
+func (h *handler) stopAlloc(r *http.Request) (*api.AllocStopResponse, error) {
+	rushed, err := flagParameter(r, "no_shutdown_delay")
+	if err != nil {
+		return nil, err
+	}
+	eval, err := h.server.StopAlloc(r.Context(), model.AllocID(r.PathValue("id")), rushed)
+	return &api.AllocStopResponse{EvalID: string(eval)}, err
 }
