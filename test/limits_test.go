@@ -18,7 +18,7 @@ import (
 
 // limits has the package and the constant behind each row of docs/limits.md.
 var limits = map[string]string{
-	"Size of a job, variable or volume file": "problem maxSourceBytes",
+	"Size of a job, variable or volume file": "problem/userfile maxSourceBytes",
 	"Size of a policy":                       "aclspec MaxBytes",
 	"Rules of a policy":                      "aclspec MaxRules",
 	"Nesting in a job":                       "jobspec maxDepth",

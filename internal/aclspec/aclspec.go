@@ -10,6 +10,7 @@ import (
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/plan/access"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 	"github.com/berth-project/berth/internal/syntax"
 )
 
@@ -50,7 +51,7 @@ func Parse(name string, source []byte) ([]model.Rule, error) {
 // decoder goes on after a mistake, to find the others.
 type decoder struct {
 	language map[model.Scope]grammar
-	mistakes problem.Mistakes
+	mistakes userfile.Mistakes
 	rules    int
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/berth-project/berth/internal/jobspec"
 	"github.com/berth-project/berth/internal/nomadcompat"
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // maxInput stops the reading of an endless input. The parsers refuse far less.
@@ -97,7 +97,7 @@ func (c *client) enterNamespace(inFile string) error {
 }
 
 // report prints the warnings, and returns the refusals as an error.
-func (c *client) report(findings nomadcompat.Findings, positions problem.Positions) error {
+func (c *client) report(findings nomadcompat.Findings, positions userfile.Positions) error {
 	var refusals []error
 	for _, finding := range findings {
 		if finding.Refusal {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 	"github.com/berth-project/berth/test/manual"
 )
 
@@ -19,7 +19,7 @@ func trySetting(route ...string) *configReader {
 		if len(route) == 0 {
 			s.kind, s.text = scalarSetting, "true"
 		} else {
-			s.kind, s.items = blockSetting, []setting{build(s.child(route[0], problem.Place{}), route[1:])}
+			s.kind, s.items = blockSetting, []setting{build(s.child(route[0], userfile.Place{}), route[1:])}
 		}
 		return s
 	}

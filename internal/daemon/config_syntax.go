@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/hcl/parser"
 	"github.com/hashicorp/hcl/hcl/token"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // settingKind is the form of a setting's value.
@@ -30,14 +30,14 @@ type setting struct {
 	path string
 	key  string
 	// at is the place of the key.
-	at   problem.Place
+	at   userfile.Place
 	kind settingKind
 	// text is a scalar's value, and items are a list's elements or a block's keys.
 	text  string
 	items []setting
 }
 
-func (s setting) child(key string, at problem.Place) setting {
+func (s setting) child(key string, at userfile.Place) setting {
 	if s.path == "" {
 		return setting{path: key, key: key, at: at}
 	}
@@ -46,7 +46,7 @@ func (s setting) child(key string, at problem.Place) setting {
 
 // parseSettings reads a file of HCL1 or JSON as one block.
 func parseSettings(name string, data []byte) (setting, error) {
-	source, err := problem.NewSource(name, data)
+	source, err := userfile.NewSource(name, data)
 	if err != nil {
 		return setting{}, err
 	}
@@ -56,7 +56,7 @@ func parseSettings(name string, data []byte) (setting, error) {
 	return parseHCLSettings(source)
 }
 
-func parseHCLSettings(source *problem.Source) (setting, error) {
+func parseHCLSettings(source *userfile.Source) (setting, error) {
 	h := hclSettings{source: source}
 	file, err := parser.ParseDontErrorOnDuplicateKeys(source.Text)
 	if located, ok := errors.AsType[*parser.PosError](err); ok {
@@ -69,7 +69,7 @@ func parseHCLSettings(source *problem.Source) (setting, error) {
 }
 
 type hclSettings struct {
-	source *problem.Source
+	source *userfile.Source
 	err    error
 }
 
@@ -115,10 +115,10 @@ func (h *hclSettings) text(t token.Token) string {
 	return fmt.Sprint(t.Value())
 }
 
-func (h *hclSettings) locate(pos token.Pos) problem.Place { return h.source.Place(max(pos.Offset, 0)) }
+func (h *hclSettings) locate(pos token.Pos) userfile.Place { return h.source.Place(max(pos.Offset, 0)) }
 
 // parseJSONSettings does without the HCL library, whose JSON parser keeps no positions.
-func parseJSONSettings(source *problem.Source) (setting, error) {
+func parseJSONSettings(source *userfile.Source) (setting, error) {
 	if err := source.CheckJSON(); err != nil {
 		return setting{}, err
 	}
@@ -129,7 +129,7 @@ func parseJSONSettings(source *problem.Source) (setting, error) {
 
 // jsonSettings walks a document that is known to be valid.
 type jsonSettings struct {
-	source  *problem.Source
+	source  *userfile.Source
 	decoder *json.Decoder
 }
 

@@ -6,9 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
@@ -111,7 +109,7 @@ func (e *exam) mounts() {
 	for _, point := range after {
 		if slices.Contains(before, point) && !e.owned(point, records) {
 			strays++
-			e.note(Warning, fmt.Sprintf("Berth leaves it alone. See who uses it with `fuser -vM %[1]s`, then run `umount %[1]s`.", shellWord(point.Path)),
+			e.note(Warning, fmt.Sprintf("Berth leaves it alone. See who uses it with `fuser -vM %[1]s`, then run `umount %[1]s`.", problem.ShellWord(point.Path)),
 				"nothing owns the %s mount at %s", point.FSType, point.Path)
 		}
 	}
@@ -144,13 +142,4 @@ func (e *exam) owned(point mount.Point, records journal.Contents) bool {
 		}
 	}
 	return slices.ContainsFunc(owners, point.Within)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-func shellWord(path model.HostPath) string {
-	if plainWord.MatchString(string(path)) {
-		return string(path)
-	}
-	return "'" + strings.ReplaceAll(string(path), "'", `'\''`) + "'"
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // The limits on what a file may expand to.
@@ -49,10 +49,10 @@ type budget struct {
 }
 
 // overrun is the panic that ends a reading, since HCL has no other way out of a loop.
-type overrun problem.Mistakes
+type overrun userfile.Mistakes
 
 // stopAfterMany ends a reading that has found more mistakes than anyone would read.
-func stopAfterMany(found problem.Mistakes) {
+func stopAfterMany(found userfile.Mistakes) {
 	if len(found) > mostMistakes {
 		last := found[len(found)-1].Place
 		found = found[:mostMistakes]
@@ -66,7 +66,7 @@ func catchOverrun(err *error) {
 	switch caught := recover().(type) {
 	case nil:
 	case overrun:
-		*err = problem.Mistakes(caught).Err()
+		*err = userfile.Mistakes(caught).Err()
 	default:
 		panic(caught)
 	}
@@ -81,7 +81,7 @@ func (b *budget) require(holds bool, otherwise string) bool {
 }
 
 // settle ends the reading at that place, if a limit has been passed.
-func (b *budget) settle(at problem.Place) {
+func (b *budget) settle(at userfile.Place) {
 	if b.breach != "" {
 		panic(overrun{{Place: at, Message: b.breach}})
 	}
@@ -93,13 +93,13 @@ func (b *budget) spend(work int) bool {
 }
 
 // keep counts bytes that stay in the job.
-func (b *budget) keep(bytes int, at problem.Place) {
+func (b *budget) keep(bytes int, at userfile.Place) {
 	b.kept += bytes
 	b.require(b.kept <= mostKept, tooMuchKept)
 	b.settle(at)
 }
 
-func (b *budget) addBlocks(count int, at problem.Place) {
+func (b *budget) addBlocks(count int, at userfile.Place) {
 	b.blocks += count
 	b.require(b.blocks <= mostBlocks, tooManyBlocks)
 	b.settle(at)

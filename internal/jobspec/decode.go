@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // decoder fills the API's structs from blocks, guided by their hcl tags. It goes
@@ -18,16 +19,16 @@ import (
 type decoder struct {
 	*scope
 	variables map[string]*variable
-	positions problem.Positions
+	positions userfile.Positions
 	sugar     sugar
 }
 
 func newDecoder(s *scope) *decoder {
-	return &decoder{scope: s, variables: map[string]*variable{}, positions: problem.Positions{}, sugar: sugar{}}
+	return &decoder{scope: s, variables: map[string]*variable{}, positions: userfile.Positions{}, sugar: sugar{}}
 }
 
 // note records where a field was written.
-func (d *decoder) note(path problem.Path, at problem.Place) {
+func (d *decoder) note(path userfile.Path, at userfile.Place) {
 	d.keep(len(path), at)
 	d.positions[path] = at
 }
@@ -60,7 +61,7 @@ func (d *decoder) slots(target reflect.Value) map[string]slot {
 	return slots
 }
 
-func (d *decoder) decodeStruct(target reflect.Value, b block, at problem.Path) {
+func (d *decoder) decodeStruct(target reflect.Value, b block, at userfile.Path) {
 	d.note(at, placeOf(b.at))
 	slots := d.slots(target)
 	for name, attribute := range b.body.Attributes {
@@ -106,7 +107,7 @@ func suggestKey(name string, slots map[string]slot) string {
 }
 
 // decodeBlock puts one block into a field, which may hold many.
-func (d *decoder) decodeBlock(target reflect.Value, b block, at problem.Path) {
+func (d *decoder) decodeBlock(target reflect.Value, b block, at userfile.Path) {
 	switch t := structOf(target.Type()); {
 	case t == nil && target.Kind() == reflect.Map:
 		if d.checkLabels(b, 0) {
@@ -121,7 +122,7 @@ func (d *decoder) decodeBlock(target reflect.Value, b block, at problem.Path) {
 	}
 }
 
-func (d *decoder) addStruct(target, element reflect.Value, b block, at problem.Path) {
+func (d *decoder) addStruct(target, element reflect.Value, b block, at userfile.Path) {
 	label := labelOf(target, element.Elem())
 	labels := 0
 	if label.IsValid() {
@@ -179,7 +180,7 @@ func (d *decoder) put(target reflect.Value, key string, value reflect.Value, at 
 }
 
 // decodeMap reads a block whose keys are the user's, such as env or config.
-func (d *decoder) decodeMap(target reflect.Value, b block, at problem.Path) {
+func (d *decoder) decodeMap(target reflect.Value, b block, at userfile.Path) {
 	d.note(at, placeOf(b.at))
 	if target.Type() == reflect.TypeFor[options]() {
 		if !target.IsNil() {
@@ -204,7 +205,7 @@ type options = map[string]any
 
 // decodeOptions turns each kind of nested block into a list, and each label into
 // one more level, as Nomad does.
-func (d *decoder) decodeOptions(b block, at problem.Path) options {
+func (d *decoder) decodeOptions(b block, at userfile.Path) options {
 	d.note(at, placeOf(b.at))
 	all := options{}
 	for name, attribute := range b.body.Attributes {

@@ -8,13 +8,13 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // finish does for a decoded block what its tags cannot say: it applies the sugar,
 // and sets the few defaults that Nomad sets while parsing. The blocks within it are
 // already finished.
-func (d *decoder) finish(target reflect.Value, at problem.Path) {
+func (d *decoder) finish(target reflect.Value, at userfile.Path) {
 	switch v := target.Addr().Interface().(type) {
 	case *api.Job:
 		v.Name = cmp.Or(v.Name, new(*v.ID))

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // Input is a job file and the values of its variables. A -var wins over a
@@ -41,13 +42,13 @@ type File struct {
 	Job *api.Job
 	// Submission holds the input verbatim.
 	Submission *api.JobSubmission
-	Positions  problem.Positions
+	Positions  userfile.Positions
 }
 
 // Parse reads a job file. The error has one "file:line:col: message" line per mistake.
 func Parse(in Input) (_ *File, err error) {
 	defer catchOverrun(&err)
-	source, err := problem.NewSource(in.Name, in.Source)
+	source, err := userfile.NewSource(in.Name, in.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func Parse(in Input) (_ *File, err error) {
 	return parseHCL(source, in)
 }
 
-func parseJSON(source *problem.Source, in Input) (*File, error) {
+func parseJSON(source *userfile.Source, in Input) (*File, error) {
 	if len(in.Vars) > 0 || len(in.VarFiles) > 0 {
 		return nil, problem.New(problem.Invalid, "%s: a job in JSON has no variables; leave out -var and -var-file", in.Name)
 	}
@@ -68,7 +69,7 @@ func parseJSON(source *problem.Source, in Input) (*File, error) {
 	return &File{Job: job, Positions: positions, Submission: &api.JobSubmission{Source: string(in.Source), Format: "json"}}, nil
 }
 
-func parseHCL(source *problem.Source, in Input) (*File, error) {
+func parseHCL(source *userfile.Source, in Input) (*File, error) {
 	d := newDecoder(newScope(source, in.Dir))
 	body, err := d.parseBody(source)
 	if err != nil {

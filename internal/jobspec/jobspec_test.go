@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/jobspec"
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 func parse(t *testing.T, source string) *jobspec.File {
@@ -98,7 +98,7 @@ func TestPositionsGoByTheSamePathsInBothSyntaxes(t *testing.T) {
 	indented, err := json.MarshalIndent(hclFile.Job, "", " ")
 	require.NoError(t, err)
 	jsonFile := parse(t, string(indented))
-	for path, texts := range map[problem.Path][2]string{
+	for path, texts := range map[userfile.Path][2]string{
 		`group["db"].count`: {"count", `"Count"`},
 		`group["db"].volume["data"].mount_options.mount_flags`:                 {"mount_flags", `"MountFlags"`},
 		`group["db"].task["main"].volume_mount[1].destination`:                 {`destination = "/b"`, `"Destination": "/b"`},

@@ -14,27 +14,28 @@ import (
 
 	"github.com/berth-project/berth/internal/jsonshape"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // jsonChecker walks JSON beside the API's types. It finds what encoding/json would
 // drop or report without a place, and records each field under its path in HCL.
 type jsonChecker struct {
 	budget
-	source    *problem.Source
-	positions problem.Positions
-	mistakes  problem.Mistakes
+	source    *userfile.Source
+	positions userfile.Positions
+	mistakes  userfile.Mistakes
 }
 
 // decodeJSON reads a job, bare or as {"Job": …}.
-func decodeJSON(source *problem.Source) (*api.Job, problem.Positions, error) {
+func decodeJSON(source *userfile.Source) (*api.Job, userfile.Positions, error) {
 	if err := checkJSON(source); err != nil {
 		return nil, nil, err
 	}
 	root, diags := hcljson.ParseExpression(source.Text, source.Name)
 	if diags.HasErrors() {
-		return nil, nil, problem.Mistakes{mistakeOf(diags[0])}.Err()
+		return nil, nil, userfile.Mistakes{mistakeOf(diags[0])}.Err()
 	}
-	c := &jsonChecker{source: source, positions: problem.Positions{}}
+	c := &jsonChecker{source: source, positions: userfile.Positions{}}
 	root = c.unwrap(root)
 	c.note("", c.place(root))
 	if pairs, _ := hcl.ExprMap(root); len(pairs) == 0 {
@@ -53,23 +54,23 @@ func decodeJSON(source *problem.Source) (*api.Job, problem.Positions, error) {
 }
 
 // checkJSON refuses a text that is malformed, or past a limit.
-func checkJSON(source *problem.Source) error {
+func checkJSON(source *userfile.Source) error {
 	var b budget
 	shape := jsonshape.Of(source.Text)
 	if !b.require(shape.Depth <= maxDepth, tooDeep) || !b.require(shape.Objects <= mostBlocks, tooManyBlocks) {
-		return problem.Mistakes{{Place: problem.Place{File: source.Name}, Message: b.breach}}.Err()
+		return userfile.Mistakes{{Place: userfile.Place{File: source.Name}, Message: b.breach}}.Err()
 	}
 	return source.CheckJSON()
 }
 
 // note records where a field was written.
-func (c *jsonChecker) note(path problem.Path, at problem.Place) {
+func (c *jsonChecker) note(path userfile.Path, at userfile.Place) {
 	stopAfterMany(c.mistakes)
 	c.keep(len(path), at)
 	c.positions[path] = at
 }
 
-func (c *jsonChecker) place(expr hcl.Expression) problem.Place {
+func (c *jsonChecker) place(expr hcl.Expression) userfile.Place {
 	return c.source.Place(expr.Range().Start.Byte)
 }
 
@@ -107,7 +108,7 @@ func (c *jsonChecker) unwrap(root hcl.Expression) hcl.Expression {
 }
 
 // check compares the value of the key called name with the type that it must fit.
-func (c *jsonChecker) check(expr hcl.Expression, t reflect.Type, name string, at problem.Path) {
+func (c *jsonChecker) check(expr hcl.Expression, t reflect.Type, name string, at userfile.Path) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -129,14 +130,14 @@ func (c *jsonChecker) check(expr hcl.Expression, t reflect.Type, name string, at
 }
 
 // checkEntry refuses a null in a list or map of blocks, on which the API's Canonicalize panics.
-func (c *jsonChecker) checkEntry(expr hcl.Expression, t reflect.Type, name string, at problem.Path) {
+func (c *jsonChecker) checkEntry(expr hcl.Expression, t reflect.Type, name string, at userfile.Path) {
 	if t.Kind() == reflect.Pointer && string(c.text(expr)) == "null" {
 		c.mistakes.Add(c.place(expr), "%s must not be null; remove it", name)
 	}
 	c.check(expr, t, name, at)
 }
 
-func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name string, at problem.Path) {
+func (c *jsonChecker) checkStruct(object hcl.Expression, t reflect.Type, name string, at userfile.Path) {
 	var known []string
 	for f := range t.Fields() {
 		if f.Tag.Get("json") != "-" {
@@ -182,7 +183,7 @@ func suggestJSONKey(key string, t reflect.Type, known []string) string {
 	return problem.Suggest(key, known)
 }
 
-func (c *jsonChecker) checkMap(object hcl.Expression, t reflect.Type, name string, at problem.Path) {
+func (c *jsonChecker) checkMap(object hcl.Expression, t reflect.Type, name string, at userfile.Path) {
 	pairs, _ := hcl.ExprMap(object)
 	for _, pair := range pairs {
 		key := c.stringOf(pair.Key)
@@ -195,7 +196,7 @@ func (c *jsonChecker) checkMap(object hcl.Expression, t reflect.Type, name strin
 	}
 }
 
-func (c *jsonChecker) checkList(list hcl.Expression, element reflect.Type, name string, at problem.Path) {
+func (c *jsonChecker) checkList(list hcl.Expression, element reflect.Type, name string, at userfile.Path) {
 	items, _ := hcl.ExprList(list)
 	for i, item := range items {
 		inner := at.Index(i)

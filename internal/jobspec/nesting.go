@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // maxDepth is far more nesting than a job has, and far less than exhausts the stack.
@@ -30,7 +30,7 @@ type bracket struct {
 }
 
 // checkDepth keeps the recursive parser from overflowing its stack, which would end the process.
-func checkDepth(source *problem.Source) error {
+func checkDepth(source *userfile.Source) error {
 	if nesters(source.Text) <= harmlessDepth {
 		return nil
 	}
@@ -41,7 +41,7 @@ func checkDepth(source *problem.Source) error {
 		inner.depth = max(inner.depth+levelsAdded(tokens[i:]), inner.base)
 		switch closer, opens := closers[token.Type]; {
 		case inner.depth > maxDepth:
-			return problem.Mistakes{{Place: placeOf(token.Range), Message: tooDeep}}.Err()
+			return userfile.Mistakes{{Place: placeOf(token.Range), Message: tooDeep}}.Err()
 		case opens:
 			open = append(open, bracket{closer, inner.depth + 1, inner.depth + 1})
 		case token.Type == inner.closer:

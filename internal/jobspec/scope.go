@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // The roots of the references that the parser resolves. All others are the node's.
@@ -21,13 +22,13 @@ const (
 // value, and an unknown value draws no further message.
 type scope struct {
 	*budget
-	source *problem.Source
+	source *userfile.Source
 	global *hcl.EvalContext
 	// definitions go by root, then by name.
 	definitions map[string]map[string]*definition
 	// resolving is how many definitions wait for the one that is being computed.
 	resolving int
-	mistakes  problem.Mistakes
+	mistakes  userfile.Mistakes
 }
 
 // definition is a variable or a local. It is computed at its first use, so the
@@ -39,7 +40,7 @@ type definition struct {
 	value   *cty.Value
 }
 
-func newScope(source *problem.Source, dir string) *scope {
+func newScope(source *userfile.Source, dir string) *scope {
 	b := new(budget)
 	return &scope{
 		budget: b,

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // sugar holds what a block said beyond the fields of its API struct: Nomad's
@@ -66,7 +66,7 @@ func (s sugar) attach(target reflect.Value) reflect.Value {
 	return reflect.ValueOf(s[owner]).Elem()
 }
 
-func (d *decoder) passOn(from *inherited, group *api.TaskGroup, at problem.Path) {
+func (d *decoder) passOn(from *inherited, group *api.TaskGroup, at userfile.Path) {
 	d.addBlocks(len(from.Secrets)*len(group.Tasks), d.positions[at])
 	for _, task := range group.Tasks {
 		if task.Vault == nil {
@@ -77,7 +77,7 @@ func (d *decoder) passOn(from *inherited, group *api.TaskGroup, at problem.Path)
 }
 
 // expandComparison rewrites a shorthand into the three parts of a constraint or an affinity.
-func (d *decoder) expandComparison(c *comparison, left, operator, right *string, at problem.Path) {
+func (d *decoder) expandComparison(c *comparison, left, operator, right *string, at userfile.Path) {
 	use := func(name string, side *string, value *string) {
 		if value == nil {
 			return
@@ -104,7 +104,7 @@ func (d *decoder) expandComparison(c *comparison, left, operator, right *string,
 }
 
 // reserve writes one of Berth's extensions as the meta key that carries it over Nomad's API.
-func (d *decoder) reserve(meta *map[string]string, owner problem.Path, key, value string, from problem.Path) {
+func (d *decoder) reserve(meta *map[string]string, owner userfile.Path, key, value string, from userfile.Path) {
 	if *meta == nil {
 		*meta = map[string]string{}
 	}
@@ -115,7 +115,7 @@ func (d *decoder) reserve(meta *map[string]string, owner problem.Path, key, valu
 	d.note(owner.Field("meta").Key(key), d.positions[from])
 }
 
-func (d *decoder) reserveForTask(task *api.Task, at problem.Path) {
+func (d *decoder) reserveForTask(task *api.Task, at userfile.Path) {
 	if plugin, ok := d.sugar[task.CSIPluginConfig].(*pluginSugar); ok && plugin.Fencing != nil {
 		d.reserve(&task.Meta, at, "berth.plugin.fencing", *plugin.Fencing, at.Field("csi_plugin").Field("fencing"))
 	}
@@ -131,7 +131,7 @@ func (d *decoder) reserveForTask(task *api.Task, at problem.Path) {
 	}
 }
 
-func (d *decoder) reserveForGroup(group *api.TaskGroup, at problem.Path) {
+func (d *decoder) reserveForGroup(group *api.TaskGroup, at userfile.Path) {
 	for name, volume := range group.Volumes {
 		create, from := d.sugar[volume].(*volumeSugar).Create, at.Field("volume").Key(name).Field("create")
 		if create != nil && len(create) == 0 {

@@ -12,11 +12,11 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/berth-project/berth/internal/model"
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // parseBody reports the first syntax error only: the rest tend to follow from it.
-func (b *budget) parseBody(source *problem.Source) (*hclsyntax.Body, error) {
+func (b *budget) parseBody(source *userfile.Source) (*hclsyntax.Body, error) {
 	if err := checkDepth(source); err != nil {
 		return nil, err
 	}
@@ -35,20 +35,20 @@ func (b *budget) parseBody(source *problem.Source) (*hclsyntax.Body, error) {
 			mistake.Message = "a heredoc's marker must end its line; remove the spaces after it"
 		}
 	}
-	return nil, problem.Mistakes{mistake}.Err()
+	return nil, userfile.Mistakes{mistake}.Err()
 }
 
 // paddedHeredoc is a slip that no editor shows, and that HCL blames on something else.
 var paddedHeredoc = regexp.MustCompile(`<<-?\w+[ \t]+\n`)
 
-func placeOf(r hcl.Range) problem.Place {
-	return problem.Place{File: r.Filename, Line: r.Start.Line, Column: r.Start.Column}
+func placeOf(r hcl.Range) userfile.Place {
+	return userfile.Place{File: r.Filename, Line: r.Start.Line, Column: r.Start.Column}
 }
 
 // quotation is the part of an error that may repeat a value, which may be a secret.
 var quotation = regexp.MustCompile("(?s)[\"'`].*[\"'`]")
 
-func mistakeOf(diag *hcl.Diagnostic) problem.Mistake {
+func mistakeOf(diag *hcl.Diagnostic) userfile.Mistake {
 	message := diag.Summary + "; " + diag.Detail
 	call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](diag)
 	switch {
@@ -64,7 +64,7 @@ func mistakeOf(diag *hcl.Diagnostic) problem.Mistake {
 	case diag.Summary == "Duplicate object key":
 		message = diag.Summary + "; two items of the 'for' expression give the same key"
 	}
-	mistake := problem.Mistake{Message: strings.Join(strings.Fields(message), " ")}
+	mistake := userfile.Mistake{Message: strings.Join(strings.Fields(message), " ")}
 	if diag.Subject != nil {
 		mistake.Place = placeOf(*diag.Subject)
 	}

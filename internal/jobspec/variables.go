@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // variable is an input of the job.
@@ -30,7 +31,7 @@ type variable struct {
 
 // assignment is a value from outside the job file.
 type assignment struct {
-	at problem.Place
+	at userfile.Place
 	// value comes from a file. A flag or the environment gives text instead, whose
 	// reading depends on the variable's type.
 	value *cty.Value
@@ -127,7 +128,7 @@ func (d *decoder) assignVariables(in Input) (map[string]string, error) {
 		for _, entry := range in.Env {
 			key, text, _ := strings.Cut(entry, "=")
 			if name, ok := strings.CutPrefix(key, prefix); ok && d.variables[name] != nil {
-				d.assign(name, assignment{at: problem.Place{File: key}, text: text})
+				d.assign(name, assignment{at: userfile.Place{File: key}, text: text})
 			}
 		}
 	}
@@ -139,10 +140,10 @@ func (d *decoder) assignVariables(in Input) (map[string]string, error) {
 	for _, flag := range in.Vars {
 		name, text, ok := strings.Cut(flag, "=")
 		if !ok {
-			d.mistakes.Add(problem.Place{File: "-var"}, `the flag has no "="; write -var NAME=VALUE`)
+			d.mistakes.Add(userfile.Place{File: "-var"}, `the flag has no "="; write -var NAME=VALUE`)
 			continue
 		}
-		d.assign(name, assignment{at: problem.Place{File: "-var " + name}, text: text})
+		d.assign(name, assignment{at: userfile.Place{File: "-var " + name}, text: text})
 	}
 	flags := map[string]string{}
 	for name, v := range d.variables {
@@ -164,7 +165,7 @@ func (d *decoder) assign(name string, given assignment) {
 }
 
 func (d *decoder) assignFile(file VarFile) error {
-	source, err := problem.NewSource(file.Name, file.Source)
+	source, err := userfile.NewSource(file.Name, file.Source)
 	if err != nil {
 		return err
 	}
@@ -236,7 +237,7 @@ func (d *decoder) read(given *assignment, shape cty.Type) cty.Value {
 	if shape.IsPrimitiveType() || shape == cty.DynamicPseudoType {
 		return cty.StringVal(given.text)
 	}
-	if source, err := problem.NewSource(given.at.File, []byte(given.text)); err == nil && checkDepth(source) == nil {
+	if source, err := userfile.NewSource(given.at.File, []byte(given.text)); err == nil && checkDepth(source) == nil {
 		if expr, diags := hclsyntax.ParseExpression(source.Text, source.Name, hcl.InitialPos); !diags.HasErrors() {
 			d.wrap(converted, &expr)
 			d.meter(expr)

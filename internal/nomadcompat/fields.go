@@ -9,11 +9,12 @@ import (
 	"unicode"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // Findings are the refusals and warnings that a submission drew. No message holds
 // a secret or a mount flag.
-type Findings []problem.Finding
+type Findings []userfile.Finding
 
 // Err returns nil, or a [problem.Invalid] with one line per refusal.
 func (f Findings) Err() error {
@@ -40,7 +41,7 @@ func (f Findings) lines(refusals bool) []string {
 // groups inherit is remarked on once.
 type review struct {
 	findings Findings
-	seen     map[problem.Finding]bool
+	seen     map[userfile.Finding]bool
 	refused  bool
 }
 
@@ -51,11 +52,11 @@ const mostFindings = 1000
 // since a reader may see its line in place of its path.
 type field struct {
 	review *review
-	path   problem.Path
+	path   userfile.Path
 	name   string
 }
 
-func newReview() field { return field{review: &review{seen: map[problem.Finding]bool{}}} }
+func newReview() field { return field{review: &review{seen: map[userfile.Finding]bool{}}} }
 
 func (f field) child(name string) field { return field{f.review, f.path.Field(name), name} }
 func (f field) index(i int) field       { return field{f.review, f.path.Index(i), f.name} }
@@ -69,7 +70,7 @@ func (f field) refuse(format string, args ...any) { f.remark(true, fmt.Sprintf(f
 func (f field) warn(format string, args ...any)   { f.remark(false, fmt.Sprintf(format, args...)) }
 
 func (f field) remark(refusal bool, message string) {
-	finding := problem.Finding{Path: string(f.path), Message: message, Refusal: refusal}
+	finding := userfile.Finding{Path: string(f.path), Message: message, Refusal: refusal}
 	if len(f.review.findings) >= mostFindings && (f.review.refused || !refusal) {
 		return
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/nomadcompat"
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // fieldWalk sets each field beneath a T in turn, and demands that the conversion notices (G3).
@@ -199,7 +199,7 @@ func (w fieldWalk[T]) walk(t *testing.T, owner reflect.Type, route []string) {
 		subject := w.valid()
 		enterField(reachField(subject, route))
 		// A block that draws a finding by its mere presence covers all that it holds.
-		covers := func(f problem.Finding) bool {
+		covers := func(f userfile.Finding) bool {
 			return refusedByName(f) || strings.Contains(f.Message, "has no effect yet")
 		}
 		if _, findings := w.convert(subject); slices.ContainsFunc(findings, covers) {
@@ -222,7 +222,7 @@ func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) (draw
 		after, findings := w.convert(subject)
 		changed = changed || findings.Err() == nil && !reflect.DeepEqual(before, after)
 		refused = refused || findings.Err() != nil
-		drawn = append(drawn, slices.DeleteFunc(findings, func(f problem.Finding) bool {
+		drawn = append(drawn, slices.DeleteFunc(findings, func(f userfile.Finding) bool {
 			return slices.Contains(earlier, f) || f.Refusal && !refusedByName(f)
 		})...)
 	}
@@ -238,7 +238,7 @@ func (w fieldWalk[T]) checkLeaf(t *testing.T, name string, route []string) (draw
 	return drawn
 }
 
-func refusedByName(f problem.Finding) bool {
+func refusedByName(f userfile.Finding) bool {
 	return f.Refusal && strings.Contains(f.Message, "not supported yet")
 }
 

@@ -3,7 +3,6 @@ package nomadcompat
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -52,9 +51,9 @@ func (g groupIn) toPayloadFile(at field, config *api.DispatchPayloadConfig) stri
 
 // ToDispatched makes the child with that ID of a parameterized job. Submitted is left to the caller.
 func ToDispatched(parent *model.JobSpec, id string, request *api.JobDispatchRequest) (*model.JobSpec, error) {
-	var job api.Job
-	if err := json.Unmarshal(parent.Document, &job); err != nil {
-		return nil, fmt.Errorf("read the stored job %q: %w", parent.Key.ID, err)
+	job, err := Document(parent)
+	if err != nil {
+		return nil, err
 	}
 	if err := checkDispatch(job.ParameterizedJob, request); err != nil {
 		return nil, err
@@ -67,7 +66,7 @@ func ToDispatched(parent *model.JobSpec, id string, request *api.JobDispatchRequ
 	maps.Copy(meta, request.Meta)
 	job.Meta, job.Priority = meta, new(cmp.Or(request.Priority, *job.Priority))
 	// The child's own ID comes afterwards, since it may be longer than a submitted one.
-	spec, findings := ToJob(&job)
+	spec, findings := ToJob(job)
 	if err := findings.Err(); err != nil {
 		return nil, err
 	}
@@ -80,7 +79,7 @@ func ToDispatched(parent *model.JobSpec, id string, request *api.JobDispatchRequ
 		}
 	}
 	job.ID, job.Name, job.ParentID, job.ParameterizedJob, job.Dispatched, job.Payload = &id, &id, &parent.Key.ID, nil, true, request.Payload
-	spec.Document, _ = json.Marshal(&job) // It came from JSON.
+	spec.Document, _ = json.Marshal(job) // It came from JSON.
 	return spec, nil
 }
 

@@ -37,7 +37,7 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 	spec := &model.JobSpec{
 		Key:         model.JobKey{Namespace: *job.Namespace, ID: *job.ID},
 		Name:        *job.Name,
-		Type:        toJobType(at.child("type"), *job.Type),
+		Type:        oneOf(at.child("type"), model.JobType(*job.Type), model.Service, model.Batch, model.System, model.Sysbatch),
 		Priority:    at.child("priority").between(*job.Priority, 1, 100),
 		Datacenters: job.Datacenters,
 	}
@@ -64,10 +64,6 @@ func toJobSpec(at field, job *api.Job) *model.JobSpec {
 		spec.Groups = append(spec.Groups, g.toGroup(constraints))
 	}
 	return spec
-}
-
-func toJobType(at field, name string) model.JobType {
-	return oneOf(at, model.JobType(name), model.Service, model.Batch, model.System, model.Sysbatch)
 }
 
 func checkJobNames(at field, job *api.Job) {

@@ -3,7 +3,6 @@ package nomadcompat
 import (
 	"cmp"
 	"math"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,7 +63,7 @@ func (g groupIn) toDNS(at field, dns api.DNSConfig) *model.DNS {
 		return nil
 	}
 	for _, server := range dns.Servers {
-		if _, err := netip.ParseAddr(server); err != nil && !strings.Contains(server, "${") {
+		if !isReference(server) && !isAddress(server) {
 			at.child("servers").refuse("%q in servers is not an IP address", server)
 		}
 	}

@@ -1,8 +1,6 @@
 package nomadcompat
 
 import (
-	"encoding/json"
-
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
@@ -31,13 +29,4 @@ func toPeriodic(at field, config *api.PeriodicConfig, kind model.JobType) *model
 		at.refuse("%v", err)
 	}
 	return p
-}
-
-// ChildDocument is a periodic job's document, changed to describe its child with that ID.
-func ChildDocument(parent *model.JobSpec, id string) json.RawMessage {
-	var job api.Job
-	_ = json.Unmarshal(parent.Document, &job) // ToJob wrote it from this type.
-	job.ID, job.Name, job.ParentID, job.Periodic = &id, &id, &parent.Key.ID, nil
-	document, _ := json.Marshal(&job)
-	return document
 }

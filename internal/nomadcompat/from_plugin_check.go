@@ -31,11 +31,7 @@ func ToCheckSpec(given *api.CSIVolume, plugin string) (model.VolumeSpec, Finding
 		}
 		return ours && settings[name] != nil
 	})
-	for _, name := range sortedKeys(unused) {
-		if unused[name] {
-			at.child(name).warn("%s has no effect on a check, which makes an empty volume of its own and deletes it", name)
-		}
-	}
+	at.idle("on a check, which makes an empty volume of its own and deletes it", unused)
 	uses := v.RequestedCapabilities
 	if len(uses) == 0 && v.AccessMode == "" && v.AttachmentMode == "" {
 		uses = []*api.CSIVolumeCapability{{

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat/templating"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -58,13 +59,4 @@ func checkVariablePath(at string) error {
 }
 
 // ViewVariable is the variable with its values.
-func ViewVariable(v *model.Variable) *api.Variable {
-	view := &api.Variable{
-		Namespace: v.Key.Namespace, Path: v.Key.Path, Items: api.VariableItems(v.Items),
-		CreateIndex: uint64(v.CreateIndex), ModifyIndex: uint64(v.ModifyIndex),
-	}
-	if !v.Created.IsZero() {
-		view.CreateTime, view.ModifyTime = v.Created.UnixNano(), v.Modified.UnixNano()
-	}
-	return view
-}
+func ViewVariable(v *model.Variable) *api.Variable { return templating.Variable(v) }

@@ -1,7 +1,6 @@
 package nomadcompat
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -19,15 +18,6 @@ const (
 	diffDeleted = "Deleted"
 	diffEdited  = "Edited"
 )
-
-// Document returns the job that a version was submitted as.
-func Document(spec *model.JobSpec) (*api.Job, error) {
-	job := new(api.Job)
-	if err := json.Unmarshal(spec.Document, job); err != nil {
-		return nil, fmt.Errorf("read the stored job %q: %w", spec.Key.ID, err)
-	}
-	return job, nil
-}
 
 // NewJobDiff lists what differs between two versions, of which the first may be nil.
 // It tells that a secret has changed, but neither of its values.
@@ -170,7 +160,7 @@ func concealed(field, value string) string {
 		slices.ContainsFunc([]string{"MountFlags[", "auth[", "GetterHeaders[", "GetterOptions[sshkey", "GetterOptions[aws_"},
 			func(prefix string) bool { return strings.HasPrefix(field, prefix) })
 	if secret && value != "" {
-		return "[REDACTED]"
+		return model.Redacted
 	}
 	return value
 }

@@ -71,28 +71,3 @@ func annotate(group *api.TaskGroupDiff, e *model.Effects) {
 		}
 	}
 }
-
-// Preserve gives the groups and tasks of a submitted job the counts or resources that they have in the spec.
-func Preserve(job *api.Job, spec *model.JobSpec, counts, resources bool) error {
-	stored, err := Document(spec)
-	if err != nil {
-		return err
-	}
-	for _, group := range job.TaskGroups {
-		if group == nil || stored.LookupTaskGroup(orZero(group.Name)) == nil {
-			continue
-		}
-		before := stored.LookupTaskGroup(orZero(group.Name))
-		if counts {
-			group.Count = before.Count
-		}
-		for _, task := range group.Tasks {
-			for _, old := range before.Tasks {
-				if resources && task != nil && task.Name == old.Name {
-					task.Resources = old.Resources
-				}
-			}
-		}
-	}
-	return nil
-}

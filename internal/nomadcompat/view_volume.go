@@ -195,7 +195,7 @@ func (v *VolumeView) addBlockedJobs(s model.State, key model.VolumeKey) {
 // addWait leaves out repetitions: an attachment's problem is also each of its users'.
 func (v *VolumeView) addWait(wait problem.Problem) {
 	if !slices.ContainsFunc(v.Waits, func(p problem.Problem) bool {
-		return p.Code == wait.Code && (p.Code == problem.FilesystemChanged || p.Message == wait.Message && p.Node == wait.Node && p.PluginSaid == wait.PluginSaid)
+		return problem.Alike(p, wait) && (p.Node == wait.Node || p.Code == problem.FilesystemChanged)
 	}) {
 		v.Waits = append(v.Waits, wait)
 	}

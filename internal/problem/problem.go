@@ -51,6 +51,12 @@ func Equal(a, b *Problem) bool {
 	return a == b || a != nil && b != nil && *a == *b
 }
 
+// Alike reports whether two problems tell of the same thing, wherever and whenever each was met.
+// A node and the servers have different words for a changed filesystem.
+func Alike(a, b Problem) bool {
+	return a.Code == b.Code && (a.Message == b.Message && a.PluginSaid == b.PluginSaid || a.Code == FilesystemChanged)
+}
+
 // At returns a copy that names the volume, the node and the step.
 func (p Problem) At(volume, node, step string) *Problem {
 	p.Volume, p.Node, p.Step = volume, node, step

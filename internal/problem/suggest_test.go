@@ -16,3 +16,11 @@ func TestLongWordsAreNotCompared(t *testing.T) {
 		assert.Equal(t, compared, found, length)
 	}
 }
+
+func TestSuggest(t *testing.T) {
+	known := []string{"plugin_id", "id", "name"}
+	assert.Equal(t, `; did you mean "plugin_id"?`, problem.Suggest("PluginID", known))
+	assert.Equal(t, `; did you mean "name"?`, problem.Suggest("naem", known))
+	assert.Equal(t, `; use "id", "name" or "plugin_id"`, problem.Suggest("x", known))
+	assert.Empty(t, problem.Suggest("unrelated", strings.Fields("a b c d e f g h i j k l m")))
+}

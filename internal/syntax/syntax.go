@@ -20,6 +20,7 @@ import (
 
 	"github.com/berth-project/berth/internal/jsonshape"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 )
 
 // Node is a value of either syntax. A block and an object are the same thing.
@@ -28,7 +29,7 @@ type Node struct {
 	// Key is set on the children of an object, where it may repeat.
 	Key string
 	// Place is that of the key, if there is one.
-	Place problem.Place
+	Place userfile.Place
 	// Text is the content of a string, or the spelling of a number or a boolean.
 	Text     string
 	Children []Node
@@ -54,7 +55,7 @@ const tooDeep = "this is nested too deeply; the limit is %d levels"
 
 // Parse returns the top of a file.
 func Parse(name string, data []byte) (Node, error) {
-	source, err := problem.NewSource(name, data)
+	source, err := userfile.NewSource(name, data)
 	switch {
 	case err != nil:
 		return Node{}, err
@@ -66,7 +67,7 @@ func Parse(name string, data []byte) (Node, error) {
 }
 
 // Bodies returns the objects that a key stands for: JSON spells repeated blocks as a list.
-func (n Node) Bodies(mistakes *problem.Mistakes) []Node {
+func (n Node) Bodies(mistakes *userfile.Mistakes) []Node {
 	bodies := n.Elements()
 	if slices.ContainsFunc(bodies, func(body Node) bool { return body.Kind != Object }) {
 		mistakes.Add(n.Place, "%s must be a block; write %[1]s { … }", n.Key)
@@ -83,7 +84,7 @@ func (n Node) Elements() []Node {
 	return []Node{n}
 }
 
-func readHCL(source *problem.Source) (Node, error) {
+func readHCL(source *userfile.Source) (Node, error) {
 	if err := checkTokens(source); err != nil {
 		return Node{}, err
 	}
@@ -98,13 +99,13 @@ func readHCL(source *problem.Source) (Node, error) {
 }
 
 // checkTokens finds what the HCL1 parser would let pass or panic on.
-func checkTokens(source *problem.Source) error {
-	var mistakes problem.Mistakes
+func checkTokens(source *userfile.Source) error {
+	var mistakes userfile.Mistakes
 	scan := scanner.New(source.Text)
 	scan.Error = func(at token.Pos, message string) {
 		mistakes.Add(source.Place(max(at.Offset, 0)), "%s; check the quotes on this line", message)
 	}
-	var open []problem.Place
+	var open []userfile.Place
 	labels := 0 // Each of the words before a block is a level too.
 	for previous := (token.Token{}); len(mistakes) == 0; {
 		next := scan.Scan()
@@ -143,7 +144,7 @@ func checkTokens(source *problem.Source) error {
 // harmless matches the parser's messages that name kinds of token and quote no text.
 var harmless = regexp.MustCompile(`^[a-zA-Z ,:|!]+: [A-Z]+$`)
 
-func syntaxError(source *problem.Source, err error) error {
+func syntaxError(source *userfile.Source, err error) error {
 	at := source.Place(0)
 	message := `invalid syntax; write key = "value" with the value in double quotes, or key { … }`
 	if located, ok := errors.AsType[*parser.PosError](err); ok {
@@ -152,10 +153,10 @@ func syntaxError(source *problem.Source, err error) error {
 			message = "invalid syntax (" + said + "); check the quotes, commas and braces up to here"
 		}
 	}
-	return problem.Mistakes{{Place: at, Message: message}}.Err()
+	return userfile.Mistakes{{Place: at, Message: message}}.Err()
 }
 
-func fromHCL(source *problem.Source, value ast.Node) Node {
+func fromHCL(source *userfile.Source, value ast.Node) Node {
 	n := Node{Place: source.Place(value.Pos().Offset)}
 	switch value := value.(type) {
 	case *ast.LiteralType:
@@ -175,7 +176,7 @@ func fromHCL(source *problem.Source, value ast.Node) Node {
 }
 
 // fromItem reads `a b { … }` as `a { b { … } }`, as HCL1 defines it.
-func fromItem(source *problem.Source, keys []*ast.ObjectKey, value ast.Node) Node {
+func fromItem(source *userfile.Source, keys []*ast.ObjectKey, value ast.Node) Node {
 	var n Node
 	if len(keys) == 1 {
 		n = fromHCL(source, value)
@@ -199,7 +200,7 @@ func fromToken(t token.Token) (Kind, string) {
 	}
 }
 
-func readJSON(source *problem.Source) (Node, error) {
+func readJSON(source *userfile.Source) (Node, error) {
 	if jsonshape.Of(source.Text).Depth > maxDepth {
 		return Node{}, problem.New(problem.Invalid, "%s: "+tooDeep, source.Name, maxDepth)
 	}
@@ -208,12 +209,12 @@ func readJSON(source *problem.Source) (Node, error) {
 	}
 	expr, diags := hcljson.ParseExpression(source.Text, source.Name)
 	if diags.HasErrors() {
-		return Node{}, problem.Mistakes{{Place: source.Place(diags[0].Subject.Start.Byte), Message: diags[0].Summary}}.Err()
+		return Node{}, userfile.Mistakes{{Place: source.Place(diags[0].Subject.Start.Byte), Message: diags[0].Summary}}.Err()
 	}
 	return fromJSON(source, expr), nil
 }
 
-func fromJSON(source *problem.Source, expr hcl.Expression) Node {
+func fromJSON(source *userfile.Source, expr hcl.Expression) Node {
 	n := Node{Place: source.Place(expr.Range().Start.Byte)}
 	switch spelling := expr.Range().SliceBytes(source.Text); {
 	case bytes.HasPrefix(spelling, []byte("{")):

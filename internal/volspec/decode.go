@@ -8,23 +8,24 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 	"github.com/berth-project/berth/internal/syntax"
 )
 
 // decoder turns nodes into values. It goes on after a mistake, to find the others.
 type decoder struct {
-	positions problem.Positions
-	mistakes  problem.Mistakes
+	positions userfile.Positions
+	mistakes  userfile.Mistakes
 }
 
 // reader takes in the value of one key.
-type reader func(n syntax.Node, at problem.Path)
+type reader func(n syntax.Node, at userfile.Path)
 
 // keys are the keys that a block may hold.
 type keys map[string]reader
 
 // block reads the keys of a block. As in HCL1, the last of several attributes wins.
-func (d *decoder) block(n syntax.Node, at problem.Path, known keys) {
+func (d *decoder) block(n syntax.Node, at userfile.Path, known keys) {
 	for _, body := range n.Bodies(&d.mistakes) {
 		for _, child := range body.Children {
 			name := strings.ToLower(child.Key)
@@ -42,7 +43,7 @@ func (d *decoder) block(n syntax.Node, at problem.Path, known keys) {
 
 // repeated reads a block that may occur many times, and appends each to a list.
 func repeated[T any](d *decoder, into *[]*T, keysOf func(*T) keys) reader {
-	return func(n syntax.Node, at problem.Path) {
+	return func(n syntax.Node, at userfile.Path) {
 		for _, body := range n.Bodies(&d.mistakes) {
 			element, at := new(T), at.Index(len(*into))
 			d.positions[at] = body.Place
@@ -75,12 +76,12 @@ func (d *decoder) scalar(n syntax.Node, name string) string {
 }
 
 func stringInto[S ~string](d *decoder, into *S) reader {
-	return func(n syntax.Node, _ problem.Path) { *into = S(d.scalar(n, n.Key)) }
+	return func(n syntax.Node, _ userfile.Path) { *into = S(d.scalar(n, n.Key)) }
 }
 
 // stringsInto takes a lone string for a list of one.
 func (d *decoder) stringsInto(into *[]string) reader {
-	return func(n syntax.Node, _ problem.Path) {
+	return func(n syntax.Node, _ userfile.Path) {
 		elements := n.Elements()
 		*into = make([]string, len(elements))
 		for i, element := range elements {
@@ -90,7 +91,7 @@ func (d *decoder) stringsInto(into *[]string) reader {
 }
 
 func (d *decoder) mapInto(into *map[string]string) reader {
-	return func(n syntax.Node, at problem.Path) {
+	return func(n syntax.Node, at userfile.Path) {
 		if *into == nil {
 			*into = map[string]string{}
 		}
@@ -104,7 +105,7 @@ func (d *decoder) mapInto(into *map[string]string) reader {
 }
 
 func (d *decoder) bytesInto(into *int64) reader {
-	return func(n syntax.Node, _ problem.Path) {
+	return func(n syntax.Node, _ userfile.Path) {
 		spelling := d.scalar(n, n.Key)
 		if spelling == "" {
 			return

@@ -7,14 +7,14 @@ package volspec
 import (
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 	"github.com/berth-project/berth/internal/syntax"
 )
 
 // File is a parsed volume file.
 type File struct {
 	Volume    *api.CSIVolume
-	Positions problem.Positions
+	Positions userfile.Positions
 }
 
 // Parse reads a volume file. The error has one "file:line:col: message" line per mistake.
@@ -23,7 +23,7 @@ func Parse(name string, source []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &decoder{positions: problem.Positions{"": root.Place}}
+	d := &decoder{positions: userfile.Positions{"": root.Place}}
 	if len(root.Children) == 0 {
 		d.mistakes.Add(root.Place, "the file describes no volume; it needs at least id, plugin_id and a capability block")
 	}

@@ -3,7 +3,7 @@ package volspec
 import (
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/problem/userfile"
 	"github.com/berth-project/berth/internal/syntax"
 )
 
@@ -41,7 +41,7 @@ func (d *decoder) volume(root syntax.Node) *api.CSIVolume {
 
 // single reads a block of which there is one. Several are read as if they were one.
 func single[T any](d *decoder, into **T, keysOf func(*T) keys) reader {
-	return func(n syntax.Node, at problem.Path) {
+	return func(n syntax.Node, at userfile.Path) {
 		if *into == nil {
 			*into = new(T)
 		}
@@ -49,7 +49,7 @@ func single[T any](d *decoder, into **T, keysOf func(*T) keys) reader {
 	}
 }
 
-func (d *decoder) volumeType(n syntax.Node, _ problem.Path) {
+func (d *decoder) volumeType(n syntax.Node, _ userfile.Path) {
 	switch d.scalar(n, n.Key) {
 	case api.CSIVolumeTypeCSI:
 	case api.CSIVolumeTypeHost:
@@ -69,7 +69,7 @@ func (d *decoder) mountOptionKeys(o *api.CSIMountOptions) keys {
 
 func (d *decoder) topologyRequestKeys(r *api.CSITopologyRequest) keys {
 	topologies := func(into *[]*api.CSITopology) reader {
-		return func(n syntax.Node, at problem.Path) {
+		return func(n syntax.Node, at userfile.Path) {
 			d.block(n, at, keys{"topology": repeated(d, into, func(t *api.CSITopology) keys {
 				return keys{"segments": d.mapInto(&t.Segments)}
 			})})
@@ -82,7 +82,7 @@ func (d *decoder) topologyRequestKeys(r *api.CSITopologyRequest) keys {
 // reserved parameter that it stands for.
 func (d *decoder) addSettingKeys(known keys, settings *[]syntax.Node) {
 	as := func(name string) reader {
-		return func(n syntax.Node, _ problem.Path) {
+		return func(n syntax.Node, _ userfile.Path) {
 			n.Key = reservedPrefix + name
 			*settings = append(*settings, n)
 		}
@@ -90,10 +90,10 @@ func (d *decoder) addSettingKeys(known keys, settings *[]syntax.Node) {
 	for _, name := range []string{"owner", "mode", "protect", "failover", "validate", "secrets_from"} {
 		known[name] = as(name)
 	}
-	known["snapshots"] = func(n syntax.Node, at problem.Path) {
+	known["snapshots"] = func(n syntax.Node, at userfile.Path) {
 		d.block(n, at, keys{"cron": as("snapshots.cron"), "keep": as("snapshots.keep")})
 	}
-	known["mutable_parameters"] = func(n syntax.Node, at problem.Path) {
+	known["mutable_parameters"] = func(n syntax.Node, at userfile.Path) {
 		for _, body := range n.Bodies(&d.mistakes) {
 			for _, child := range body.Children {
 				child.Kind, child.Text = syntax.Text, d.scalar(child, "each value in "+n.Key)
@@ -117,6 +117,6 @@ func (d *decoder) applySettings(v *api.CSIVolume, settings []syntax.Node) {
 			d.mistakes.Add(setting.Place, "%s is set twice (it is the parameter %q); keep one", name, setting.Key)
 		}
 		v.Parameters[setting.Key] = setting.Text
-		d.positions[problem.Path("parameters").Key(setting.Key)] = setting.Place
+		d.positions[userfile.Path("parameters").Key(setting.Key)] = setting.Place
 	}
 }

@@ -9,10 +9,14 @@ import (
 // Region is the only one that a template may name.
 const Region = api.GlobalRegion
 
-// Variable is a variable as the library that renders takes it.
+// Variable is a variable with its values, as the API shows it and the library that renders takes it.
 func Variable(v *model.Variable) *api.Variable {
-	return &api.Variable{
+	view := &api.Variable{
 		Namespace: v.Key.Namespace, Path: v.Key.Path, Items: api.VariableItems(v.Items),
-		CreateIndex: uint64(v.CreateIndex), ModifyIndex: uint64(v.ModifyIndex), CreateTime: v.Created.UnixNano(), ModifyTime: v.Modified.UnixNano(),
+		CreateIndex: uint64(v.CreateIndex), ModifyIndex: uint64(v.ModifyIndex),
 	}
+	if !v.Created.IsZero() {
+		view.CreateTime, view.ModifyTime = v.Created.UnixNano(), v.Modified.UnixNano()
+	}
+	return view
 }

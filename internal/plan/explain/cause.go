@@ -53,7 +53,7 @@ func (q *inquiry) follow(at scene, waits []problem.Problem) (causes []Cause) {
 		return nil
 	}
 	for _, deeper := range q.beneath(at, causes[len(causes)-1].Problem) {
-		if last := &causes[len(causes)-1]; same(last.Problem, deeper.Problem) {
+		if last := &causes[len(causes)-1]; problem.Alike(last.Problem, deeper.Problem) {
 			// The same words know better when they began, and what to do, where they come from.
 			last.Since, last.Retry, last.WayOut = deeper.Since, deeper.Retry, deeper.WayOut
 			last.Command, last.If, last.Look = deeper.Command, deeper.If, deeper.Look
@@ -64,13 +64,9 @@ func (q *inquiry) follow(at scene, waits []problem.Problem) (causes []Cause) {
 	return causes
 }
 
-func same(a, b problem.Problem) bool {
-	return a.Code == b.Code && (a.Message == b.Message && a.PluginSaid == b.PluginSaid || a.Code == problem.FilesystemChanged)
-}
-
 func told(causes []Cause, wait problem.Problem) bool {
 	return slices.ContainsFunc(causes, func(c Cause) bool {
-		return same(c.Problem, wait) && (c.Node == wait.Node || c.Node == "" || wait.Node == "")
+		return problem.Alike(c.Problem, wait) && (c.Node == wait.Node || c.Node == "" || wait.Node == "")
 	})
 }
 
@@ -99,7 +95,7 @@ func (q *inquiry) pluginCauses(id model.PluginID, why problem.Problem) []Cause {
 	for _, p := range q.pluginPaths(id) {
 		switch {
 		case p.Root() == nil:
-		case same(p.Causes[0].Problem, why) && (quoted == nil || p.Node == why.Node):
+		case problem.Alike(p.Causes[0].Problem, why) && (quoted == nil || p.Node == why.Node):
 			quoted = p.Causes
 		case near == nil && p.Node != "" && (p.Node == why.Node || why.Node == "") && p.Root().Code != problem.PluginDegraded:
 			near = p.Causes

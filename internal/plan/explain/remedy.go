@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -121,27 +120,17 @@ func (q *inquiry) rival(at scene, v *model.Volume) string {
 	return jobs[0]
 }
 
-// plainWord is what a shell passes on as it stands.
-var plainWord = regexp.MustCompile(`^[\w./@+:,=-]+$`)
-
 // command spells a command of Berth's so that it can be pasted, whatever the arguments hold.
 func command(namespace, words string, args ...string) string {
 	parts := []string{"berth", words}
 	if cmp.Or(namespace, model.DefaultNamespace) != model.DefaultNamespace {
-		parts = append(parts, "-namespace", shellWord(namespace))
+		parts = append(parts, "-namespace", problem.ShellWord(namespace))
 	}
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
 		parts = append(parts, "--")
 	}
 	for _, arg := range args {
-		parts = append(parts, shellWord(arg))
+		parts = append(parts, problem.ShellWord(arg))
 	}
 	return strings.Join(parts, " ")
-}
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

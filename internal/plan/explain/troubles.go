@@ -26,7 +26,7 @@ func Troubles(s model.State) iter.Seq[Trouble] {
 		more := true
 		tell := func(t Trouble, all ...*problem.Problem) {
 			for i, why := range all {
-				if why != nil && more && !slices.ContainsFunc(all[:i], func(p *problem.Problem) bool { return p != nil && same(*p, *why) && p.Node == why.Node }) {
+				if why != nil && more && !slices.ContainsFunc(all[:i], func(p *problem.Problem) bool { return p != nil && problem.Alike(*p, *why) && p.Node == why.Node }) {
 					t.Problem = *why
 					more = yield(t)
 				}

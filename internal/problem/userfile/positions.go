@@ -1,29 +1,13 @@
-package problem
+package userfile
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/berth-project/berth/internal/problem"
 )
-
-// Path builds a [Finding.Path]. The zero value is the whole document.
-type Path string
-
-// Field is the path of an attribute, or of a block that occurs once.
-func (p Path) Field(name string) Path {
-	if p == "" {
-		return Path(name)
-	}
-	return p + "." + Path(name)
-}
-
-// Index is the path of one of a list's elements, or of a repeated block.
-func (p Path) Index(i int) Path { return p + "[" + Path(strconv.Itoa(i)) + "]" }
-
-// Key is the path of a labelled block, or of an entry in a map such as env.
-func (p Path) Key(key string) Path { return p + "[" + Path(strconv.Quote(key)) + "]" }
 
 // Place is a point in a file. Lines and columns count from 1. A place without a
 // line is the file as a whole, or an input that is no file, such as a flag.
@@ -71,7 +55,7 @@ func (m *Mistakes) Add(at Place, format string, args ...any) {
 	*m = append(*m, Mistake{at, fmt.Sprintf(format, args...)})
 }
 
-// Err returns nil, or an [Invalid] problem with one line per mistake, in the order of the file.
+// Err returns nil, or an [problem.Invalid] problem with one line per mistake, in the order of the file.
 func (m Mistakes) Err() error {
 	if len(m) == 0 {
 		return nil
@@ -88,5 +72,5 @@ func (m Mistakes) Err() error {
 	for _, mistake := range slices.Compact(sorted) {
 		lines = append(lines, mistake.String())
 	}
-	return New(Invalid, "%s", strings.Join(lines, "\n"))
+	return problem.New(problem.Invalid, "%s", strings.Join(lines, "\n"))
 }

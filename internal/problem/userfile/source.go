@@ -1,4 +1,5 @@
-package problem
+// Package userfile holds the text of a file that a user wrote, and says where in it something is wrong.
+package userfile
 
 import (
 	"bytes"
@@ -8,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/berth-project/berth/internal/problem"
 )
 
 // maxSourceBytes is more than the store could hold of a job or a volume.
@@ -25,7 +28,7 @@ type Source struct {
 // NewSource checks that data is text, and evens out the ways of saving it.
 func NewSource(name string, data []byte) (*Source, error) {
 	if len(data) > maxSourceBytes {
-		return nil, New(Invalid, "%s: the file is larger than 1 MiB; is it the right one?", name)
+		return nil, problem.New(problem.Invalid, "%s: the file is larger than 1 MiB; is it the right one?", name)
 	}
 	text := bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
 	if !bytes.Contains(text, []byte("\n")) {
@@ -38,7 +41,7 @@ func NewSource(name string, data []byte) (*Source, error) {
 	for offset := 0; offset < len(text); {
 		r, size := utf8.DecodeRune(text[offset:])
 		if r == 0 || r == utf8.RuneError && size == 1 {
-			return nil, New(Invalid, "%s: this is not UTF-8 text; save the file as UTF-8", s.Place(offset))
+			return nil, problem.New(problem.Invalid, "%s: this is not UTF-8 text; save the file as UTF-8", s.Place(offset))
 		}
 		offset += size
 		if r == '\n' {
@@ -67,7 +70,7 @@ var quotedCharacter = regexp.MustCompile(`^invalid character '.+?' `)
 func (s *Source) CheckJSON() error {
 	err := json.Unmarshal(s.Text, new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return New(Invalid, "%s: invalid JSON: %s; check the commas, quotes and brackets up to here",
+		return problem.New(problem.Invalid, "%s: invalid JSON: %s; check the commas, quotes and brackets up to here",
 			s.Place(max(int(syntax.Offset)-1, 0)), quotedCharacter.ReplaceAllString(syntax.Error(), "unexpected character "))
 	}
 	return err
