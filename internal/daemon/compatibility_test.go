@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem/userfile"
+	"github.com/berth-project/berth/internal/syntax"
 	"github.com/berth-project/berth/test/manual"
 )
 
@@ -17,9 +18,9 @@ func trySetting(route ...string) *configReader {
 	var build func(s setting, route []string) setting
 	build = func(s setting, route []string) setting {
 		if len(route) == 0 {
-			s.kind, s.text = scalarSetting, "true"
+			s.kind, s.text = syntax.Text, "true"
 		} else {
-			s.kind, s.items = blockSetting, []setting{build(s.child(route[0], userfile.Place{}), route[1:])}
+			s.kind, s.items = syntax.Object, []setting{build(s.child(route[0], userfile.Place{}), route[1:])}
 		}
 		return s
 	}

@@ -200,3 +200,20 @@ func parseLogLevel(text string) (slog.Level, error) {
 		return 0, fmt.Errorf("%q is not a log level; use debug, info, warn or error", text)
 	}
 }
+
+// secretPaths are the files and directories of the agent's that lie outside its data directory.
+func (c *Config) secretPaths() (absolute []string) {
+	paths := append([]string{c.TLS.KeyFile, c.Server.Join.TokenFile, c.Client.Join.TokenFile, c.Docker.AuthConfig}, c.Paths...)
+	if c.Server.Etcd != nil {
+		paths = append(paths, c.Server.Etcd.TLS.Key)
+	}
+	if c.Consul != nil {
+		paths = append(paths, c.Consul.KeyFile)
+	}
+	for _, path := range paths {
+		if whole, err := filepath.Abs(path); err == nil && path != "" {
+			absolute = append(absolute, whole)
+		}
+	}
+	return absolute
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/moby/sys/capability"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 // driverKeys reads one plugin block, whose key is its label.
@@ -109,7 +110,7 @@ func (r *configReader) capabilities(target *[]string) configRule {
 		known = append(known, c.String())
 	}
 	return func(s setting) {
-		if s.kind != listSetting {
+		if s.kind != syntax.List {
 			r.refuse(s, `expected a list, as in ["chown", "sys_admin"]`)
 			return
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 // configReader applies files to a configuration, and collects every mistake in them.
@@ -55,12 +56,12 @@ func (r *configReader) readFile(path string) {
 		r.errors = append(r.errors, fmt.Errorf("read the configuration: %w", err))
 		return
 	}
-	root, err := parseSettings(path, source)
+	root, err := syntax.Parse(path, source)
 	if err != nil {
 		r.errors = append(r.errors, err)
 		return
 	}
-	r.agentKeys()(root)
+	r.agentKeys()(settingOf(setting{}, root))
 }
 
 func (r *configReader) refuse(s setting, format string, args ...any) {
@@ -76,16 +77,16 @@ func (r *configReader) warn(why string) configRule {
 func (r *configReader) each(rule configRule) configRule {
 	return func(s setting) {
 		switch s.kind {
-		case scalarSetting:
-			r.refuse(s, "expected a block, as in `%s { … }`", s.key)
-		case listSetting:
+		case syntax.List:
 			for _, element := range s.items {
 				r.each(rule)(element)
 			}
-		case blockSetting:
+		case syntax.Object:
 			for _, item := range s.items {
 				rule(item)
 			}
+		default:
+			r.refuse(s, "expected a block, as in `%s { … }`", s.key)
 		}
 	}
 }
@@ -117,7 +118,7 @@ func (e unknownKeyError) Error() string {
 // configValue reads a scalar. Like Nomad, it takes "true" for true and "4646" for 4646.
 func configValue[T any](r *configReader, target *T, parse func(string) (T, error)) configRule {
 	return func(s setting) {
-		if s.kind != scalarSetting {
+		if s.kind == syntax.List || s.kind == syntax.Object {
 			r.refuse(s, "expected a single value, as in `%s = …`", s.key)
 		} else if value, err := parse(s.text); err != nil {
 			r.refuse(s, "%v", err)
@@ -164,7 +165,7 @@ func (r *configReader) duration(target *time.Duration, least time.Duration) conf
 // list adds a list's elements to those that other keys and files have given.
 func (r *configReader) list(target *[]string, parse func(string) (string, error)) configRule {
 	return func(s setting) {
-		if s.kind != listSetting {
+		if s.kind != syntax.List {
 			r.refuse(s, "expected a list, as in `%s = [\"…\"]`", s.key)
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -171,14 +172,17 @@ func TestConfigLocatesMistakes(t *testing.T) {
 		`client { network_interface = "{{ x }}" }`:              "1:10: client.network_interface: address templates are not built",
 		`plugin "docker" { config { endpoint = "tcp://a:1" } }`: "1:28: plugin.docker.config.endpoint: expected a socket on this machine",
 		`name = ["a"]`:                                          "1:1: name: expected a single value",
-		`name = "\777"`:                                         "1:8: the string has an invalid escape",
+		`name = "\777"`:                                         "1:8: this string is malformed",
+		`name = ` + strings.Repeat("[", 500_000):                "1:108: this is nested too deeply",
+		`consul { token = hunter2 }`:                            "1:18: invalid syntax",
 		`bind_addr = "127.0.0.1:80"`:                            `1:1: bind_addr: "127.0.0.1:80" is not an IP address`,
 		`plugin "exec" { config { allow_caps = ["sysadmin"] }}`: `1:26: plugin.exec.config.allow_caps: unknown capability "sysadmin"; did you mean "sys_admin"?`,
-		"name = \"a\"\nserver {":                                "3:1: object expected closing",
+		"name = \"a\"\nserver {":                                "2:8: this bracket is never closed",
 		"{\n\"name\": }":                                        "2:9: invalid JSON",
 	} {
 		_, _, err := loadConfigText(t, ConfigFlags{Dev: true}, text)
 		require.ErrorContains(t, err, "agent.hcl:"+want)
+		require.NotContains(t, err.Error(), "hunter2")
 	}
 }
 

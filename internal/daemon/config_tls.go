@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"strings"
 )
 
@@ -107,21 +106,4 @@ func parseHostName(text string) (string, error) {
 		return "", fmt.Errorf(`expected a host name without a port, such as "berth.example.com", not %q`, text)
 	}
 	return strings.ToLower(strings.TrimSuffix(text, ".")), nil
-}
-
-// secretPaths are the files and directories of the agent's that lie outside its data directory.
-func (c *Config) secretPaths() (absolute []string) {
-	paths := append([]string{c.TLS.KeyFile, c.Server.Join.TokenFile, c.Client.Join.TokenFile, c.Docker.AuthConfig}, c.Paths...)
-	if c.Server.Etcd != nil {
-		paths = append(paths, c.Server.Etcd.TLS.Key)
-	}
-	if c.Consul != nil {
-		paths = append(paths, c.Consul.KeyFile)
-	}
-	for _, path := range paths {
-		if whole, err := filepath.Abs(path); err == nil && path != "" {
-			absolute = append(absolute, whole)
-		}
-	}
-	return absolute
 }

@@ -6,10 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
-	"sync/atomic"
-	"time"
 
 	"github.com/berth-project/berth/internal/node/network"
 	"github.com/berth-project/berth/internal/problem"
@@ -18,8 +15,6 @@ import (
 	"github.com/berth-project/berth/internal/wire/rpc"
 	"github.com/berth-project/berth/internal/wire/trust"
 )
-
-const rosterEvery = time.Second
 
 var errNoQuorum = problem.New(problem.NoQuorum, "this server is starting, and waits for a quorum of its cluster's servers")
 
@@ -163,37 +158,4 @@ func (a *agent) establish(ctx context.Context, st *store.Store, candidate *trust
 		}
 		return authority, nil
 	})
-}
-
-// roster knows the servers' addresses without asking anybody.
-type roster struct {
-	store   *store.Store
-	self    store.Self
-	members atomic.Pointer[[]string]
-}
-
-func (r *roster) follow(ctx context.Context) {
-	for ctx.Err() == nil {
-		// Without an answer, the last list remains the best.
-		if members, err := r.store.Members(ctx); err == nil {
-			var addrs []string
-			for _, member := range members {
-				addrs = append(addrs, member.Addr)
-			}
-			r.members.Store(&addrs)
-		}
-		select {
-		case <-time.After(rosterEvery):
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (r *roster) addresses() []string {
-	addrs := append([]string{r.self.Addr}, *cmp.Or(r.members.Load(), new([]string))...)
-	if leader, ok := r.store.Leader(); ok {
-		addrs = append(addrs, leader.Addr)
-	}
-	slices.Sort(addrs)
-	return slices.DeleteFunc(slices.Compact(addrs), func(addr string) bool { return addr == "" })
 }

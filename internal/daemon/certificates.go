@@ -2,52 +2,14 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
-
-	"github.com/berth-project/berth/internal/httpapi"
-	"github.com/berth-project/berth/internal/ui"
 )
-
-// listenHTTP opens the API's port, with TLS if that is asked for.
-func (a *agent) listenHTTP(ctx context.Context) (net.Listener, error) {
-	c := a.config
-	if missing := c.unprotected(); missing != "" {
-		a.log.Warn("the HTTP API is open to the network without "+missing, "address", c.BindAddr)
-	}
-	if !c.TLS.HTTP {
-		return listen(ctx, "http", c.BindAddr, c.HTTPPort)
-	}
-	certs := &certificates{files: c.TLS, log: a.log}
-	if err := certs.load(); err != nil {
-		return nil, err
-	}
-	listener, err := listen(ctx, "http", c.BindAddr, c.HTTPPort)
-	if err != nil {
-		return nil, err
-	}
-	// Whatever renews Nomad's certificates sends this signal, which must not end the agent.
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	a.onStop(func() { signal.Stop(hangUps) })
-	return tls.NewListener(listener, &tls.Config{GetConfigForClient: certs.current}), nil
-}
-
-// front is all that the port serves, from the moment that it is open.
-func (a *agent) front() http.Handler {
-	trail := &auditTrail{dir: a.dir.audit(), fileBytes: auditFileBytes, log: a.log}
-	return httpapi.Audit(httpapi.Shield(ui.Before(a.gate), a.config.HTTPNames), trail.record)
-}
 
 // certificates follows the files of a tls block. It reads them at each handshake, so a
 // renewal needs no signal.
