@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 
 	"github.com/urfave/cli/v3"
 
@@ -131,4 +134,11 @@ func checkArgs(c *cli.Command, least, most int) error {
 		return usageError(c, "an argument is empty")
 	}
 	return nil
+}
+
+// untilSignal ends the context at the first interrupt. A second one kills the process.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
 }

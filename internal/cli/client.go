@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -53,10 +52,6 @@ func clientCommand(c *cli.Command, least, most int, action func(*client, context
 	return c
 }
 
-func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the API's reply as JSON"} }
-
-func verboseFlag() cli.Flag { return &cli.BoolFlag{Name: "verbose", Usage: "show whole IDs"} }
-
 // setting reads BERTH_name, or else NOMAD_name.
 func setting(name string) string { return cmp.Or(os.Getenv("BERTH_"+name), os.Getenv("NOMAD_"+name)) }
 
@@ -72,10 +67,8 @@ func newClient(c *cli.Command) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := c.Root()
 	return &client{
-		printer: printer{out: root.Writer, err: root.ErrWriter, wholeIDs: c.Bool("verbose")},
-		cmd:     c, stdin: root.Reader, api: nomad, address: address, token: config.SecretID,
+		printer: printerOf(c), cmd: c, stdin: c.Root().Reader, api: nomad, address: address, token: config.SecretID,
 		namespace: cmp.Or(c.String("namespace"), setting("NAMESPACE"), model.DefaultNamespace),
 	}, nil
 }
@@ -113,10 +106,13 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.text }
 
-func isNotFound(err error) bool {
+func refusedWith(err error, status int) bool {
 	r, ok := errors.AsType[refusal](err)
-	return ok && r.status == http.StatusNotFound
+	return ok && r.status == status
 }
+
+func isNotFound(err error) bool  { return refusedWith(err, http.StatusNotFound) }
+func isForbidden(err error) bool { return refusedWith(err, http.StatusForbidden) }
 
 // unreachable is the address at which no agent answers.
 type unreachable string
@@ -142,48 +138,7 @@ func (c *client) explain(err error) error {
 	return err
 }
 
-// named is the part that all entries of listings share.
-type named struct{ ID, Namespace string }
-
-// resolve finds the one entry of a listing that a prefix stands for, and moves the
-// client to its namespace. Only commands that change nothing may use it (G7).
-func (c *client) resolve(ctx context.Context, kind, listing, prefix string) (string, error) {
-	matches, err := get[[]named](ctx, c, listing+"?prefix="+url.QueryEscape(prefix))
-	if err != nil {
-		return "", err
-	}
-	if exact := slices.DeleteFunc(slices.Clone(matches), func(m named) bool { return m.ID != prefix }); len(exact) > 0 {
-		matches = exact
-	}
-	switch len(matches) {
-	case 0:
-		return "", fmt.Errorf("no %s has the ID or prefix %q", kind, prefix)
-	case 1:
-		c.namespace = cmp.Or(matches[0].Namespace, c.namespace)
-		return matches[0].ID, nil
-	}
-	var names []string
-	for _, m := range matches {
-		if c.everyNamespace() && m.Namespace != "" {
-			m.ID += " in " + m.Namespace
-		}
-		names = append(names, m.ID)
-	}
-	return "", fmt.Errorf("%q matches more than one %s: %s", prefix, kind, strings.Join(names, ", "))
-}
-
 func (c *client) everyNamespace() bool { return c.namespace == api.AllNamespacesNamespace }
-
-// exactly adds a hint to the error of a command that was given only a prefix.
-func (c *client) exactly(ctx context.Context, listing, id string, err error) error {
-	if !isNotFound(err) {
-		return err
-	}
-	if matches, _ := get[[]named](ctx, c, listing+"?prefix="+url.QueryEscape(id)); len(matches) > 0 && matches[0].ID != id {
-		return fmt.Errorf("%w; this command takes a whole ID, such as %q", err, matches[0].ID)
-	}
-	return err
-}
 
 // show fetches a route and prints it, as JSON if that was asked for.
 func show[T any](ctx context.Context, c *client, path string, render func(T)) error {

@@ -183,7 +183,3 @@ func jobDeploymentsCommand() *cli.Command {
 		})
 	})
 }
-
-func allFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "all", Usage: "accepted for scripts; nothing of a purged job is kept"}
-}

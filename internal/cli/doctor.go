@@ -29,15 +29,12 @@ func doctorCommand() *cli.Command {
 			if err := checkArgs(c, 0, 0); err != nil {
 				return err
 			}
-			p := printer{out: c.Root().Writer, err: c.Root().ErrWriter}
+			p := printerOf(c)
 			// Whether the agent will be given -insecure says nothing about the machine.
 			if flags.Dev, flags.Insecure = len(flags.Paths) == 0, true; flags.Dev && flags.DataDir == "" {
 				flags.DataDir = usualDataDir
 			}
-			config, warnings, err := daemon.LoadConfig(flags)
-			for _, warning := range warnings {
-				p.warn(warning)
-			}
+			config, err := p.loadConfig(flags)
 			if err != nil {
 				return err
 			}

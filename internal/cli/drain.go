@@ -29,10 +29,7 @@ func nodeDrainCommand() *cli.Command {
 			&cli.BoolFlag{Name: "force", Usage: "stop batch jobs at once; plugins still stay until their volumes are detached"},
 			&cli.BoolFlag{Name: "ignore-system", Usage: "leave system jobs running"},
 			&cli.BoolFlag{Name: "keep-ineligible", Usage: "with -disable, leave the node ineligible"},
-			&cli.BoolFlag{Name: "detach", Usage: "return once the agent has stored the request"},
-			&cli.DurationFlag{Name: "timeout", Usage: "exit with 2 once a wait has lasted this `DURATION`; 0 waits for ever"},
-			&cli.BoolFlag{Name: "yes", Usage: "accepted for scripts; Berth asks no question"},
-			verboseFlag(),
+			detachFlag(), timeoutFlag(0), yesFlag(), verboseFlag(),
 		),
 	}, 0, 1, (*client).drainNode)
 }
@@ -55,15 +52,6 @@ func (c *client) switchedNode(ctx context.Context) (string, error) {
 		return c.chosenNode(ctx)
 	}
 	return c.exactNode(ctx)
-}
-
-// exactNode returns the node whose name or whole ID is the first argument.
-func (c *client) exactNode(ctx context.Context) (string, error) {
-	id, err := c.nodeNamed(ctx, c.arg(0))
-	if id == "" && err == nil {
-		err = fmt.Errorf("no node has the name or whole ID %q; `berth node status -verbose` lists them", c.arg(0))
-	}
-	return id, err
 }
 
 func (c *client) drainSpec() (*api.DrainSpec, error) {

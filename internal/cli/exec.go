@@ -84,14 +84,6 @@ func (c *client) allocExec(ctx context.Context) error {
 	return nil
 }
 
-// terminalOf returns nil for a stream that is no terminal.
-func terminalOf[Stream any](stream Stream) *os.File {
-	if file, ok := any(stream).(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		return file
-	}
-	return nil
-}
-
 // watchSize sends the terminal's size now and at each change, until ctx ends.
 func watchSize(ctx context.Context, terminal *os.File, sizes chan<- api.TerminalSize) {
 	changed := make(chan os.Signal, 1)

@@ -10,7 +10,7 @@ func nodeFenceCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "fence", Usage: "Attest that a node's machine is off, so that its volumes move", ArgsUsage: "NODE",
 		Description: "Turn the machine off first. If it still runs, its tasks and their replacements may write at the same time.",
-		Flags:       []cli.Flag{&cli.BoolFlag{Name: "yes", Usage: "accepted for scripts; Berth asks no question"}},
+		Flags:       []cli.Flag{yesFlag()},
 	}, 1, 1, func(c *client, ctx context.Context) error {
 		return c.giveUpNode(ctx, "/v1/node/%s/fence", "Node %s is fenced; its volumes are free to move")
 	})

@@ -16,25 +16,34 @@ import (
 	"github.com/berth-project/berth/internal/jobspec"
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem/userfile"
+	"github.com/berth-project/berth/internal/volspec"
 )
 
 // maxInput stops the reading of an endless input. The parsers refuse far less.
 const maxInput = 16 << 20
 
+const stdinName = "<stdin>"
+
 // readInput reads a file, or standard input for "-", and returns what to call it.
 func (c *client) readInput(path string) (name string, source []byte, err error) {
-	name, input := "<stdin>", c.stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", nil, err
-		}
-		defer file.Close()
-		name, input = path, file
+	if path == "-" {
+		source, err = readBounded(c.stdin)
+		return stdinName, source, err
 	}
-	source, err = io.ReadAll(io.LimitReader(input, maxInput))
-	return name, source, err
+	source, err = readFile(path)
+	return path, source, err
 }
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readBounded(file)
+}
+
+func readBounded(input io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(input, maxInput)) }
 
 func jobFileFlags() []cli.Flag {
 	return []cli.Flag{
@@ -58,6 +67,16 @@ func (c *client) readJob() (file *jobspec.File, err error) {
 		input.VarFiles = append(input.VarFiles, jobspec.VarFile{Name: name, Source: source})
 	}
 	return jobspec.Parse(input)
+}
+
+// readCheckedJob also prints the warnings about the job, and returns them.
+func (c *client) readCheckedJob() (*jobspec.File, nomadcompat.Findings, error) {
+	file, err := c.readJob()
+	if err != nil {
+		return nil, nil, err
+	}
+	findings, err := c.checkJob(file)
+	return file, findings, err
 }
 
 // checkJob makes the agent's own checks here, where each finding has a place in the file.
@@ -117,4 +136,17 @@ func (c *client) reportRest(warnings string, reported nomadcompat.Findings) {
 			c.warn(warning)
 		}
 	}
+}
+
+// readVolume parses a volume's spec, and moves the client to its namespace.
+func (c *client) readVolume(path string) (*volspec.File, error) {
+	name, source, err := c.readInput(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := volspec.Parse(name, source)
+	if err != nil {
+		return nil, err
+	}
+	return file, c.enterNamespace(file.Volume.Namespace)
 }

@@ -104,15 +104,7 @@ func (c *client) startOf(ctx context.Context, file allocFile, size int64) (int64
 }
 
 func (c *client) copyFile(ctx context.Context, w io.Writer, file allocFile, offset, limit int64) error {
-	body, err := c.api.Raw().Response(fmt.Sprintf("%s&offset=%d&limit=%d", file.route("readat"), offset, limit), c.queryOptions(ctx))
-	if err != nil {
-		return c.explain(err)
-	}
-	defer body.Close()
-	if _, err := io.Copy(w, body); err != nil {
-		return fmt.Errorf("the file broke off: %w", err)
-	}
-	return nil
+	return c.download(ctx, w, "file", fmt.Sprintf("%s&offset=%d&limit=%d", file.route("readat"), offset, limit))
 }
 
 func (c *client) followFile(ctx context.Context, file allocFile, offset int64) error {

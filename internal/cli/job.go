@@ -17,14 +17,6 @@ import (
 // validateTimeout bounds the part of a validation that is optional.
 const validateTimeout = 5 * time.Second
 
-func followFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.BoolFlag{Name: "detach", Usage: "return once the agent has stored the request"},
-		&cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "exit with 2 once a wait has lasted this `DURATION`; 0 waits for ever"},
-		verboseFlag(),
-	}
-}
-
 func jobRunCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "run", Usage: "Submit a job, and follow it until it runs", ArgsUsage: "FILE",
@@ -81,11 +73,7 @@ func jobValidateCommand() *cli.Command {
 }
 
 func (c *client) validateJob(ctx context.Context) error {
-	file, err := c.readJob()
-	if err != nil {
-		return err
-	}
-	findings, err := c.checkJob(file)
+	file, findings, err := c.readCheckedJob()
 	if err != nil {
 		return err
 	}
@@ -113,7 +101,7 @@ func jobStopCommand() *cli.Command {
 		Flags: append(followFlags(),
 			noDelayFlag(),
 			&cli.BoolFlag{Name: "purge", Usage: "also forget the job, its versions and its logs"},
-			&cli.BoolFlag{Name: "yes", Usage: "accepted for scripts; Berth asks no question"},
+			yesFlag(),
 		),
 	}, 1, 1, (*client).stopJob)
 }

@@ -42,11 +42,7 @@ func jobPlanCommand() *cli.Command {
 }
 
 func (c *client) planJob(ctx context.Context) error {
-	file, err := c.readJob()
-	if err != nil {
-		return err
-	}
-	findings, err := c.checkJob(file)
+	file, findings, err := c.readCheckedJob()
 	if err != nil {
 		return err
 	}

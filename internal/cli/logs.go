@@ -4,18 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
-
-	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
 // firstTailBytes is how far back the search for the last lines looks at first.
@@ -88,51 +83,6 @@ func (c *client) findLog(ctx context.Context) (log taskLog, err error) {
 	return log, nil
 }
 
-// chosenAlloc is the first argument's allocation. With -job, it is the job's newest
-// with the client status, which may be empty for any.
-func (c *client) chosenAlloc(ctx context.Context, status string) (string, error) {
-	if c.cmd.Bool("job") {
-		return c.newestAlloc(ctx, c.arg(0), status)
-	}
-	return c.resolve(ctx, "allocation", "/v1/allocations", c.arg(0))
-}
-
-// chosenTask takes an empty name for the only task of [client.chosenAlloc].
-func (c *client) chosenTask(ctx context.Context, name, status string) (*nomadcompat.AllocView, string, error) {
-	id, err := c.chosenAlloc(ctx, status)
-	if err != nil {
-		return nil, "", err
-	}
-	a, err := get[*nomadcompat.AllocView](ctx, c, route("/v1/allocation/%s", id))
-	if err != nil {
-		return nil, "", err
-	}
-	tasks := slices.Sorted(maps.Keys(a.AllocatedResources.Tasks))
-	if name == "" && len(tasks) == 1 {
-		name = tasks[0]
-	}
-	if !slices.Contains(tasks, name) {
-		return nil, "", fmt.Errorf("name a task of allocation %s with -task: %s", c.id(a.ID), strings.Join(tasks, ", "))
-	}
-	return a, name, nil
-}
-
-func (c *client) newestAlloc(ctx context.Context, jobPrefix, status string) (string, error) {
-	id, err := c.resolve(ctx, "job", "/v1/jobs", jobPrefix)
-	if err != nil {
-		return "", err
-	}
-	allocs, err := get[[]*nomadcompat.AllocStubView](ctx, c, route("/v1/job/%s/allocations", id))
-	if err != nil {
-		return "", err
-	}
-	allocs = slices.DeleteFunc(allocs, func(a *nomadcompat.AllocStubView) bool { return status != "" && a.ClientStatus != status })
-	if len(allocs) == 0 {
-		return "", fmt.Errorf("job %q has no %s; `berth job status %s` says why", id, strings.TrimSpace(status+" allocation"), id)
-	}
-	return slices.MinFunc(allocs, newestFirst).ID, nil
-}
-
 // tailLog reads ever more from the end, until it has the lines or the whole log.
 func (c *client) tailLog(ctx context.Context, log taskLog, lines int) ([]byte, error) {
 	for window := int64(firstTailBytes); ; window *= 4 {
@@ -160,13 +110,5 @@ func (c *client) copyLog(ctx context.Context, w io.Writer, log taskLog, origin s
 		"task": {log.task}, "type": {log.stream}, "plain": {"true"},
 		"origin": {origin}, "offset": {strconv.FormatInt(offset, 10)}, "follow": {strconv.FormatBool(follow)},
 	}
-	body, err := c.api.Raw().Response(route("/v1/client/fs/logs/%s?", log.alloc)+query.Encode(), c.queryOptions(ctx))
-	if err != nil {
-		return c.explain(err)
-	}
-	defer body.Close()
-	if _, err := io.Copy(w, body); err != nil {
-		return fmt.Errorf("the log broke off: %w", err)
-	}
-	return nil
+	return c.download(ctx, w, "log", route("/v1/client/fs/logs/%s?", log.alloc)+query.Encode())
 }

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl"
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
+
+	"github.com/berth-project/berth/internal/problem/userfile"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 func namespaceCommands() *cli.Command {
@@ -65,24 +65,34 @@ func (c *client) readNamespace(ctx context.Context) (api.Namespace, error) {
 	if err != nil {
 		return api.Namespace{}, err
 	}
-	var keys map[string]any
-	var file struct {
-		Name, Description string
-		Meta              map[string]string
+	return parseNamespace(name, source)
+}
+
+// parseNamespace also takes what `namespace inspect` prints.
+func parseNamespace(name string, source []byte) (api.Namespace, error) {
+	root, err := syntax.Parse(name, source)
+	if err != nil {
+		return api.Namespace{}, err
 	}
-	if err := hcl.Unmarshal(source, &keys); err != nil {
-		return api.Namespace{}, fmt.Errorf("%s: %w", name, err)
-	}
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		known := slices.Contains([]string{"name", "description", "meta", "createindex", "modifyindex"}, strings.ToLower(key))
-		if !known && keys[key] != "" { // A null of JSON reads as empty text.
-			return api.Namespace{}, fmt.Errorf("%s: %q is not supported; a namespace takes name, description and meta", name, key)
+	var mistakes userfile.Mistakes
+	n := api.Namespace{Meta: map[string]string{}}
+	for _, member := range root.Children {
+		switch key := strings.ToLower(member.Key); {
+		case member.Kind == syntax.Null || member.Kind == syntax.Text && member.Text == "" || key == "createindex" || key == "modifyindex":
+		case key == "name":
+			n.Name = member.Scalar(&mistakes)
+		case key == "description":
+			n.Description = member.Scalar(&mistakes)
+		case key == "meta":
+			member.AddPairs(n.Meta, &mistakes)
+		default:
+			mistakes.Add(member.Place, "%q is not supported; a namespace takes name, description and meta", member.Key)
 		}
 	}
-	if err := hcl.Unmarshal(source, &file); err != nil {
-		return api.Namespace{}, fmt.Errorf("%s: %w", name, err)
+	if len(n.Meta) == 0 {
+		n.Meta = nil
 	}
-	return api.Namespace{Name: file.Name, Description: file.Description, Meta: file.Meta}, nil
+	return n, mistakes.Err()
 }
 
 func (c *client) printNamespaces(all []api.Namespace) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -42,34 +41,6 @@ func (c *client) nodeStatus(ctx context.Context) error {
 		return err
 	}
 	return c.showNodeStats(ctx, id)
-}
-
-func (c *client) chosenNode(ctx context.Context) (string, error) {
-	if c.cmd.Bool("self") {
-		self, err := get[api.AgentSelf](ctx, c, "/v1/agent/self")
-		if err == nil && self.Stats["client"] == nil {
-			err = errors.New("the agent is a server without a node")
-		}
-		return self.Stats["client"]["node_id"], err
-	}
-	if id, err := c.nodeNamed(ctx, c.arg(0)); id != "" || err != nil {
-		return id, err
-	}
-	return c.resolve(ctx, "node", "/v1/nodes", c.arg(0))
-}
-
-// nodeNamed returns the ID of the node with exactly that ID or name, or "".
-func (c *client) nodeNamed(ctx context.Context, name string) (string, error) {
-	nodes, err := get[[]*api.NodeListStub](ctx, c, "/v1/nodes")
-	nodes = slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool { return n.ID != name && n.Name != name })
-	switch len(nodes) {
-	case 0:
-		return "", err
-	case 1:
-		return nodes[0].ID, nil
-	default:
-		return "", errors.New("several nodes have that name; `berth node status -verbose` shows their IDs")
-	}
 }
 
 func (c *client) printNodes(nodes []*api.NodeListStub) {

@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,12 +29,11 @@ func (c *client) snapshotSave(ctx context.Context) error {
 	if old, err := os.Stat(path); err == nil && !old.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; name a file for the snapshot", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	draft, err := newDraftFile(path)
 	if err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
-	defer os.Remove(file.Name())
-	defer file.Close()
+	defer draft.discard()
 
 	options := c.queryOptions(ctx)
 	options.AllowStale = c.cmd.Bool("stale")
@@ -45,14 +42,14 @@ func (c *client) snapshotSave(ctx context.Context) error {
 		return c.explain(err)
 	}
 	defer snapshot.Close()
-	if _, err := io.Copy(file, snapshot); err != nil {
+	if _, err := io.Copy(draft, snapshot); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
-	summary, err := inspectSnapshot(file.Name())
+	summary, err := store.Inspect(draft.content())
 	if err != nil {
 		return err
 	}
-	if err := commitFile(file, path); err != nil {
+	if err := draft.commit(); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
 	c.say("Saved the state at index %d to %s", summary.Index, path)
@@ -66,20 +63,6 @@ func (c *client) snapshotSave(ctx context.Context) error {
 		c.say("It holds records that are not encrypted, and so perhaps the cluster's authority, its join token and secrets. Keep it private.")
 	}
 	return nil
-}
-
-func commitFile(file *os.File, path string) error {
-	if err := file.Sync(); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func inspectSnapshot(path string) (store.Summary, error) {
@@ -131,7 +114,7 @@ func snapshotInspect(_ context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	p := printer{out: c.Root().Writer, err: c.Root().ErrWriter}
+	p := printerOf(c)
 	if c.Bool("json") {
 		return printJSON(p.out, summary)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
@@ -11,16 +10,6 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 )
-
-// typeFlag lets scripts that were written for Nomad say -type csi.
-func typeFlag() cli.Flag {
-	return &cli.StringFlag{Name: "type", Hidden: true, Validator: func(kind string) error {
-		if kind != "csi" {
-			return fmt.Errorf("only the type csi is built, not %q", kind)
-		}
-		return nil
-	}}
-}
 
 func pluginStatusCommand() *cli.Command {
 	return clientCommand(&cli.Command{

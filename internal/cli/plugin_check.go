@@ -40,7 +40,7 @@ func pluginCheckCommand() *cli.Command {
 	}, 0, 2, (*client).pluginCheck)
 }
 
-func (c *client) pluginCheck(ctx context.Context) error {
+func (c *client) pluginCheck(ctx context.Context) (err error) {
 	alone := c.cmd.IsSet("endpoint")
 	for flag, forAlone := range map[string]bool{"controller-endpoint": true, "dir": true, "provoke": true, "node": false} {
 		if c.cmd.IsSet(flag) && forAlone != alone {
@@ -56,16 +56,9 @@ func (c *client) pluginCheck(ctx context.Context) error {
 	}
 	file := &volspec.File{Volume: &api.CSIVolume{}}
 	if path != "" {
-		name, source, err := c.readInput(path)
-		if err != nil {
+		if file, err = c.readVolume(path); err != nil {
 			return err
 		}
-		if file, err = volspec.Parse(name, source); err != nil {
-			return err
-		}
-	}
-	if err := c.enterNamespace(file.Volume.Namespace); err != nil {
-		return err
 	}
 	if err := c.inlineSecrets(ctx, file.Volume); err != nil {
 		return err
@@ -82,7 +75,6 @@ func (c *client) pluginCheck(ctx context.Context) error {
 	defer stop()
 	report := &checkReport{printer: c.printer, json: c.cmd.Bool("json")}
 	defer context.AfterFunc(ctx, report.interrupted)()
-	var err error
 	if alone {
 		err = c.checkEndpoint(ctx, spec, report)
 	} else {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -24,6 +27,10 @@ import (
 type printer struct {
 	out, err io.Writer
 	wholeIDs bool
+}
+
+func printerOf(c *cli.Command) printer {
+	return printer{out: c.Root().Writer, err: c.Root().ErrWriter, wholeIDs: c.Bool("verbose")}
 }
 
 // row is a line of a table, or a name and its value.
@@ -188,4 +195,12 @@ func flagged(status string, waits []problem.Problem) string {
 		return status + " (waiting)"
 	}
 	return status
+}
+
+// terminalOf returns nil for a stream that is no terminal.
+func terminalOf[Stream any](stream Stream) *os.File {
+	if file, ok := any(stream).(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return file
+	}
+	return nil
 }

@@ -40,3 +40,16 @@ func (c *client) sendRaw(request *http.Request) (*http.Response, error) {
 	}
 	return nil, refusal{status: response.StatusCode, text: string(text)}
 }
+
+// download copies the body of a route, which is a file or a log.
+func (c *client) download(ctx context.Context, w io.Writer, what, path string) error {
+	body, err := c.api.Raw().Response(path, c.queryOptions(ctx))
+	if err != nil {
+		return c.explain(err)
+	}
+	defer body.Close()
+	if _, err := io.Copy(w, body); err != nil {
+		return fmt.Errorf("the %s broke off: %w", what, err)
+	}
+	return nil
+}

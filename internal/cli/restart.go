@@ -17,10 +17,6 @@ import (
 // controlled is the reply to a restart or a signal.
 type controlled struct{ Tasks []string }
 
-func noDelayFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "no-shutdown-delay", Usage: "skip the shutdown_delay of groups and tasks"}
-}
-
 func allTasksFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "all-tasks", Usage: "also run the tasks that have ended, in the order of their lifecycle"}
 }
@@ -88,10 +84,6 @@ func (c *client) allocAndTask(ctx context.Context) (a *nomadcompat.AllocView, ta
 	}
 	a, err = c.fetchAlloc(ctx, id)
 	return a, task, err
-}
-
-func (c *client) fetchAlloc(ctx context.Context, id string) (*nomadcompat.AllocView, error) {
-	return get[*nomadcompat.AllocView](ctx, c, route("/v1/allocation/%s", id))
 }
 
 // restartInPlace returns once the tasks run again.

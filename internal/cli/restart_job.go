@@ -28,9 +28,7 @@ func jobRestartCommand() *cli.Command {
 			&cli.DurationFlag{Name: "batch-wait", Usage: "pause for this `DURATION` between batches"},
 			&cli.BoolFlag{Name: "reschedule", Usage: "replace the allocations instead of restarting them in place"},
 			&cli.StringFlag{Name: "on-error", Value: "fail", Usage: "only `fail`: the first batch with an error is the last"},
-			&cli.BoolFlag{Name: "yes", Usage: "accepted for scripts; Berth asks no question"},
-			&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "exit with 2 once a wait has lasted this `DURATION`; 0 waits for ever"},
-			allTasksFlag(), noDelayFlag(), verboseFlag(),
+			yesFlag(), timeoutFlag(5 * time.Minute), allTasksFlag(), noDelayFlag(), verboseFlag(),
 		},
 	}, 1, 1, (*client).restartJob)
 }

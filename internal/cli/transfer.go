@@ -47,7 +47,7 @@ func (c *client) volumeImport(ctx context.Context) error {
 		}
 		defer file.Close()
 		input = file
-	} else if isTerminal(input) {
+	} else if terminalOf(input) != nil {
 		return usageError(c.cmd, "name an archive, or pipe one in")
 	}
 	m := c.newMeter("Imported")

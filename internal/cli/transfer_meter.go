@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
@@ -40,18 +37,9 @@ type meter struct {
 
 func (c *client) newMeter(verb string) *meter {
 	return &meter{
-		out: c.err, verb: verb, terminal: isTerminal(c.err), quiet: c.cmd.Bool("quiet"), began: time.Now(),
+		out: c.err, verb: verb, terminal: terminalOf(c.err) != nil, quiet: c.cmd.Bool("quiet"), began: time.Now(),
 		poll: func() {}, told: map[string]bool{},
 	}
-}
-
-func isTerminal[Stream any](stream Stream) bool {
-	file, ok := any(stream).(*os.File)
-	if !ok {
-		return false
-	}
-	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
-	return err == nil
 }
 
 func (m *meter) start() (stop func()) {

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/hashicorp/hcl"
-	"github.com/hashicorp/hcl/hcl/parser"
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/berth-project/berth/internal/problem/userfile"
+	"github.com/berth-project/berth/internal/syntax"
 )
 
 // readVariable makes a variable of the arguments of `var put`. Any of them may be a
@@ -65,16 +66,18 @@ func (r *valueReader) read(arg string) (text string, err error) {
 	case arg == "-" && r.stdin == nil:
 		return "", errors.New("standard input can be read only once")
 	case arg == "-":
-		content, err = io.ReadAll(r.stdin)
+		content, err = readBounded(r.stdin)
 		r.stdin = nil
 	case strings.HasPrefix(arg, `\@`):
 		content = content[1:]
 	case strings.HasPrefix(arg, "@"):
-		if content, err = os.ReadFile(arg[1:]); err != nil {
+		if content, err = readFile(arg[1:]); err != nil {
 			return "", fmt.Errorf(`cannot read the file after the @: %w; a value that begins with @ is written \@`, errors.Unwrap(err))
 		}
 	}
-	if err == nil && !utf8.Valid(content) {
+	if len(content) == maxInput {
+		err = errors.New("it is far larger than a variable may be")
+	} else if err == nil && !utf8.Valid(content) {
 		err = errors.New("it is not UTF-8 text; encode it, as with base64")
 	}
 	return string(content), err
@@ -92,21 +95,37 @@ func parseVariableSpec(text, name, format string) (*api.Variable, error) {
 		}
 		return v, nil
 	case "hcl":
-		var spec struct {
-			Namespace   string            `hcl:"namespace"`
-			Path        string            `hcl:"path"`
-			ModifyIndex int64             `hcl:"modify_index"`
-			Items       map[string]string `hcl:"items"`
-		}
-		if err := hcl.Decode(&spec, text); err != nil {
-			where := ""
-			if located, ok := errors.AsType[*parser.PosError](err); ok {
-				where = fmt.Sprintf(", at line %d", located.Pos.Line)
-			}
-			return nil, fmt.Errorf(`the spec is not HCL of the form items { KEY = "VALUE" }%s`, where)
-		}
-		return &api.Variable{Namespace: spec.Namespace, Path: spec.Path, ModifyIndex: uint64(spec.ModifyIndex), Items: spec.Items}, nil
+		return parseVariableHCL(text, name)
 	default:
 		return nil, fmt.Errorf("-in takes hcl or json, not %q", format)
 	}
+}
+
+// parseVariableHCL passes over any other key, such as the times that the nomad CLI prints.
+func parseVariableHCL(text, arg string) (*api.Variable, error) {
+	name, isFile := strings.CutPrefix(arg, "@")
+	if !isFile {
+		name = stdinName
+	}
+	root, err := syntax.Parse(name, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	var mistakes userfile.Mistakes
+	v := &api.Variable{Items: api.VariableItems{}}
+	for _, member := range root.Children {
+		switch strings.ToLower(member.Key) {
+		case "namespace":
+			v.Namespace = member.Scalar(&mistakes)
+		case "path":
+			v.Path = member.Scalar(&mistakes)
+		case "modify_index":
+			if v.ModifyIndex, err = strconv.ParseUint(member.Text, 0, 64); err != nil {
+				mistakes.Add(member.Place, "modify_index must be a whole number")
+			}
+		case "items":
+			member.AddPairs(v.Items, &mistakes)
+		}
+	}
+	return v, mistakes.Err()
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
-	"golang.org/x/sys/unix"
 )
 
 func varOutputFlags(formats string) []cli.Flag {
@@ -33,10 +31,8 @@ func (c *client) varFormat(onTerminal string, choices ...string) (string, error)
 	case format != "":
 		return "", usageError(c.cmd, "-out takes one of %s", strings.Join(choices, ", "))
 	}
-	if file, ok := c.out.(*os.File); ok && !c.cmd.Bool("json") {
-		if _, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS); err == nil {
-			return onTerminal, nil
-		}
+	if terminalOf(c.out) != nil && !c.cmd.Bool("json") {
+		return onTerminal, nil
 	}
 	return "json", nil
 }

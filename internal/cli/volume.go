@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
 	"github.com/berth-project/berth/internal/nomadcompat"
-	"github.com/berth-project/berth/internal/volspec"
 )
 
 const (
@@ -32,15 +30,8 @@ func volumeRegisterCommand() *cli.Command {
 }
 
 func (c *client) applyVolume(ctx context.Context, register bool) error {
-	name, source, err := c.readInput(c.arg(0))
+	file, err := c.readVolume(c.arg(0))
 	if err != nil {
-		return err
-	}
-	file, err := volspec.Parse(name, source)
-	if err != nil {
-		return err
-	}
-	if err := c.enterNamespace(file.Volume.Namespace); err != nil {
 		return err
 	}
 	_, _, findings := nomadcompat.ToVolume(file.Volume, register)
@@ -103,17 +94,13 @@ func volumeDeregisterCommand() *cli.Command {
 func volumeDeleteCommand() *cli.Command {
 	return clientCommand(&cli.Command{
 		Name: "delete", Usage: "Destroy a volume and its data", ArgsUsage: "VOLUME", Description: wholeIDHelp,
-		Flags: []cli.Flag{&cli.StringSliceFlag{Name: "secret", Usage: "give the plugin a secret, as `KEY=VALUE`"}, typeFlag()},
+		Flags: []cli.Flag{secretFlag(), typeFlag()},
 	}, 1, 1, func(c *client, ctx context.Context) error {
-		secrets := api.CSISecrets{}
-		for _, secret := range c.cmd.StringSlice("secret") {
-			key, value, ok := strings.Cut(secret, "=")
-			if !ok || key == "" || strings.ContainsAny(secret, ",\r\n") {
-				return usageError(c.cmd, "-secret takes KEY=VALUE without a comma or a newline; put any other in the volume's spec")
-			}
-			secrets[key] = value
+		secrets, err := c.keyValues("secret")
+		if err != nil {
+			return err
 		}
-		err := c.api.CSIVolumes().DeleteOpts(&api.CSIVolumeDeleteRequest{ExternalVolumeID: c.arg(0), Secrets: secrets}, c.writeOptions(ctx))
+		err = c.api.CSIVolumes().DeleteOpts(&api.CSIVolumeDeleteRequest{ExternalVolumeID: c.arg(0), Secrets: secrets}, c.writeOptions(ctx))
 		return c.volumeChanged(ctx, err, "Deleted volume %q")
 	})
 }

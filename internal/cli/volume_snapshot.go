@@ -22,15 +22,12 @@ import (
 const snapshotsRoute = "/v1/volumes/snapshot"
 
 func volumeSnapshotCommands() *cli.Command {
-	secret := func() cli.Flag {
-		return &cli.StringSliceFlag{Name: "secret", Usage: "give the plugin a secret, as `KEY=VALUE`"}
-	}
 	return group("snapshot", "Take, list and delete snapshots of volumes",
 		clientCommand(&cli.Command{
 			Name: "create", Usage: "Take a snapshot of a volume, or of several in one cut", ArgsUsage: "VOLUME [NAME], or -group NAME VOLUME...",
 			Description: wholeIDHelp + " The command returns once the snapshot is cut; a plugin may need longer to make it ready.",
 			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "parameter", Usage: "give the plugin a parameter, as `KEY=VALUE`"}, secret(),
+				&cli.StringSliceFlag{Name: "parameter", Usage: "give the plugin a parameter, as `KEY=VALUE`"}, secretFlag(),
 				&cli.StringFlag{Name: "group", Usage: "cut all the volumes together, as the group `NAME`"},
 				&cli.BoolFlag{Name: "wait", Usage: "wait until the snapshot can be restored"}, jsonFlag(), verboseFlag(),
 			},
@@ -38,31 +35,15 @@ func volumeSnapshotCommands() *cli.Command {
 		clientCommand(&cli.Command{
 			Name: "list", Usage: "List the snapshots, or those of one volume", ArgsUsage: "[VOLUME]",
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "plugin", Usage: "list all that the plugin `ID` has, including what Berth did not make"}, secret(), jsonFlag(), verboseFlag(),
+				&cli.StringFlag{Name: "plugin", Usage: "list all that the plugin `ID` has, including what Berth did not make"}, secretFlag(), jsonFlag(), verboseFlag(),
 			},
 		}, 0, 1, (*client).listVolumeSnapshots),
 		clientCommand(&cli.Command{
 			Name: "delete", Usage: "Destroy a snapshot, or a whole group", ArgsUsage: "PLUGIN SNAPSHOT",
 			Description: "SNAPSHOT is the plugin's whole ID or Berth's whole name, not a prefix.",
-			Flags:       []cli.Flag{secret(), &cli.BoolFlag{Name: "forget", Usage: "drop Berth's record, and leave whatever the plugin has"}},
+			Flags:       []cli.Flag{secretFlag(), &cli.BoolFlag{Name: "forget", Usage: "drop Berth's record, and leave whatever the plugin has"}},
 		}, 2, 2, (*client).deleteVolumeSnapshot),
 	)
-}
-
-// keyValues reads a flag that is repeated as KEY=VALUE. A secret travels in a header, which has no escapes.
-func (c *client) keyValues(flag string) (map[string]string, error) {
-	all := map[string]string{}
-	for _, pair := range c.cmd.StringSlice(flag) {
-		key, value, ok := strings.Cut(pair, "=")
-		switch {
-		case !ok || key == "":
-			return nil, usageError(c.cmd, "-%s takes KEY=VALUE", flag)
-		case flag == "secret" && strings.ContainsAny(pair, ",\r\n"):
-			return nil, usageError(c.cmd, "-secret takes no comma or newline; put such a secret in the volume's spec")
-		}
-		all[key] = value
-	}
-	return all, nil
 }
 
 func (c *client) createVolumeSnapshot(ctx context.Context) error {

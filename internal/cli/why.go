@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -122,11 +120,6 @@ func (c *client) exactAnswers(ctx context.Context, s subject, id string) (answer
 		}
 	}
 	return answers, nil
-}
-
-func isForbidden(err error) bool {
-	r, ok := errors.AsType[refusal](err)
-	return ok && r.status == http.StatusForbidden
 }
 
 func (c *client) troubles(ctx context.Context) error {
