@@ -66,7 +66,7 @@ func (d *decoder) expand(dynamic *hclsyntax.Block, outer *hcl.EvalContext) []blo
 		b := block{name: dynamic.Labels[0], at: dynamic.TypeRange, body: dynamic.Body.Blocks[0].Body, ctx: outer.NewChild()}
 		b.ctx.Variables = map[string]cty.Value{iterator: cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})}
 		if attribute := attributes["labels"]; attribute != nil {
-			d.attributeInto(&b.labels, attribute, b.ctx)
+			attributeInto(d, &b.labels, attribute, b.ctx)
 		}
 		blocks = append(blocks, b)
 	}

@@ -211,7 +211,7 @@ func (d *decoder) decodeOptions(b block, at userfile.Path) options {
 	for name, attribute := range b.body.Attributes {
 		d.note(at.Field(name), placeOf(attribute.NameRange))
 		var value any
-		if d.attributeInto(&value, attribute, b.ctx) {
+		if attributeInto(d, &value, attribute, b.ctx) {
 			all[name] = value
 		}
 	}

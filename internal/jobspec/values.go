@@ -16,7 +16,7 @@ import (
 )
 
 // attributeInto is decodeAttribute for a pointer to a Go variable.
-func (d *decoder) attributeInto(pointer any, attribute *hclsyntax.Attribute, ctx *hcl.EvalContext) bool {
+func attributeInto[T any](d *decoder, pointer *T, attribute *hclsyntax.Attribute, ctx *hcl.EvalContext) bool {
 	return d.decodeAttribute(reflect.ValueOf(pointer).Elem(), attribute, ctx)
 }
 
