@@ -13,8 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pollInterval paces every wait for another process.
-const pollInterval = 2 * time.Millisecond
+// A wait for another process slows down as it lasts, so that hundreds of held calls cost little.
+const (
+	pollInterval = 2 * time.Millisecond
+	slowestPoll  = 50 * time.Millisecond
+)
 
 // Backend is a state directory. It holds nothing in memory, and is safe for concurrent use.
 //
@@ -172,11 +175,11 @@ func isDeadMount(path string) bool {
 
 // poll waits until done reports true or an error.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	for {
+	for began := time.Now(); ; {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := pause(ctx, min(pollInterval+time.Since(began)/10, slowestPoll)); err != nil {
 			return err
 		}
 	}

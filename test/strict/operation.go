@@ -62,7 +62,7 @@ func (op *operation) begin() (err error) {
 	}
 	c.VolumeID, c.SnapshotID = c.Settings.subject(c.Request), snapshotOf(c.Request)
 	if staging := stagingOf(c.Request); staging != "" && !c.RPC.observes() {
-		c.NoStagingDir = !isDir(staging) && (c.RPC != Unstage || !isDeadMount(staging))
+		c.NoStagingDir = !isDir(staging) && !isDeadMount(staging)
 	}
 	if target := targetOf(c.Request); c.RPC == Publish {
 		c.NoParentDir, c.TargetExists = !isDir(filepath.Dir(target)), exists(target)
