@@ -53,7 +53,6 @@ type NodeExpansion string
 const (
 	NodeCannotExpand NodeExpansion = ""
 	NodeMustExpand   NodeExpansion = "required" // EXPAND_VOLUME, and node_expansion_required
-	NodeMayExpand    NodeExpansion = "optional" // EXPAND_VOLUME, but never required
 )
 
 // The specification has withdrawn VOLUME_CONDITION, and reserves its numbers.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -55,8 +54,7 @@ type rig struct {
 
 func newRig(t *testing.T, s strict.Settings, flags ...string) *rig {
 	dir := sandbox.Dir(t)
-	require.NoError(t, unix.Mount(dir, dir, "", unix.MS_BIND, ""))
-	require.NoError(t, unix.Mount("", dir, "", unix.MS_SHARED, ""))
+	sandbox.Share(t, dir)
 	r := &rig{
 		Backend: strict.Open(dir + "/state"), t: t, dir: dir, settings: s, flags: flags, id: s.VolumeID("data", nil),
 		capability: mountAs(csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER, ""), luns: map[string]map[string]string{},

@@ -1,10 +1,8 @@
 package local_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -16,7 +14,6 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -60,8 +57,7 @@ func newRig(t *testing.T) *rig { return newRigIn(t, sandbox.Dir(t)) }
 
 func newRigIn(t *testing.T, dir string) *rig {
 	r := &rig{t: t, dir: dir}
-	require.NoError(t, unix.Mount(r.dir, r.dir, "", unix.MS_BIND, ""))
-	require.NoError(t, unix.Mount("", r.dir, "", unix.MS_SHARED, ""))
+	sandbox.Share(t, r.dir)
 	t.Cleanup(func() {
 		// Only a failed test leaves any, and a pinned one would outlive the sandbox.
 		for _, device := range r.loops() {
@@ -76,28 +72,16 @@ func (r *rig) start() {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), serveVar+"="+r.dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | r.namespaces}
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(r.t, err)
-	require.NoError(r.t, cmd.Start())
-	lines := bufio.NewReader(stdout)
-	first, _ := lines.ReadString('\n')
-	require.Contains(r.t, first, "serving local volumes")
-	logged := make(chan []byte, 1)
-	go func() {
-		rest, _ := io.ReadAll(lines)
-		logged <- rest
-	}()
+	kill := sandbox.Serve(r.t, cmd, "serving local volumes")
 
 	conn, err := grpc.NewClient("unix://"+r.path("csi.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(r.t, err)
 	r.ControllerClient, r.NodeClient = csi.NewControllerClient(conn), csi.NewNodeClient(conn)
 	r.GroupControllerClient = csi.NewGroupControllerClient(conn)
 	r.kill = func() string {
-		require.NoError(r.t, cmd.Process.Kill())
-		log := <-logged
-		require.Error(r.t, cmd.Wait())
+		log := kill()
 		require.NoError(r.t, conn.Close())
-		return string(log)
+		return log
 	}
 }
 

@@ -1,16 +1,13 @@
 package nfs_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -18,7 +15,6 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -76,8 +72,7 @@ type rig struct {
 
 func newRig(t *testing.T, export vm.Export, options string) *rig {
 	r := &rig{t: t, dir: sandbox.Dir(t), export: export, options: options}
-	require.NoError(t, unix.Mount(r.dir, r.dir, "", unix.MS_BIND, ""))
-	require.NoError(t, unix.Mount("", r.dir, "", unix.MS_SHARED, ""))
+	sandbox.Share(t, r.dir)
 	r.start()
 	t.Cleanup(func() { r.kill() })
 	return r
@@ -90,24 +85,8 @@ func (r *rig) start() {
 	// With no PATH, the plugin could not run a mount program if it wanted to.
 	cmd.Env = []string{serveVar + "=1"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS}
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(r.t, err)
-	require.NoError(r.t, cmd.Start())
-	lines := bufio.NewReader(stdout)
-	first, _ := lines.ReadString('\n')
-	require.Contains(r.t, first, "serving NFS volumes")
-	logged := make(chan []byte, 1)
-	go func() {
-		rest, _ := io.ReadAll(lines)
-		logged <- rest
-	}()
+	r.kill = sandbox.Serve(r.t, cmd, "serving NFS volumes")
 	r.clients = dial(r.t, r.endpoint())
-	r.kill = sync.OnceValue(func() string {
-		require.NoError(r.t, cmd.Process.Kill())
-		log := <-logged
-		require.Error(r.t, cmd.Wait())
-		return string(log)
-	})
 }
 
 func (r *rig) restart() {
