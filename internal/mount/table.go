@@ -85,7 +85,7 @@ func Beneath(path model.HostPath) (model.HostPath, error) {
 		return "", err
 	}
 	for _, m := range mounts {
-		if inside(strings.TrimSuffix(m.Mountpoint, "//deleted"), string(path)) {
+		if within(m, path) {
 			return model.HostPath(m.Mountpoint), nil
 		}
 	}

@@ -144,8 +144,6 @@ func (s *session) beat(ctx context.Context, ask func(context.Context) (time.Dura
 	if err != nil {
 		return errors.Join(context.Cause(ctx), err)
 	}
-	if err := s.lease.Renew(sent, granted, s.inForce.Load()); err != nil {
-		s.config.Log.Error("cannot renew the lease", "error", err)
-	}
+	s.lease.Renew(sent, granted, s.inForce.Load())
 	return nil
 }

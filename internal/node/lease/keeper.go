@@ -91,8 +91,8 @@ func (k *Keeper) Notify(changed func()) {
 }
 
 // Renew sets the deadline to d after sent. A lease that has run out is renewed only with
-// revive, and the error is otherwise nil all the same. It only writes to memory.
-func (k *Keeper) Renew(sent Instant, d time.Duration, revive bool) error {
+// revive. It only writes to memory.
+func (k *Keeper) Renew(sent Instant, d time.Duration, revive bool) {
 	k.mu.Lock()
 	held, changed := Now() < k.deadline, k.changed
 	if held || revive {
@@ -105,7 +105,6 @@ func (k *Keeper) Renew(sent Instant, d time.Duration, revive bool) error {
 	if !held && revive {
 		changed()
 	}
-	return nil
 }
 
 // Held reports whether the node has its lease.
