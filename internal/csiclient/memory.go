@@ -13,15 +13,21 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
-// mostRemembered bounds the secrets, and the flags, that are remembered of one volume.
-const mostRemembered = 64
+const (
+	// mostRemembered bounds the secrets, and the flags, that are remembered of one volume.
+	mostRemembered = 64
+	// A volume is remembered until there have been calls about mostVolumes others. Only
+	// the controller that deletes one learns that it has gone.
+	mostVolumes = 10000
+)
 
 // memory is what the plugin's process has been told in confidence about each volume. It may quote
 // that in its answer to any later call, whose own record has other secrets and flags, or none (G10).
 type memory struct {
 	mu sync.Mutex
 	// told has an entry for each name and one for each handle, since a call may know only one.
-	told map[model.Traced]confidences
+	// When it is full, it takes the place of older.
+	told, older map[model.Traced]confidences
 }
 
 // confidences are oldest first.
@@ -46,9 +52,13 @@ func (m *memory) recall(s subject) subject {
 	secrets, flags := model.Secrets{}, slices.Clone(s.flags)
 	values := slices.Collect(maps.Values(s.secrets))
 	for _, title := range titles(s.volumes) {
-		known := confidences{latest(m.told[title].secrets, values), latest(m.told[title].flags, s.flags)}
+		known, recent := m.told[title]
+		if !recent {
+			known = m.older[title]
+		}
+		known = confidences{latest(known.secrets, values), latest(known.flags, s.flags)}
 		if len(known.secrets)+len(known.flags) > 0 {
-			m.told[title] = known
+			m.keep(title, known)
 		}
 		for _, value := range known.secrets {
 			secrets[value] = value
@@ -62,6 +72,13 @@ func (m *memory) recall(s subject) subject {
 	return s
 }
 
+func (m *memory) keep(title model.Traced, known confidences) {
+	delete(m.older, title)
+	if m.told[title] = known; len(m.told) > 2*mostVolumes {
+		m.told, m.older = map[model.Traced]confidences{}, m.told
+	}
+}
+
 func latest(known, news []string) []string {
 	known = append(slices.DeleteFunc(known, func(old string) bool { return slices.Contains(news, old) }), news...)
 	return known[max(len(known)-mostRemembered, 0):]
@@ -72,6 +89,7 @@ func (m *memory) forget(s subject) {
 	defer m.mu.Unlock()
 	for _, title := range titles(s.volumes) {
 		delete(m.told, title)
+		delete(m.older, title)
 	}
 }
 
