@@ -1,13 +1,14 @@
 BERTH := bin/berth
 FIRST ?= 2
 SEEDS ?= 100000
+SOAK ?= 20m
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestVM' .)))
 PARTS ?= .
 DIST ?= dist
 REVISION ?= $(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null)
 STAMP = -X github.com/berth-project/berth/internal/cli.revision=$(REVISION)
 
-.PHONY: build dist demo quick test simulate lint compatibility bench image clean
+.PHONY: build dist demo quick test simulate lint compatibility bench soak image clean
 
 build:
 	go build -ldflags '$(STAMP)' -o $(BERTH) ./cmd/berth
@@ -47,7 +48,11 @@ compatibility:
 # Needs root and an idle machine. PARTS is a pattern for -run: SideBySide is the comparison with
 # the nomad on PATH, and SideBySide/exec/start one part of that.
 bench:
-	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 90m -run '$(PARTS)' ./bench
+	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 90m -run '$(PARTS)' -skip Soak ./bench
+
+# A small cluster under churn and faults, for as long as SOAK. Needs root.
+soak:
+	BERTH_TEST_SHOW=1 go test -tags bench -v -count=1 -timeout 0 -run Soak ./bench -soak $(SOAK)
 
 # The built-in plugins as a container image, for `docker load`.
 image: build

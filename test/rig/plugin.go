@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/assert"
@@ -15,9 +16,13 @@ import (
 	"github.com/berth-project/berth/test/vm"
 )
 
-// Plugin is the strict plugin's back end, and the way to run it as the plugin "strict".
+const usualPlugin = "strict"
+
+// Plugin is the strict plugin's back end, and the way to run it.
 type Plugin struct {
 	*strict.Backend
+	// ID is "strict" unless it is changed before the job is made.
+	ID  string
 	Dir string
 	// Fencing goes into the csi_plugin block, unless it is empty.
 	Fencing model.Fencing
@@ -28,7 +33,7 @@ type Plugin struct {
 // NewPlugin returns a back end that no task serves yet.
 func (a *Agent) NewPlugin(settings strict.Settings) *Plugin {
 	a.T.Helper()
-	p := &Plugin{Dir: sandbox.Dir(a.T), agent: a, hosts: []*Agent{a}}
+	p := &Plugin{ID: usualPlugin, Dir: sandbox.Dir(a.T), agent: a, hosts: []*Agent{a}}
 	p.Backend = strict.Open(p.Dir)
 	require.NoError(a.T, p.Configure(settings))
 	a.T.Cleanup(func() { assert.NoError(a.T, p.ReleaseLoops()) })
@@ -43,17 +48,17 @@ func (a *Agent) Plugin(settings strict.Settings) *Plugin {
 	return p
 }
 
-// Job is the system job that runs the plugin in the role. Its ID is the role.
+// Job is the system job that runs the plugin in the role. Its ID is the role, after any unusual ID of the plugin.
 func (p *Plugin) Job(driver model.DriverName, role strict.Role) Job {
 	var fencing string
 	if p.Fencing != "" {
 		fencing = fmt.Sprintf("fencing = %q\n", p.Fencing)
 	}
 	job := Job{
-		ID: string(role), Type: "system", Driver: driver,
+		ID: strings.TrimPrefix(p.ID+"-"+string(role), usualPlugin+"-"), Type: "system", Driver: driver,
 		Script:  fmt.Sprintf("exec %s -dir %s -role %s -node-id csi-${node.unique.name}", Binary("strict"), p.Dir, role),
 		InGroup: "restart {\ndelay = \"10ms\"\n}",
-		InTask:  fmt.Sprintf("csi_plugin {\nid = \"strict\"\ntype = %q\n%s}", role, fencing),
+		InTask:  fmt.Sprintf("csi_plugin {\nid = %q\ntype = %q\n%s}", p.ID, role, fencing),
 	}
 	binds := Bind(Binary("strict"), true) + Bind(p.Dir, false)
 	switch driver {

@@ -35,7 +35,7 @@ func Until[T any](a *Agent, path string, done func(T) bool) T {
 	var last []byte
 	for {
 		answer, next, err := ask[T](ctx, a, path, index)
-		if a.clustered && passing(err) && pause(ctx) {
+		if a.clustered && Passing(err) && pause(ctx) {
 			continue
 		}
 		require.NoError(a.T, err, "waiting on %s, whose last answer was %s", path, last)
@@ -63,8 +63,8 @@ func ask[T any](ctx context.Context, a *Agent, path string, index uint64) (answe
 	return answer, meta.LastIndex, nil
 }
 
-// passing reports whether the error is that of a server that is gone, lacks quorum or lags.
-func passing(err error) bool {
+// Passing reports whether the error is that of a server that is gone, lacks quorum or lags.
+func Passing(err error) bool {
 	var answer api.UnexpectedResponseError
 	if errors.As(err, &answer) {
 		return answer.StatusCode() == http.StatusServiceUnavailable || answer.StatusCode() == http.StatusNotFound
