@@ -23,12 +23,8 @@ func TestThePostgresExampleKeepsItsRowsThroughAGoodAndABadUpdate(t *testing.T) {
 	if len(servers) == 0 {
 		sandbox.Lacks(t, "PostgreSQL's server")
 	}
-	const example = "../../examples/postgres/"
-	a := rig.New(t, "-dev").Start()
-	run := func(flags ...string) rig.Result {
-		args := append([]string{"job", "run", "-timeout", rig.Patience.String(), "-var", "bin=" + filepath.Dir(servers[0])}, flags...)
-		return a.Command("", append(args, example+"postgres.nomad.hcl")...)
-	}
+	t.Setenv("BERTH_VAR_bin", filepath.Dir(servers[0]))
+	r, a := newReader(t).in("examples/postgres"), rig.New(t, "-dev").Start()
 	psql := func(password, query string) (string, error) {
 		at := rig.Until(a, "/v1/service/postgres", func(found []api.ServiceRegistration) bool { return len(found) == 1 })[0]
 		cmd := exec.CommandContext(rig.Context(t), "psql", "-XAtq", "-h", at.Address, "-p", strconv.Itoa(at.Port), "-U", "postgres", "-c", query)
@@ -44,21 +40,15 @@ func TestThePostgresExampleKeepsItsRowsThroughAGoodAndABadUpdate(t *testing.T) {
 		return out[strings.LastIndex(out, "\n")+1:]
 	}
 
-	a.Berth("var", "put", "nomad/jobs/postgres", "password=sesame")
-	a.Berth("volume", "create", example+"data.volume.hcl")
-	first := run()
-	require.Zero(t, first.Code, first.Output)
+	require.Regexp(t, `127.0.0.1:\d+ +passing`, r.Follow("examples/postgres/README.md#postgresql-on-a-volume sh"))
 	require.Equal(t, "1000|16MB", grow())
 	refusal, _ := psql("guess", "select")
 	require.Contains(t, refusal, "password authentication failed")
 
-	good := run("-var", "shared_buffers=32MB")
-	require.Zero(t, good.Code, good.Output)
+	r.Follow("examples/postgres/README.md#postgresql-on-a-volume sh 2")
 	require.Equal(t, "2000|32MB", grow())
 
-	bad := run("-var", "shared_buffers=plenty")
-	require.Equal(t, 1, bad.Code, bad.Output)
-	require.Contains(t, bad.Output, `task "server" failed`)
+	require.Contains(t, r.Follow("examples/postgres/README.md#postgresql-on-a-volume sh 3"), `task "server" failed`)
 	rig.Until(a, "/v1/job/postgres/deployment", func(d api.Deployment) bool {
 		return d.JobVersion == 3 && d.Status == api.DeploymentStatusSuccessful
 	})

@@ -1,4 +1,5 @@
-// Package manual keeps the generated parts of the docs in step with the code.
+// Package manual keeps the docs in step with the code: it generates their tables, checks
+// their links, and lets tests type their commands.
 package manual
 
 import (
@@ -62,7 +63,7 @@ func (t *Table) String() string {
 // With -update, it puts it there.
 func (t *Table) Check(test *testing.T, mark string) {
 	test.Helper()
-	const path = "../../docs/compatibility.md" // Its callers are packages directly under internal.
+	const path = Top + "/docs/compatibility.md"
 	page, err := os.ReadFile(path)
 	require.NoError(test, err)
 	opening, closing := "<!-- "+mark+" -->\n", "\n<!-- end -->\n"
