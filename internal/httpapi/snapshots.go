@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/httpapi/admit"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/plan/access"
@@ -33,6 +34,9 @@ func (h *handler) createVolumeSnapshot(r *http.Request) (*nomadcompat.SnapshotsV
 		return nil, err
 	}
 	concerns(r, request.Namespace, strings.Join(request.Volumes, ","))
+	if err := h.chargeFor(r, model.VolumeKey{Namespace: request.Namespace, ID: request.Volumes[0]}); err != nil {
+		return nil, err
+	}
 	snap, existed, err := h.server.CreateSnapshot(r.Context(), request)
 	if err != nil {
 		return nil, err
@@ -87,6 +91,9 @@ func (h *handler) deleteVolumeSnapshot(r *http.Request) (_ done, err error) {
 	if known, _ := h.server.State().FindSnapshot(deletion.Plugin, deletion.Reference); !grantOf(r).All && (known == nil || known.Namespace != deletion.Namespace) {
 		return done{}, access.Denial("namespace %q has no such snapshot, and any other needs a management token", deletion.Namespace)
 	}
+	if err := admit.Charge(r.Context(), deletion.Plugin); err != nil {
+		return done{}, err
+	}
 	return done{}, h.server.DeleteSnapshot(r.Context(), deletion)
 }
 
@@ -101,6 +108,9 @@ func (h *handler) listVolumeSnapshots(s model.State, r *http.Request) (_ *nomadc
 	if plugin != "" && volume == "" && name == "" && wanted.grant.All {
 		secrets, err := requestSecrets(r)
 		if err != nil {
+			return nil, err
+		}
+		if err := admit.Charge(r.Context(), plugin); err != nil {
 			return nil, err
 		}
 		if found, absent, err = h.server.PluginSnapshots(r.Context(), plugin, secrets); err != nil {
@@ -140,6 +150,9 @@ func (h *handler) listExternalVolumes(s model.State, r *http.Request) (*nomadcom
 	plugin := model.PluginID(r.URL.Query().Get("plugin_id"))
 	if plugin == "" {
 		return nil, problem.New(problem.Invalid, `the parameter "plugin_id" is required`)
+	}
+	if err := admit.Charge(r.Context(), plugin); err != nil {
+		return nil, err
 	}
 	found, absent, err := h.server.PluginVolumes(r.Context(), plugin)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/berth-project/berth/internal/httpapi/admit"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/plan/access"
@@ -101,6 +102,9 @@ func (h *handler) applyVolume(r *http.Request, register bool) (*nomadcompat.Volu
 	if err := grantOf(r).Check(access.VolumeNeeds(key.Namespace, spec)...); err != nil {
 		return nil, err
 	}
+	if err := admit.Charge(r.Context(), spec.Plugin); err != nil {
+		return nil, err
+	}
 	v, notices, err := h.server.ApplyVolume(r.Context(), provision.Request{Key: key, Spec: spec, Register: register, Unconfined: grantOf(r).All})
 	if problem.Is(err, problem.Denied) {
 		return nil, problem.From(err).At("", "", "") // Clients look for a denial's first words.
@@ -139,6 +143,9 @@ func (h *handler) deleteVolume(r *http.Request) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
+	if err := h.chargeFor(r, volumeKey(r)); err != nil {
+		return done{}, err
+	}
 	return done{}, h.server.DeleteVolume(r.Context(), volumeKey(r), secrets)
 }
 
@@ -150,6 +157,9 @@ func (h *handler) detachVolume(r *http.Request) (done, error) {
 	node := model.NodeID(r.URL.Query().Get("node"))
 	if node == "" {
 		return done{}, problem.New(problem.Invalid, `the parameter "node" must give a node's whole ID`)
+	}
+	if err := h.chargeFor(r, volumeKey(r)); err != nil {
+		return done{}, err
 	}
 	return done{}, h.server.DetachVolume(r.Context(), volumeKey(r), node)
 }

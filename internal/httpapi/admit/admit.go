@@ -4,6 +4,8 @@ package admit
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -85,9 +88,41 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			refuse(w, refusal)
 			return
 		}
-		defer count.leave(client)
+		taken := &place{tally: count, holder: client, reply: w.Header()}
+		defer func() { count.leave(taken.holder) }()
+		r = r.WithContext(context.WithValue(r.Context(), placeKey{}, taken))
 	}
 	d.next.ServeHTTP(w, r)
+}
+
+// place is a request's entry in a tally.
+type place struct {
+	*tally
+	holder string
+	reply  http.Header
+}
+
+type placeKey struct{}
+
+// Charge counts a request that is about to wait for a plugin in that plugin's share, and no longer
+// in its client's. So a plugin that hangs can keep out only further requests for itself.
+func Charge(ctx context.Context, plugin model.PluginID) error {
+	taken, ok := ctx.Value(placeKey{}).(*place)
+	if !ok {
+		return nil
+	}
+	holder := fmt.Sprintf("plugin %q", plugin)
+	taken.mu.Lock()
+	defer taken.mu.Unlock()
+	if taken.held[holder] >= taken.Each {
+		taken.reply.Set("Retry-After", "1")
+		return problem.New(problem.Unavailable, "%s has the limit of %d open %s waiting for it", holder, taken.Each, taken.what).
+			Fix("Try again later; `berth plugin status` shows how it is.")
+	}
+	taken.drop(taken.holder)
+	taken.held[holder]++
+	taken.holder = holder
+	return nil
 }
 
 // tallyOf returns nil for a health check, which is always answered.
@@ -154,11 +189,15 @@ func (t *tally) enter(client string) *problem.Problem {
 	return nil
 }
 
-func (t *tally) leave(client string) {
+func (t *tally) leave(holder string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.total--
-	if t.held[client]--; t.held[client] == 0 {
-		delete(t.held, client)
+	t.drop(holder)
+}
+
+func (t *tally) drop(holder string) {
+	if t.held[holder]--; t.held[holder] == 0 {
+		delete(t.held, holder)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/httpapi/admit"
+	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/test/capped"
 )
 
@@ -29,10 +30,19 @@ type port struct {
 func answer(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.ReadAll(r.Body); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
+	} else if err := charge(r); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	} else if r.URL.Query().Has("hold") {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	}
+}
+
+func charge(r *http.Request) error {
+	if plugin := r.URL.Query().Get("plugin"); plugin != "" {
+		return admit.Charge(r.Context(), model.PluginID(plugin))
+	}
+	return nil
 }
 
 func open(t *testing.T, limits admit.Limits) port {
@@ -99,6 +109,21 @@ func TestWaitersLeaveRoomForWritesAndHealth(t *testing.T) {
 		fill("PUT /v1/jobs?hold", limits.Requests, "requests")
 		assert.Empty(t, p.ask(1, "GET /v1/agent/health"))
 	})
+}
+
+func TestThoseWhoWaitForAPluginKeepOutOnlyEachOther(t *testing.T) {
+	limits := admit.Usual()
+	limits.Requests = admit.Share{Each: 1, All: 3}
+	p := open(t, limits)
+	first := p.dial(1, head("PUT /v1/volume?plugin=hung&hold"))
+	require.Empty(t, p.refusal(first))
+	assert.Contains(t, p.ask(2, "PUT /v1/volume?plugin=hung"), `503 plugin "hung" has the limit of 1 open requests`)
+	assert.Empty(t, p.ask(1, "PUT /v1/volume?plugin=well&hold"))
+	assert.Empty(t, p.ask(1, "PUT /v1/jobs?hold"))
+	assert.Contains(t, p.ask(3, "PUT /v1/volume?plugin=third"), "the limit of 3 open requests in all")
+
+	require.NoError(t, first.Close())
+	require.Eventually(t, func() bool { return p.ask(4, "PUT /v1/volume?plugin=hung") == "" }, time.Minute, time.Millisecond)
 }
 
 func TestAPlaceIsFreeOnceItsClientHasGone(t *testing.T) {
