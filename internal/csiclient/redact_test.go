@@ -32,6 +32,9 @@ func TestAShownMessageHoldsNoSecret(t *testing.T) {
 }
 
 func TestAShownMessageIsBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	reply := func(entries int) string {
 		pairs := map[string]string{}
 		for i := range entries {

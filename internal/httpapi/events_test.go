@@ -157,6 +157,9 @@ func TestEventsAreFilteredAndResumed(t *testing.T) {
 }
 
 func TestAReaderThatReadsNothingHoldsUpNobody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	f := start(t)
 	stalled, err := f.Raw().Response("/v1/event/stream?topic=Job", nil)
 	require.NoError(t, err)
@@ -186,6 +189,9 @@ func TestAReaderThatReadsNothingHoldsUpNobody(t *testing.T) {
 }
 
 func TestAReaderThatFallsBehindMissesNoOutcome(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	f := start(t)
 	_, _, err := f.CSIVolumes().Create(newVolume("doomed"), nil)
 	require.NoError(t, err)

@@ -94,6 +94,9 @@ func TestSealingGoesOnFromWhereverItWasCutShort(t *testing.T) {
 }
 
 func TestARotationLosesNoWriteAndMovesNoIndex(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	s := openSealed(t, t.TempDir())
 	defer s.Close()
 	stand(t, s, make(chan office, 10))

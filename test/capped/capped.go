@@ -24,6 +24,9 @@ const marker = "BERTH_TEST_CAPPED"
 // Run runs the body of a top-level test in a process whose memory and processor time the kernel caps.
 func Run(t *testing.T, body func()) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("reaching a limit takes seconds")
+	}
 	if os.Getenv(marker) == t.Name() {
 		require.NoError(t, apart.Confine(memory, processorTime))
 		body()

@@ -32,6 +32,9 @@ func TestRenderingIsLimited(t *testing.T) {
 
 // The caps here are the product's own. Under capped.Run, the process that renders would inherit the same.
 func TestARenderingEndsAtItsOwnCaps(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	const refusal = "more than 1024 MiB or 1m0s"
 	s := newSite(t)
 	assert.NoError(t, s.write("x", `{{ sprig_repeat 200000000 "x" | len }}`))
