@@ -98,6 +98,7 @@ type Journal struct {
 	key   *seal.Key
 	node  model.NodeID
 	start uint64
+	group group
 }
 
 // Start is how many times the journal has been opened, this time included.
@@ -164,12 +165,4 @@ func put[T Alloc | Mount](j *Journal, secret *seal.Key, bucket []byte, key strin
 		value = secret.Seal(key, value)
 	}
 	return j.write(bucket, key, value)
-}
-
-// write leaves the journal as it was if it fails, as on a full disk, and may be repeated.
-func (j *Journal) write(bucket []byte, key string, value []byte) error {
-	if err := j.db.Update(func(tx *bolt.Tx) error { return set(tx, bucket, []byte(key), value) }); err != nil {
-		return fmt.Errorf("write the journal: %w", err)
-	}
-	return nil
 }
