@@ -1,12 +1,12 @@
 package daemon
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/berth-project/berth/internal/durable"
+	"github.com/berth-project/berth/internal/node"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -17,17 +17,9 @@ import (
 
 func (d *dataDir) placeFile() string { return filepath.Join(d.path, "client", "place") }
 
-func bootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return "", fmt.Errorf("identify the machine's boot: %w", err)
-	}
-	return strings.TrimSpace(string(id)), nil
-}
-
 // refuseCopy objects if the directory has tasks that were started elsewhere in this boot.
 func (d *dataDir) refuseCopy() error {
-	boot, err := bootID()
+	boot, err := node.BootID()
 	if err != nil {
 		return err
 	}
@@ -42,7 +34,7 @@ func (d *dataDir) refuseCopy() error {
 }
 
 func (d *dataDir) notePlace() error {
-	boot, err := bootID()
+	boot, err := node.BootID()
 	if err != nil {
 		return err
 	}

@@ -16,22 +16,37 @@ func WriteFile(path string, content []byte) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
 		return nil
 	}
-	dir, next := filepath.Dir(path), path+".new"
-	err := makeDir(dir)
+	next := path + ".new"
+	err := makeDir(filepath.Dir(path))
 	if err == nil {
 		err = writeSynced(next, content)
 	}
 	if err == nil {
-		err = os.Rename(next, path)
-	}
-	if err == nil {
-		err = SyncDir(dir)
+		err = Rename(next, path)
 	}
 	if err != nil {
 		_ = os.Remove(next) // It may not exist, and the next write replaces it.
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return nil
+}
+
+// Rename gives a file that has been synced its name, for good.
+func Rename(draft, path string) error {
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// Replace is for a file that a power cut may take, but that no reader and no crash of the
+// process may find half written. It syncs nothing.
+func Replace(draft, path string, content []byte, mode fs.FileMode) error {
+	if err := os.WriteFile(draft, content, mode); err != nil {
+		_ = os.Remove(draft) // It may not exist, and the next write replaces it.
+		return err
+	}
+	return os.Rename(draft, path)
 }
 
 func makeDir(dir string) error {

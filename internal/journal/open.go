@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
@@ -87,7 +88,6 @@ func Lost(path string, traces []string) *problem.Problem {
 // create gives the journal its name only once it is whole, so no crash leaves one
 // that looks damaged.
 func create(path string, traces []string) error {
-	dir := filepath.Dir(path)
 	if why := Lost(path, traces); why != nil {
 		return why
 	}
@@ -100,15 +100,7 @@ func create(path string, traces []string) error {
 	if err := errors.Join(db.Update(furnish), db.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
-	parent, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return parent.Sync()
+	return durable.Rename(draft, path)
 }
 
 func furnish(tx *bolt.Tx) error {

@@ -71,7 +71,7 @@ func measure(id model.NodeID, config Config) (model.Node, error) {
 
 // home identifies this agent among any that run on copies of its directory.
 func home(dir layout.Root, start uint64) (model.Home, error) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	boot, err := BootID()
 	var journal unix.Stat_t
 	if err := cmp.Or(err, unix.Stat(string(dir.Journal()), &journal)); err != nil {
 		return model.Home{}, fmt.Errorf("identify the machine: %w", err)
@@ -80,9 +80,18 @@ func home(dir layout.Root, start uint64) (model.Home, error) {
 	system, _ := os.ReadFile("/etc/machine-id")
 	firmware, _ := os.ReadFile("/sys/class/dmi/id/product_uuid")
 	return model.Home{
-		Machine: model.Digest(string(system), string(firmware)), Boot: strings.TrimSpace(string(boot)),
+		Machine: model.Digest(string(system), string(firmware)), Boot: boot,
 		Dir: model.Digest(string(dir), strconv.FormatUint(journal.Ino, 10)), Start: start,
 	}, nil
+}
+
+// BootID differs after each boot of the machine.
+func BootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", fmt.Errorf("read the boot's ID: %w", err)
+	}
+	return strings.TrimSpace(string(id)), nil
 }
 
 // CoreMHz is the speed of one of the machine's processors.

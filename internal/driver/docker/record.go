@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-project/berth/internal/driver"
 	"github.com/berth-project/berth/internal/driver/supervisor"
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/model"
 )
 
@@ -58,10 +59,7 @@ func (p place) path(name string) string { return filepath.Join(string(p.dir), na
 
 // write replaces a file in one step. Nothing is synced: a power cut also ends the task.
 func (p place) write(name string, data []byte) error {
-	if err := os.WriteFile(p.path(draftFile), data, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(p.path(draftFile), p.path(name))
+	return durable.Replace(p.path(draftFile), p.path(name), data, 0o644)
 }
 
 func (p place) save(run record) error {

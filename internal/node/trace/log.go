@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-project/berth/internal/durable"
 	"github.com/berth-project/berth/internal/model"
 )
 
@@ -141,10 +142,7 @@ func (l *Log) write(entries []entry, whole bool) error {
 	}
 	if whole {
 		l.fileSize = text.Len()
-		if err := os.WriteFile(l.path+".new", text.Bytes(), privateFile); err != nil {
-			return errors.Join(err, os.Remove(l.path+".new"))
-		}
-		return os.Rename(l.path+".new", l.path)
+		return durable.Replace(l.path+".new", l.path, text.Bytes(), privateFile)
 	}
 	l.fileSize += text.Len()
 	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, privateFile)
