@@ -109,7 +109,10 @@ var (
 // scrub removes the values that are known, and then those of options that look like credentials.
 // Nothing else catches one that the plugin has kept since before the agent started.
 func scrub(text string, secrets model.Secrets, flags model.MountFlags) string {
-	return credentialOption.ReplaceAllStringFunc(model.Scrub(text, secrets, flags), func(option string) string {
+	if text = model.Scrub(text, secrets, flags); !strings.Contains(text, "=") {
+		return text // Most strings of a message are IDs and paths, over which the pattern is slow.
+	}
+	return credentialOption.ReplaceAllStringFunc(text, func(option string) string {
 		name, value, _ := strings.Cut(option, "=")
 		if strings.HasPrefix(value, model.Redacted) {
 			return option

@@ -106,6 +106,9 @@ func engineMount(m model.ConfigMount) mount.Mount {
 
 // protectSubMounts binds each writable mount beneath a read-only source once more.
 func (p *plan) protectSubMounts(mounts []driver.Mount) error {
+	if !slices.ContainsFunc(p.host.Mounts, func(m mount.Mount) bool { return m.ReadOnly }) {
+		return nil // The table grows with every container.
+	}
 	table, err := mountinfo.GetMounts(func(info *mountinfo.Info) (skip, stop bool) {
 		return !strings.HasPrefix(info.Options, "rw") || info.FSType == "autofs", false
 	})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 
 	_ "github.com/opencontainers/cgroups/devices" // Lets libcontainer apply device rules.
@@ -15,6 +16,7 @@ import (
 	_ "github.com/opencontainers/runc/libcontainer/nsenter" // Enters the namespaces, before the Go runtime starts.
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-project/berth/internal/driver/oci"
@@ -108,7 +110,11 @@ func launch(order *supervisor.Order[details], stdio supervisor.Stdio) (int, erro
 }
 
 func processOf(spec *specs.Process) *libcontainer.Process {
-	process := &libcontainer.Process{Args: spec.Args, Env: spec.Env, Cwd: spec.Cwd, UID: int(spec.User.UID), GID: int(spec.User.GID)}
+	process := &libcontainer.Process{
+		Args: spec.Args, Env: spec.Env, Cwd: spec.Cwd, UID: int(spec.User.UID), GID: int(spec.User.GID),
+		// By default each step is described to the launcher, which drops it.
+		LogLevel: strconv.Itoa(int(logrus.WarnLevel)),
+	}
 	for _, gid := range spec.User.AdditionalGids {
 		process.AdditionalGroups = append(process.AdditionalGroups, int(gid))
 	}

@@ -55,10 +55,9 @@ func (t *Task) endpoint() Endpoint {
 // Find returns a healthy task that plays the role for the plugin, or says why there is none.
 // In that case the endpoint may still have a Client, of a process that has been healthy.
 // Such a one is good for undoing: an unmount must not wait for a dead back end.
-func (s *Set) Find(id model.PluginID, role model.PluginType) (ailing Endpoint, _ *problem.Problem) {
+func (s *Set) Find(id model.PluginID, role model.PluginType) (ailing Endpoint, why *problem.Problem) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	why := problem.New(problem.PluginMissing, "plugin %q is not running on the node", id)
 	for _, task := range s.tasks {
 		switch {
 		case task.instance.ID != id || !task.instance.Type.Serves(role):
@@ -67,6 +66,9 @@ func (s *Set) Find(id model.PluginID, role model.PluginType) (ailing Endpoint, _
 		default:
 			ailing, why = task.endpoint(), task.instance.Problem
 		}
+	}
+	if why == nil {
+		why = problem.New(problem.PluginMissing, "plugin %q is not running on the node", id)
 	}
 	return ailing, why
 }

@@ -8,13 +8,19 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
+// owesGrowth is asked of every volume at every change, and is far cheaper than its situation.
+func (m *Manager) owesGrowth(v *volume) bool {
+	a := m.assigned[v.handle]
+	return a.Attachment != nil && a.Guard != nil && a.Guard.Grow.Bytes > max(a.Attachment.Grown, v.have.Grown)
+}
+
 // wantGrowth adds the extension that the node owes, and where it could be done.
 func (m *Manager) wantGrowth(v *volume, s *situation) {
-	at, guard := s.attachment, m.assigned[v.handle].Guard
-	if guard == nil || guard.Grow.Bytes <= max(at.Grown, v.have.Grown) {
+	if !m.owesGrowth(v) {
 		return
 	}
-	s.want.Grow = guard.Grow
+	at := s.attachment
+	s.want.Grow = m.assigned[v.handle].Guard.Grow
 	access := at.Capability.Access
 	s.want.WritableStage = at.Capability.Attachment == model.FileSystem && !at.ReadOnly &&
 		access != model.SingleNodeReader && access != model.MultiNodeReader
@@ -36,12 +42,18 @@ func (m *Manager) waiveGrowth(v *volume, s situation) {
 
 // growing reports whether the volume's users wait for an extension. None waits for a plugin to make it.
 func (m *Manager) growing(v *volume) bool {
+	if !m.owesGrowth(v) {
+		return false
+	}
 	s := m.situation(v)
 	return s.noPlugin == nil && mounts.Growing(&v.have, s.want)
 }
 
 // growthProblem says why an extension that is owed has not been done, or returns nil.
 func (m *Manager) growthProblem(v *volume) *problem.Problem {
+	if !m.owesGrowth(v) {
+		return nil
+	}
 	s := m.situation(v)
 	if s.want.Grow.Bytes == 0 {
 		return nil
