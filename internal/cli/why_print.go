@@ -145,5 +145,11 @@ func (c *client) printTroubles(all []explain.Trouble) {
 		rows = append(rows, row{string(t.Kind), name, lasted(t.Problem.Since, time.Now()), string(t.Problem.Code), t.Problem.Summary()})
 	}
 	c.table(row{"Kind", "ID", "For", "Code", "Problem"}, rows)
-	c.say("\n`berth why ID` tells more.")
+	c.say("")
+	if slices.ContainsFunc(all, func(t explain.Trouble) bool { return t.Kind != explain.OfNode }) {
+		c.say("`berth why ID` tells more.")
+	}
+	if slices.ContainsFunc(all, func(t explain.Trouble) bool { return t.Kind == explain.OfNode }) {
+		c.say("`berth node status ID` tells more of a node.")
+	}
 }

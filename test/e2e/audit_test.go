@@ -72,6 +72,7 @@ func TestARestoreWaitsForTheNodeThatAVolumeHasMovedTo(t *testing.T) {
 	c.UntilNodes(api.NodeStatusDown, to)
 	_, wait := c.Waiting("moving", problem.Recovering)
 	require.Contains(t, wait.Message, "reported: "+to.Name)
+	require.Regexp(t, `(?s)node +`+to.Name+` [^\n]* recovering .*berth node status ID`, c.Refused("", "why"))
 	require.Contains(t, c.Refused("", "volume", "delete", "moving"), "restored")
 	moving.Writes(second)
 	require.Len(t, p.Made(), calls)

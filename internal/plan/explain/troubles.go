@@ -50,6 +50,10 @@ func nodeTroubles(s model.State, tell teller) {
 				problem.New(problem.NodeDown, "the node is down").At("", n.Name, "").Dated(absence.Since))
 		}
 	}
+	for n := range s.Unreported() {
+		tell(Trouble{Kind: OfNode, ID: string(n.ID), Name: n.Name},
+			problem.New(problem.Recovering, "the state was restored, and nothing changes until this node has reported or is fenced").At("", n.Name, ""))
+	}
 }
 
 func pluginTroubles(s model.State, tell teller) {
