@@ -142,7 +142,7 @@ func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
 		if len(a.Waits) > 0 {
 			return allocWaits(a)
 		}
-		return []wait{notYet(a.ID, "allocation %s has not started; `berth alloc status %[1]s` shows its events", r.id(a.ID))}
+		return []wait{notYet(a.ID, "allocation %s has a task that does not run; `berth why %[1]s` says why", r.id(a.ID))}
 	}
 	var waits []wait
 	for _, task := range r.job.LookupTaskGroup(a.TaskGroup).Tasks {

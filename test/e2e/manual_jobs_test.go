@@ -86,3 +86,13 @@ func followDeployments(r reader, a *rig.Agent) {
 	})
 	require.Equal(t, "new\nnew\n", served())
 }
+
+// followAFailingTask goes where `job run` points when a task has started, and ended again.
+func followAFailingTask(r reader, a *rig.Agent) {
+	job := rig.Job{ID: "failing", Script: "exit 3", InGroup: "restart {\ndelay = \"1h\"\ninterval = \"24h\"\n}"}
+	a.Submit(job)
+	r.Until("task-failed", "berth why failing")
+	result := a.Command(job.String(), "job", "run", "-timeout", "1s", "-")
+	require.Equal(r.T, 2, result.Code, result.Output)
+	r.Until("Exit Code: 3", pick(r.T, "has a task that does not run; `(.*?)`", result.Output))
+}

@@ -73,7 +73,7 @@ func TestTheQuickStart(t *testing.T) {
 	require.Contains(t, r.Type("curl -sSfL "+rig.Address+"/ui"), "<title>")
 
 	for _, page := range []func(reader, *rig.Agent){
-		followVolumes, followTemplates, followBatch, followNamespaces, followOperating, followDeployments,
+		followVolumes, followTemplates, followBatch, followNamespaces, followOperating, followDeployments, followAFailingTask,
 	} {
 		page(r, a)
 	}
