@@ -158,11 +158,10 @@ func eventsOf(alloc api.AllocationListStub) (messages []string) {
 
 // requireSound checks that the jobs and the plugin run, and that each task has written to its volume.
 func (a *agent) requireSound(jobs int) {
-	allocs, _, err := a.api.Allocations().List(nil)
-	require.NoError(a.t, err)
-	require.Len(a.t, slices.DeleteFunc(allocs, func(alloc *api.AllocationListStub) bool {
-		return alloc.ClientStatus != api.AllocClientStatusRunning
-	}), jobs+1)
+	await(a, "/v1/allocations", func(allocs []api.AllocationListStub) bool {
+		ended := func(alloc api.AllocationListStub) bool { return alloc.ClientStatus != api.AllocClientStatusRunning }
+		return len(slices.DeleteFunc(allocs, ended)) == jobs+1
+	})
 	for i := range jobs {
 		rig.Eventually(a.t, volumeName(i)+" is written to", func() bool {
 			_, err := os.Stat(filepath.Join(a.files(i), "ran"))

@@ -54,8 +54,9 @@ plugin "raw_exec" {
 `
 
 const (
-	// A start of Nomad either takes a few seconds or stalls for half a minute. One that stalls is given up.
-	nomadStart    = 6 * time.Second
+	// A start of Nomad either takes a few seconds or stalls for half a minute. One that stalls is
+	// given up, each time a second later, in case the machine is merely slow.
+	nomadStart    = 4 * time.Second
 	nomadAttempts = 12
 )
 
@@ -77,12 +78,12 @@ func startNomad(t *testing.T, client *api.Client, driver model.DriverName) (pid 
 			t.Logf("Nomad's log:\n%s", said)
 		}
 	})
-	for range nomadAttempts {
+	for attempt := range nomadAttempts {
 		dataDir = sandbox.Dir(t)
 		cmd := exec.Command("nomad", "agent", "-config", rig.File(t, "nomad.hcl", fmt.Sprintf(nomadConfig, dataDir, root)))
 		cmd.Env, cmd.Stdout, cmd.Stderr = nomadEnviron(), log, log
 		require.NoError(t, cmd.Start())
-		for began := time.Now(); time.Since(began) < nomadStart; time.Sleep(longestQuery) {
+		for end := time.Now().Add(nomadStart + time.Duration(attempt)*time.Second); time.Now().Before(end); time.Sleep(longestQuery) {
 			if nodeRuns(client, model.RawExec) && nodeRuns(client, driver) {
 				return cmd.Process.Pid, dataDir
 			}
@@ -95,9 +96,7 @@ func startNomad(t *testing.T, client *api.Client, driver model.DriverName) (pid 
 }
 
 func nodeRuns(client *api.Client, driver model.DriverName) bool {
-	var query api.QueryOptions
-	query.AllowStale = true // Otherwise the call waits for a leader.
-	nodes, _, err := client.Nodes().List(&query)
+	nodes, _, err := client.Nodes().List(&api.QueryOptions{AllowStale: true}) // Otherwise it waits for a leader.
 	if err != nil || len(nodes) == 0 || nodes[0].Status != api.NodeStatusReady {
 		return false
 	}

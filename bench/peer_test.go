@@ -79,6 +79,7 @@ func startPart(driver model.DriverName, trials int, firstAim, nextAim aim) part 
 					note.time(r, timeOf(func() { a.awaitRunning(a.submit(job)) }))
 				}
 			}
+			a.requireSound(1 + startsPerTrial)
 		},
 		floor: func(f *floor, note noter) {
 			oneByOne(1+startsPerTrial, f.create)
