@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/problem"
 )
 
@@ -143,4 +144,16 @@ func (f *follower) limit(w wait) (limit time.Duration, limited bool) {
 		return min(*w.patience, f.timeout), true
 	}
 	return f.timeout, f.timeout > 0 && !w.endless
+}
+
+func notYet(id, format string, args ...any) wait {
+	return wait{id: id, problem: problem.Problem{Message: fmt.Sprintf(format, args...)}, silent: true}
+}
+
+func allocWaits(a *nomadcompat.AllocStubView) []wait {
+	var waits []wait
+	for _, p := range a.Waits {
+		waits = append(waits, newWait(a.ID, p))
+	}
+	return waits
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"time"
 
@@ -132,10 +131,6 @@ func placementPatience(code problem.Code) time.Duration {
 	return 0
 }
 
-func notYet(id, format string, args ...any) wait {
-	return wait{id: id, problem: problem.Problem{Message: fmt.Sprintf(format, args...)}, silent: true}
-}
-
 // allocProgress lists what keeps the allocation from counting as started.
 func (r *rollout) allocProgress(a *nomadcompat.AllocStubView) []wait {
 	if a.ClientStatus == api.AllocClientStatusPending || faltering(a, r.job.LookupTaskGroup(a.TaskGroup)) {
@@ -167,14 +162,6 @@ func faltering(a *nomadcompat.AllocStubView, group *api.TaskGroup) bool {
 		}
 	}
 	return false
-}
-
-func allocWaits(a *nomadcompat.AllocStubView) []wait {
-	var waits []wait
-	for _, p := range a.Waits {
-		waits = append(waits, newWait(a.ID, p))
-	}
-	return waits
 }
 
 // taskEvents lists what has happened to the allocation's tasks since a time.
@@ -231,38 +218,4 @@ func (r *rollout) outcome() string {
 	default:
 		return fmt.Sprintf("Job %q is running", *r.job.ID)
 	}
-}
-
-// followStop reads the listing of all allocations, where those of a purged job still show.
-func (c *client) followStop(ctx context.Context, id string) error {
-	unfinished := fmt.Sprintf("Job %q is still stopping, and finishes as soon as it can. `berth alloc status` shows what is left.", id)
-	return c.follow(ctx, unfinished, func(ctx context.Context) (p progress, err error) {
-		job, err := get[nomadcompat.JobView](ctx, c, route("/v1/job/%s", id))
-		if err == nil && !*job.Stop {
-			return progress{failure: fmt.Errorf("job %q has been submitted again meanwhile", id)}, nil
-		} else if err != nil && !isNotFound(err) {
-			return p, err
-		}
-		allocs, err := get[[]*nomadcompat.AllocStubView](ctx, c, "/v1/allocations?job="+url.QueryEscape(id))
-		return c.stopProgress(id, allocs), err
-	})
-}
-
-func (p printer) stopProgress(id string, allocs []*nomadcompat.AllocStubView) progress {
-	var waits []wait
-	for _, a := range allocs {
-		switch {
-		case a.Settled:
-		case len(a.Waits) > 0:
-			waits = append(waits, allocWaits(a)...)
-		case a.ClientStatus == api.AllocClientStatusPending || a.ClientStatus == api.AllocClientStatusRunning:
-			waits = append(waits, notYet(a.ID, "allocation %s has not ended; a task gets its kill_timeout to do so", p.id(a.ID)))
-		default:
-			waits = append(waits, notYet(a.ID+"/release", "allocation %s has ended, and node %s is cleaning up after it", p.id(a.ID), a.NodeName))
-		}
-	}
-	if len(waits) > 0 {
-		return progress{waits: waits}
-	}
-	return progress{outcome: fmt.Sprintf("Job %q is stopped", id)}
 }
