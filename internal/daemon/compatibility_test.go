@@ -3,9 +3,12 @@ package daemon
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem/userfile"
@@ -59,7 +62,9 @@ func listKeys(table *manual.Table, route []string) {
 func TestEveryAgentKeyIsListed(t *testing.T) {
 	var table manual.Table
 	listKeys(&table, nil)
-	for _, driver := range []model.DriverName{model.Exec, model.RawExec, model.Docker, model.Containerd} {
+	drivers := []model.DriverName{model.Exec, model.RawExec, model.Docker, model.Containerd}
+	require.ElementsMatch(t, drivers, slices.Collect(maps.Keys(nodeConfig(DefaultConfig(), t.TempDir(), nil).Drivers)), "the page needs each driver's block")
+	for _, driver := range drivers {
 		listKeys(&table, []string{"plugin", string(driver)})
 	}
 	table.Check(t, "agent")
