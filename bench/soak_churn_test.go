@@ -64,8 +64,9 @@ func (s *soak) startResidents() {
 	for _, id := range []string{"stuck", "web"} {
 		s.Create(rig.Volume{ID: id})
 	}
+	// Its shell stays, as the first process, to reap the children of commands that are killed.
 	s.anchor = s.Run(rig.Job{
-		ID: "anchor", InJob: here, InTask: rendered, Script: "echo anchored; exec sleep infinity",
+		ID: "anchor", InJob: here, InTask: rendered, Script: "echo anchored; sleep infinity; exit",
 		Volume: "anchor", InVolume: "create {\nplugin_id = \"local\"\ncapacity_min = \"32MiB\"\n}",
 	})
 	s.Submit(rig.Job{ID: "failing", InJob: here, InGroup: forEver, Script: "sleep 3; exit 1"})

@@ -74,6 +74,7 @@ func TestSoak(t *testing.T) {
 		work.Wait()
 		require.False(t, t.Failed(), "round %d failed", round)
 		s.recover()
+		s.abandonStreams(round)
 		<-over
 		taken = append(taken, s.sample(time.Since(began)))
 	}

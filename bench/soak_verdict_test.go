@@ -16,15 +16,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// warmUp is how long it takes to fill what is bounded but large: etcd's revisions and its log in memory.
-const warmUp = 5 * time.Minute
+const (
+	// warmUp is how long it takes to fill what is bounded but large: etcd's revisions and its log in memory.
+	warmUp = 5 * time.Minute
+	// Counts have their level after firstRounds, in which each fault has had a turn.
+	firstRounds = 9
+	// fewest is how many values it takes to compare.
+	fewest = 5
+)
 
 // gauge is something that must level off.
 type gauge struct {
 	name string
 	// slack is how far it may rise, and share is that as a part of its level.
 	slack, share float64
-	// slow ones are judged only in a run whose first quarter covers the warm-up.
+	// A slow one is judged only on the steady machines, and if the run's first quarter covers the warm-up.
 	slow bool
 	// A gauge with a ceiling is allowed to grow up to that.
 	ceiling float64
@@ -59,6 +65,8 @@ type series struct {
 	gauge
 }
 
+func (s series) steady() bool { return s.of == "s1" || s.of == "n1" }
+
 type checkup struct {
 	at     time.Duration
 	leader string
@@ -78,38 +86,53 @@ func (taken checkups) all() []series {
 	})
 }
 
-// sorted returns the values from when the series' machine was leading, or else from when it was not.
-func (taken checkups) sorted(s series, leading bool) (values []float64) {
+func (taken checkups) sorted(s series) (values []float64) {
 	for _, one := range taken {
-		if leading == (one.leader == s.of) {
-			values = append(values, one.values[s])
-		}
+		values = append(values, one.values[s])
 	}
 	slices.Sort(values)
 	return values
 }
 
-// growing lists the series whose median over the last quarter of the run lies above their highest
-// value in the second, as that of a saw-tooth does not. A leader is compared only with a leader.
+func middle(sorted []float64) float64 { return sorted[len(sorted)/2] }
+
+// growing lists the series that have not levelled off.
 func (taken checkups) growing() (found []string) {
-	const fewest = 3
-	quarter := len(taken) / 4
-	if quarter < fewest {
+	if len(taken) < firstRounds+2*fewest {
 		return []string{"the run is too short to tell"}
 	}
-	warm := taken[len(taken)-1].at >= 4*warmUp
 	for _, s := range taken.all() {
-		for _, leading := range []bool{false, true} {
-			early, late := taken[quarter:2*quarter].sorted(s, leading), taken[len(taken)-quarter:].sorted(s, leading)
-			if min(len(early), len(late)) < fewest || s.slow && !warm {
-				continue
-			}
-			if was, is := slices.Max(early), late[len(late)/2]; is > cmp.Or(s.ceiling, was*(1+s.share)+s.slack) {
-				found = append(found, fmt.Sprintf("%s of %s: from at most %.4g to %.4g", s.name, s.of, was, is))
-			}
+		var rising bool
+		switch {
+		case s.ceiling > 0:
+			rising = slices.Max(taken.sorted(s)) > s.ceiling
+		case s.slow:
+			rising = s.steady() && taken[len(taken)-1].at >= 4*warmUp && taken.sizeRises(s)
+		default:
+			rising = taken.countRises(s, false) || taken.countRises(s, true)
+		}
+		if rising {
+			found = append(found, s.name+" of "+s.of)
 		}
 	}
 	return found
+}
+
+// countRises compares the halves of the run, and a leader only with a leader. A leak lifts both the
+// least value and the median, which what lingers after a fault does not.
+func (taken checkups) countRises(s series, leading bool) bool {
+	alike := func(part checkups) []float64 {
+		return slices.DeleteFunc(slices.Clone(part), func(c checkup) bool { return leading != (c.leader == s.of) }).sorted(s)
+	}
+	half := (len(taken) + firstRounds) / 2
+	early, late := alike(taken[firstRounds:half]), alike(taken[half:])
+	return min(len(early), len(late)) >= fewest && late[0] > early[0]+s.slack && middle(late) > middle(early)+s.slack
+}
+
+// sizeRises allows for a saw-tooth: it compares the last quarter's median with the second quarter's highest.
+func (taken checkups) sizeRises(s series) bool {
+	quarter := len(taken) / 4
+	return middle(taken[len(taken)-quarter:].sorted(s)) > slices.Max(taken[quarter:2*quarter].sorted(s))*(1+s.share)+s.slack
 }
 
 // print writes a row for each series, with a column for every tenth of the run.
@@ -152,6 +175,7 @@ func TestSoakTellsALeakFromALevel(t *testing.T) {
 		"past its ceiling":   {traceFile, func(round int) int { return round / 5 }, true},
 		"below its ceiling":  {traceFile, func(round int) int { return round / 10 }, false},
 		"a saw-tooth":        {etcdInUse, func(round int) int { return 10 + round%12 }, false},
+		"what lingers":       {goroutines, func(round int) int { return 100 + round%3*round }, false},
 		"a warm-up":          {heapGoal, func(round int) int { return 10 + min(round, 15) }, false},
 		"a leader's share":   {goroutines, func(round int) int { return 100 + round/leadsFrom*40 }, false},
 	} {
