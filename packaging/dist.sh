@@ -27,14 +27,14 @@ version=$("$work/berth" version | sed -n 's/^Berth v//p')
 name=berth_${version}_linux_$(go env GOARCH)
 mkdir "$work/$name"
 ln "$work/berth" "$work/$name"
-cp -r packaging/berth.service packaging/agent.hcl LICENSE README.md docs examples "$work/$name"
+cp -r packaging/berth.service packaging/agent.hcl LICENSE README.md CONTRIBUTING.md docs examples "$work/$name"
 find "$work/$name" -name '*.go' -delete
 chmod -R u=rwX,go=rX "$work/$name"
 
 root=$work/deb
 mkdir -p "$root/DEBIAN" "$root/usr/bin" "$root/usr/share/berth" "$root/usr/share/doc/berth"
 ln "$work/berth" "$root/usr/bin"
-cp -r "$work/$name/examples" "$work/$name/docs" "$work/$name/README.md" "$root/usr/share/berth"
+cp -r "$work/$name/examples" "$work/$name/docs" "$work/$name/LICENSE" "$work/$name/"*.md "$root/usr/share/berth"
 install -m 644 LICENSE "$root/usr/share/doc/berth/copyright"
 install -D -m 644 packaging/berth.service "$root/usr/lib/systemd/system/berth.service"
 install -d -m 700 "$root/etc/berth"
