@@ -83,7 +83,7 @@ func (m *Manager) Waits(a *model.Alloc) []problem.Problem {
 // holdUp says why an action that the allocation needs has not succeeded. Without an
 // allocation, any action counts.
 func (m *Manager) holdUp(v *volume, id model.AllocID) *problem.Problem {
-	s := m.situation(v)
+	s := m.outline(v)
 	for _, action := range mounts.Owed(&v.have, s.want) {
 		if id != "" && action.Alloc != "" && action.Alloc != id {
 			continue

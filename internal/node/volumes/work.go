@@ -31,9 +31,20 @@ type situation struct {
 
 // situation gathers it. The caller holds the lock.
 func (m *Manager) situation(v *volume) situation {
+	s := m.outline(v)
+	s.want.Request = s.endpoint.Epoch()
+	if at := s.attachment; at != nil {
+		s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users, v.leaseChanges)
+	}
+	return s
+}
+
+// outline is the situation without its request, which costs more than all the rest. It tells
+// what is owed, and not what is due.
+func (m *Manager) outline(v *volume) situation {
 	var s situation
 	s.endpoint, s.noPlugin = m.Plugins.Find(v.handle.Plugin, model.NodePlugin)
-	s.want = mounts.Want{Stages: s.endpoint.Info.Stages, Running: map[model.AllocID]bool{}, Request: s.endpoint.Epoch()}
+	s.want = mounts.Want{Stages: s.endpoint.Info.Stages, Running: map[model.AllocID]bool{}}
 	for id := range v.have.Published {
 		s.want.Running[id] = m.users[id] != nil && len(m.users[id].grips) > 0
 	}
@@ -43,7 +54,6 @@ func (m *Manager) situation(v *volume) situation {
 	}
 	s.attachment = at
 	s.want.Attached, s.want.Once = at.Phase == model.Attached, at.Trial
-	s.want.Request += fmt.Sprint(at.Generation, at.Abandon, at.Users, v.leaseChanges)
 	if s.leased = m.leased(v); m.lapsed(v) {
 		return s // Without users nothing is mounted.
 	}
