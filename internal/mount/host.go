@@ -39,7 +39,7 @@ func Automounts(paths []model.HostPath) ([]model.HostPath, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	mounts, err := read("self")
+	mounts, err := recent()
 	var found []model.HostPath
 	for _, path := range paths {
 		for _, m := range mounts {

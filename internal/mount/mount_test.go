@@ -78,3 +78,28 @@ func TestRemoveTreeFollowsNoLinkAndEntersNoBind(t *testing.T) {
 	require.NoDirExists(t, tree)
 	require.FileExists(t, precious+"/f")
 }
+
+func TestTheRecentTableIsReadOnlyAfterAChange(t *testing.T) {
+	if !sandbox.Enter(t, "unshare", "mount") {
+		return
+	}
+	now := func() table {
+		mounts, err := recent()
+		require.NoError(t, err)
+		return mounts
+	}
+	dir := sandbox.Dir(t)
+	require.Same(t, now()[0], now()[0])
+	require.NoError(t, unix.Mount("none", dir, "tmpfs", 0, ""))
+	require.Equal(t, "tmpfs", now().at(dir).FSType)
+	require.NoError(t, unix.Unmount(dir, 0))
+	require.Nil(t, now().at(dir))
+
+	// A plugin mounts in a namespace of its own, from which that propagates.
+	require.NoError(t, Share(model.HostPath(dir)))
+	inner := filepath.Join(dir, "inner")
+	require.NoError(t, os.Mkdir(inner, 0o755))
+	require.Nil(t, now().at(inner))
+	run(t, "unshare", "--mount", "--propagation=unchanged", "mount", "-t", "tmpfs", "none", inner)
+	require.NotNil(t, now().at(inner))
+}

@@ -94,7 +94,7 @@ func (q Question) surveyByProxy() Answer {
 
 // mayBeFUSE goes by the host's mount. Without one, nothing is known of a task's.
 func mayBeFUSE(target model.HostPath, view View) bool {
-	mounts, _ := read("self") // Without the table there is no mount to go by.
+	mounts, _ := recent() // Without the table there is no mount to go by.
 	if m := mounts.at(string(target)); m != nil {
 		return strings.HasPrefix(m.FSType, "fuse")
 	}

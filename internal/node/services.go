@@ -42,8 +42,10 @@ func newAdvertiser(r *allocRunner, earlier []model.Offer) *advertiser {
 }
 
 func (a *advertiser) assign(specs []model.ServiceSpec, canary bool) {
-	a.assigned.Store(&serviceOrder{specs: specs, canary: canary})
-	a.reconsider()
+	// Each assignment comes to every allocation, and many have no service.
+	if before := a.assigned.Swap(&serviceOrder{specs: specs, canary: canary}); before == nil || len(before.specs)+len(specs) > 0 {
+		a.reconsider()
+	}
 }
 
 // reconsider says that a task has started or ended. It never blocks.
