@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"expvar"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -20,6 +21,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/berth-project/berth/internal/model"
@@ -201,8 +203,10 @@ func (e *embedded) awaitReady(ctx context.Context) error {
 	for {
 		pause := retryPause
 		if id := uint64(e.server.MemberID()); e.alone() && e.server.Lead() == 0 {
-			// A lone voter has nobody to wait for. This is how a leader tells its successor to stand.
-			_ = e.server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
+			if replayed(id) {
+				// A lone voter has nobody to wait for. This is how a leader tells its successor to stand.
+				_ = e.server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
+			}
 			pause = 10 * time.Millisecond
 		} else if len(e.voters()) == 0 {
 			pause = time.Millisecond * 5
@@ -218,6 +222,18 @@ func (e *embedded) awaitReady(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// replayed reports whether raft knows the member's log to be applied. etcd trims the log before it
+// tells raft so, and a member that stands in between panics. Only the last member to start in a
+// process shows its status; any other waits for an ordinary election.
+func replayed(id uint64) bool {
+	report, _ := expvar.Get("raft.status").(expvar.Func)
+	if report == nil {
+		return false
+	}
+	status, _ := report().(raft.Status)
+	return status.ID == id && status.Applied == status.GetCommit()
 }
 
 func (e *embedded) alone() bool {
