@@ -98,8 +98,8 @@ func TestWhoMayCallWhat(t *testing.T) {
 		}, ""},
 		{"add a member", "server", ask(addMemberMethod, json.RawMessage(`[]`)), problem.Invalid},
 		{"leave n1's link", "n1 expired-n1", ask(leaveMethod, onLink[nothing]{Link: id}), ""},
-		{"link as n2", "n2", ask(linkMethod, helloOf("n2")), ""},
-		{"link as n1", "n1", ask(linkMethod, restarted), ""},
+		{"link as n2", "n2", ask(linkMethod, greeting{Hello: helloOf("n2")}), ""},
+		{"link as n1", "n1", ask(linkMethod, greeting{Hello: restarted}), ""},
 	} {
 		for name, own := range callers {
 			want, got := problem.Untrusted, problem.Code("")

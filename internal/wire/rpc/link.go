@@ -25,7 +25,7 @@ func openLink(ctx context.Context, c *conn, hello wire.Hello) (*link, error) {
 	abort := context.AfterFunc(ctx, c.close)
 	l := &link{conn: c, ended: make(chan struct{})}
 	var err error
-	if l.orders, err = linkMethod.open(context.WithoutCancel(ctx), c, hello); err == nil {
+	if l.orders, err = linkMethod.open(context.WithoutCancel(ctx), c, greeting{Hello: hello, Patches: true}); err == nil {
 		l.first, err = receive[order](l.orders)
 	}
 	if !abort() {
@@ -42,9 +42,13 @@ func (l *link) run(ctx context.Context, node wire.Node, learn func([]string)) {
 	defer calls.Wait()
 	defer cancel()
 	calls.Go(func() { <-working.Done(); l.conn.close() })
+	var assignment wire.Assignment
 	for next := l.first; ; {
 		if next.Assignment != nil {
-			node.Assign(*next.Assignment)
+			if assignment, l.cause = next.Patch.complete(assignment, *next.Assignment); l.cause != nil {
+				return
+			}
+			node.Assign(assignment)
 		}
 		if id := next.Call; id != 0 {
 			calls.Go(func() { l.answer(working, id, node) })

@@ -14,7 +14,7 @@ const (
 	locateMethod    method[nothing, whereabouts]             = "Locate"
 	certifyMethod   method[application, trust.Chain]         = "Certify"
 	authorityMethod method[application, model.Authority]     = "Authority"
-	linkMethod      method[wire.Hello, order]                = "Link"
+	linkMethod      method[greeting, order]                  = "Link"
 	reportMethod    method[onLink[wire.Report], nothing]     = "Report"
 	beatMethod      method[onLink[nothing], time.Duration]   = "Beat"
 	leaveMethod     method[onLink[nothing], time.Duration]   = "Leave"
@@ -55,6 +55,8 @@ type order struct {
 	Link       linkID           `json:",omitempty"`
 	Servers    []string         `json:",omitempty"`
 	Assignment *wire.Assignment `json:",omitempty"`
+	// Patch is set if the assignment is not whole.
+	Patch *patch `json:",omitempty"`
 	// Call asks the node to open a stream, in which it learns what is wanted.
 	Call callID `json:",omitempty"`
 }

@@ -70,6 +70,9 @@ func (p *Port) Serve(ctx context.Context, listener net.Listener) {
 	running.Go(func() { _ = members.Serve(to.members) })
 	running.Go(func() { _ = strangers.Serve(to.strangers) })
 	running.Go(func() { _ = peers.Serve(to.peers) })
+	reviewing, stop := context.WithCancel(ctx)
+	defer stop()
+	running.Go(func() { p.keepReviewing(reviewing) })
 	defer members.Stop()
 	defer strangers.Stop()
 	defer peers.Close()
@@ -92,6 +95,8 @@ func (p *Port) grpcServer(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
 		grpc.Creds(shaken{insecure.NewCredentials()}), grpc.ForceServerCodecV2(codec{}), grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(pingTimeout), grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
+		// TLS has a buffer for reading, and a thousand idle links need none for writing.
+		grpc.ReadBufferSize(0), grpc.SharedWriteBuffer(true),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter}),
 	)...)
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: p.methods()}, nil)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -25,6 +27,10 @@ type session struct {
 	// assignment holds the latest one that is not sent yet.
 	assignment chan wire.Assignment
 	calls      chan callID
+	// review says that the servers or the node's identity may have changed.
+	review chan struct{}
+	// servers are those that the node was last told of.
+	servers atomic.Pointer[[]string]
 
 	mu       sync.Mutex
 	lastCall callID
@@ -41,7 +47,7 @@ func errNoLink() error {
 	return brokenError{problem.New(problem.Unavailable, "the node's link has ended")}
 }
 
-func (p *Port) link(ctx context.Context, c caller, hello wire.Hello) error {
+func (p *Port) link(ctx context.Context, c caller, hello greeting) error {
 	if hello.Report.Node == nil {
 		return problem.New(problem.Invalid, "the hello names no node")
 	}
@@ -58,10 +64,10 @@ func (p *Port) link(ctx context.Context, c caller, hello wire.Hello) error {
 	defer cancel()
 	s := &session{
 		who: c.who, ended: ctx.Done(), assignment: make(chan wire.Assignment, 1),
-		calls: make(chan callID), waiting: map[callID]*pendingCall{},
+		calls: make(chan callID), review: make(chan struct{}, 1), waiting: map[callID]*pendingCall{},
 	}
 	var err error
-	if s.link, err = c.Server.Link(ctx, hello, remoteNode{open: s.open, assign: s.assign}); err != nil {
+	if s.link, err = c.Server.Link(ctx, hello.Hello, remoteNode{open: s.open, assign: s.assign}); err != nil {
 		return err
 	}
 	id := linkID(rand.Text())
@@ -75,7 +81,7 @@ func (p *Port) link(ctx context.Context, c caller, hello wire.Hello) error {
 	}()
 	cause := make(chan error, 1)
 	go func() { defer cancel(); cause <- s.link.Wait() }()
-	refusal := s.send(c, id)
+	refusal := s.send(c, id, hello.Patches)
 	cancel()
 	return cmp.Or(refusal, <-cause)
 }
@@ -95,26 +101,51 @@ func stillKnown(c caller) error {
 	return nil
 }
 
+// keepReviewing looks on behalf of all sessions, so that a thousand idle ones need not wake.
+func (p *Port) keepReviewing(ctx context.Context) {
+	for ; ctx.Err() == nil; pause(ctx, reviewEvery) {
+		backend := p.backend.Load()
+		p.mu.Lock()
+		sessions := slices.Collect(maps.Values(p.sessions))
+		p.mu.Unlock()
+		if len(sessions) == 0 {
+			continue
+		}
+		servers := backend.Servers()
+		for _, s := range sessions {
+			if told := s.servers.Load(); told == nil || !slices.Equal(*told, servers) || stillKnown(caller{Backend: backend, who: s.who}) != nil {
+				select {
+				case s.review <- struct{}{}:
+				default:
+				}
+			}
+		}
+	}
+}
+
 // send writes the link's orders until it ends, or must end.
-func (s *session) send(c caller, id linkID) error {
-	review := time.NewTicker(reviewEvery)
-	defer review.Stop()
-	servers := c.Servers()
-	for next := (order{Link: id, Servers: servers}); ; {
+func (s *session) send(c caller, id linkID, patches bool) error {
+	s.servers.Store(new(c.Servers()))
+	var last wire.Assignment
+	for next := (order{Link: id, Servers: *s.servers.Load()}); ; {
 		if err := c.stream.SendMsg(result[order]{Value: next}); err != nil {
 			return broken(err)
 		}
 		for next = (order{}); next.Assignment == nil && next.Call == 0 && next.Servers == nil; {
 			select {
 			case assignment := <-s.assignment:
-				next.Assignment = &assignment
+				sent := assignment
+				if patches {
+					sent, next.Patch = shorten(last, assignment)
+				}
+				next.Assignment, last = &sent, assignment
 			case next.Call = <-s.calls:
-			case <-review.C:
+			case <-s.review:
 				if err := stillKnown(c); err != nil {
 					return err
 				}
-				if now := c.Servers(); !slices.Equal(now, servers) {
-					servers, next.Servers = now, now
+				if now := c.Servers(); !slices.Equal(now, *s.servers.Swap(&now)) {
+					next.Servers = now
 				}
 			case <-s.ended:
 				return nil
