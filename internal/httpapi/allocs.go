@@ -22,11 +22,14 @@ func allocStubs(s model.State, allocs iter.Seq[*model.Alloc], wanted func(*model
 }
 
 // listAllocs includes those of purged jobs, which may still hold volumes.
-func listAllocs(s model.State, r *http.Request) ([]*nomadcompat.AllocStubView, error) {
+func listAllocs(s model.State, r *http.Request) (allocs []*model.Alloc, _ error) {
 	wanted, job := selectionOf(r, access.ReadJob), r.URL.Query().Get("job")
-	return allocStubs(s, s.Allocs(), func(a *model.Alloc) bool {
-		return wanted.has(a.Job.Namespace, string(a.ID)) && (job == "" || job == a.Job.ID)
-	}), nil
+	for a := range s.Allocs() {
+		if wanted.has(a.Job.Namespace, string(a.ID)) && (job == "" || job == a.Job.ID) {
+			allocs = append(allocs, a)
+		}
+	}
+	return allocs, nil
 }
 
 func getAlloc(s model.State, r *http.Request) (*nomadcompat.AllocView, error) {

@@ -36,6 +36,9 @@ func decode[T any](r *http.Request) (body *T, warnings []string, err error) {
 	if err := checkShape(data); err != nil {
 		return nil, nil, err
 	}
+	if body = new(T); decodesWhole(data, body) {
+		return body, nil, nil
+	}
 	body = new(T)
 	if err := json.Unmarshal(data, body); err != nil {
 		return nil, nil, malformed(err)
@@ -44,6 +47,17 @@ func decode[T any](r *http.Request) (body *T, warnings []string, err error) {
 		warnings = append(warnings, field+": unknown field, which has no effect")
 	}
 	return body, warnings, nil
+}
+
+// decodesWhole is the quick way for the usual body, which is valid and has no unknown field.
+func decodesWhole[T any](data []byte, body *T) bool {
+	// A type that decodes itself hides its unknown fields from the decoder.
+	if reflect.TypeFor[*T]().Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		return false
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(body) == nil && len(bytes.Trim(data[decoder.InputOffset():], " \t\r\n")) == 0
 }
 
 // malformed describes a decoding error without quoting the body, which may hold secrets.

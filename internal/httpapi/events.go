@@ -68,7 +68,7 @@ func (h *handler) follow(w http.ResponseWriter, r *http.Request, feed *server.Fe
 			if err := readmit(h.server.State(), r); err != nil {
 				return err
 			}
-			frame.Events, err = events.Of(*change, filter)
+			frame.Events, err = events.Of(*change, filter, h.server.Plugins)
 			if frame.Events = (sight{grantOf(r)}).events(*change, frame.Events); len(frame.Events) > 0 {
 				err = sendFrame(w, frame)
 			}

@@ -207,7 +207,7 @@ func TestAReaderThatFallsBehindMissesNoOutcome(t *testing.T) {
 	}
 
 	change, _ := slow.Next()
-	told, err := events.Of(*change, events.Filter{Keys: map[api.Topic][]string{api.TopicJob: {"*"}, events.TopicVolume: {"*"}}, Allows: func(api.Topic, string) bool { return true }})
+	told, err := events.Of(*change, events.Filter{Keys: map[api.Topic][]string{api.TopicJob: {"*"}, events.TopicVolume: {"*"}}, Allows: func(api.Topic, string) bool { return true }}, f.server.Plugins)
 	require.NoError(t, err)
 	require.Len(t, told, jobs+1)
 	require.Equal(t, "CSIVolumeDeregistered", told[jobs].Type)

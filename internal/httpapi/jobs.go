@@ -14,11 +14,11 @@ func jobKey(r *http.Request) model.JobKey {
 	return model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")}
 }
 
-func listJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
-	wanted, jobs := selectionOf(r, access.ListJobs), []*nomadcompat.JobStubView{}
+func listJobs(s model.State, r *http.Request) (jobs []*model.Job, _ error) {
+	wanted := selectionOf(r, access.ListJobs)
 	for job := range s.Jobs() {
 		if !job.Purged && wanted.has(job.Key.Namespace, job.Key.ID) {
-			jobs = append(jobs, nomadcompat.NewJobStubView(s, job))
+			jobs = append(jobs, job)
 		}
 	}
 	return jobs, nil

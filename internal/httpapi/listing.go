@@ -3,6 +3,8 @@ package httpapi
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -21,15 +23,22 @@ type listing[T any] struct {
 	place func(T) string
 	// whole is the JSON that a filter sees beneath the entry's own. It may be nil.
 	whole func(model.State, *http.Request, T) json.RawMessage
-	// encoder serves a listing whose entries cost too much to show all of for one page. It may be nil.
-	encoder func(model.State) func(T) ([]byte, error)
+	// encode is the entry as it is shown. Without it, that is the entry itself.
+	encode func(model.State, T) ([]byte, error)
+}
+
+// shownAs serves a listing of records, of which there are too many to show all for one page.
+func shownAs[T, View any](view func(model.State, T) View) func(model.State, T) ([]byte, error) {
+	return func(s model.State, entry T) ([]byte, error) { return json.Marshal(view(s, entry)) }
 }
 
 // byName puts an exact match before the others of its prefix.
 func byName(name, namespace string) string { return name + "\x00" + namespace }
 
 // byAge puts the oldest first.
-func byAge(createIndex uint64, id string) string { return fmt.Sprintf("%016x%s", createIndex, id) }
+func byAge(createIndex uint64, id string) string {
+	return string(append(hex.AppendEncode(make([]byte, 0, 64), binary.BigEndian.AppendUint64(make([]byte, 0, 8), createIndex)), id...))
+}
 
 // list makes an endpoint of a function that lists entries, and gives it order,
 // filters, pages and blocking queries.
@@ -72,7 +81,8 @@ func (l listing[T]) on(h *handler) endpoint {
 		if answer.next != "" {
 			w.Header().Set("X-Nomad-NextToken", answer.next)
 		}
-		return reply(w, http.StatusOK, answer.body)
+		replyEncoded(w, http.StatusOK, answer.body)
+		return nil
 	}
 }
 
@@ -84,24 +94,13 @@ func (l listing[T]) page(s model.State, r *http.Request, asked paging) (answer l
 	if err != nil {
 		return answer, err
 	}
-	type placed struct {
-		place string
-		entry T
-	}
-	ordered := make([]placed, 0, len(entries))
-	for _, entry := range entries {
-		if place := l.place(entry); asked.from == "" || asked.compare(place, asked.from) >= 0 {
-			ordered = append(ordered, placed{place, entry})
-		}
-	}
-	slices.SortFunc(ordered, func(a, b placed) int { return asked.compare(a.place, b.place) })
-	selected := []json.RawMessage{}
-	encode := func(entry T) ([]byte, error) { return json.Marshal(entry) }
-	if l.encoder != nil {
-		encode = l.encoder(s)
+	ordered := l.order(entries, asked)
+	var selected [][]byte
+	if l.encode == nil {
+		l.encode = shownAs(func(_ model.State, entry T) T { return entry })
 	}
 	for _, p := range ordered {
-		encoded, err := encode(p.entry)
+		encoded, err := l.encode(s, p.entry)
 		if err != nil {
 			return answer, fmt.Errorf("encode an entry: %w", err)
 		}
@@ -120,8 +119,39 @@ func (l listing[T]) page(s model.State, r *http.Request, asked paging) (answer l
 		}
 		selected = append(selected, encoded)
 	}
-	answer.body, err = json.Marshal(selected)
-	return answer, err
+	answer.body = slices.Concat([]byte("["), bytes.Join(selected, []byte(",")), []byte("]"))
+	return answer, nil
+}
+
+type placed[T any] struct {
+	place string
+	entry T
+}
+
+// order sorts the entries from the page's beginning on. Without a filter, it keeps only the page and the first of the next.
+func (l listing[T]) order(entries []T, asked paging) (ordered []placed[T]) {
+	wanted := len(entries)
+	if asked.size > 0 && asked.size < int64(wanted) && asked.filter == nil {
+		wanted = int(asked.size) + 1
+	}
+	var beyond string
+	trim := func() {
+		slices.SortFunc(ordered, func(a, b placed[T]) int { return asked.compare(a.place, b.place) })
+		if len(ordered) > wanted {
+			ordered, beyond = ordered[:wanted], ordered[wanted].place
+		}
+	}
+	for _, entry := range entries {
+		place := l.place(entry)
+		if asked.from != "" && asked.compare(place, asked.from) < 0 || beyond != "" && asked.compare(place, beyond) > 0 {
+			continue
+		}
+		if ordered = append(ordered, placed[T]{place, entry}); len(ordered) > 2*wanted {
+			trim()
+		}
+	}
+	trim()
+	return ordered
 }
 
 // paging is which part of a listing a request asks for.

@@ -12,11 +12,11 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-func listNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
-	prefix, nodes := prefixOf(r), []*api.NodeListStub{}
+func listNodes(s model.State, r *http.Request) (nodes []*model.Node, _ error) {
+	prefix := prefixOf(r)
 	for n := range s.Nodes() {
 		if strings.HasPrefix(string(n.ID), prefix) {
-			nodes = append(nodes, nomadcompat.NewNodeStubView(s, n))
+			nodes = append(nodes, n)
 		}
 	}
 	return nodes, nil

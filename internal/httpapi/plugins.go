@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,25 +11,25 @@ import (
 	"github.com/berth-project/berth/internal/nomadcompat"
 )
 
-func listPlugins(s model.State, r *http.Request) ([]*api.CSIPluginListStub, error) {
+func (h *handler) listPlugins(s model.State, r *http.Request) ([]*api.CSIPluginListStub, error) {
 	stubs := []*api.CSIPluginListStub{}
 	if csi, err := asksForCSI(r); !csi {
 		return stubs, err
 	}
-	prefix, plugins := prefixOf(r), nomadcompat.NewPluginsView(s)
-	for _, id := range slices.Sorted(maps.Keys(plugins)) {
-		if strings.HasPrefix(string(id), prefix) {
-			stubs = append(stubs, nomadcompat.NewPluginStubView(plugins[id]))
+	for _, plugin := range h.server.Plugins() {
+		if stub := nomadcompat.NewPluginStubView(plugin); strings.HasPrefix(stub.ID, prefixOf(r)) {
+			stub.ModifyIndex, stubs = uint64(s.Index), append(stubs, stub)
 		}
 	}
 	return stubs, nil
 }
 
-func getPlugin(s model.State, r *http.Request) (*nomadcompat.PluginView, error) {
-	plugin := nomadcompat.NewPluginsView(s)[model.PluginID(r.PathValue("id"))]
-	if plugin == nil {
+func (h *handler) getPlugin(s model.State, r *http.Request) (*nomadcompat.PluginView, error) {
+	shared := h.server.Plugins()[model.PluginID(r.PathValue("id"))]
+	if shared == nil {
 		return nil, notFound("plugin", r.PathValue("id"))
 	}
-	plugin.Allocations = sight{grantOf(r)}.allocs(plugin.Allocations, "")
-	return plugin, nil
+	plugin := *shared
+	plugin.Allocations, plugin.ModifyIndex = sight{grantOf(r)}.allocs(slices.Clone(plugin.Allocations), ""), uint64(s.Index)
+	return &plugin, nil
 }

@@ -24,8 +24,8 @@ func (h *handler) poolRoutes() map[string]methods {
 			onPut:    {onPool(access.Write), global(h, h.applyPool)},
 			onDelete: {onPool(access.Delete), global(h, h.deletePool)},
 		},
-		poolPrefix + "{id}/nodes": {onGet: {allOf(reads, over(access.Node, access.Read)), list(h, listPoolNodes, nodePlace)}},
-		poolPrefix + "{id}/jobs":  {onGet: {allOf(reads, among(access.ListJobs)), list(h, listPoolJobs, jobPlace)}},
+		poolPrefix + "{id}/nodes": {onGet: {allOf(reads, over(access.Node, access.Read)), nodeListing(listPoolNodes).on(h)}},
+		poolPrefix + "{id}/jobs":  {onGet: {allOf(reads, among(access.ListJobs)), jobListing(listPoolJobs).on(h)}},
 	}
 }
 
@@ -46,25 +46,25 @@ func getPool(s model.State, r *http.Request) (*api.NodePool, error) {
 	return nomadcompat.NewPoolView(p), nil
 }
 
-func listPoolNodes(s model.State, r *http.Request) ([]*api.NodeListStub, error) {
+func listPoolNodes(s model.State, r *http.Request) ([]*model.Node, error) {
 	pool, err := getPool(s, r)
 	if err != nil {
 		return nil, err
 	}
 	nodes, err := listNodes(s, r)
-	return slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool {
-		return pool.Name != model.AllPools && pool.Name != cmp.Or(n.NodePool, model.DefaultPool)
+	return slices.DeleteFunc(nodes, func(n *model.Node) bool {
+		return pool.Name != model.AllPools && pool.Name != cmp.Or(n.Pool, model.DefaultPool)
 	}), err
 }
 
-func listPoolJobs(s model.State, r *http.Request) ([]*nomadcompat.JobStubView, error) {
+func listPoolJobs(s model.State, r *http.Request) ([]*model.Job, error) {
 	pool, err := getPool(s, r)
 	if err != nil {
 		return nil, err
 	}
 	jobs, err := listJobs(s, r)
-	return slices.DeleteFunc(jobs, func(stub *nomadcompat.JobStubView) bool {
-		return pool.Name != cmp.Or(currentSpec(s, stub).Pool, model.DefaultPool)
+	return slices.DeleteFunc(jobs, func(job *model.Job) bool {
+		return pool.Name != cmp.Or(s.Spec(job.Key, job.Version).Pool, model.DefaultPool)
 	}), err
 }
 

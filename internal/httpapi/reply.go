@@ -23,10 +23,14 @@ func reply[T any](w http.ResponseWriter, status int, body T) error {
 	if err != nil {
 		return fmt.Errorf("encode the reply: %w", err)
 	}
+	replyEncoded(w, status, encoded)
+	return nil
+}
+
+func replyEncoded(w http.ResponseWriter, status int, encoded []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = w.Write(append(encoded, '\n')) // A client that has gone needs no reply.
-	return nil
 }
 
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {

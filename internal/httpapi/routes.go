@@ -21,7 +21,7 @@ func (h *handler) jobRoutes() map[string]methods {
 	reads, changes, submits := in(access.ReadJob), in(access.SubmitJob), forSome(access.Namespace, access.SubmitJob)
 	steers := allOf(onDeployment(access.SubmitJob), deploymentsOwn)
 	return map[string]methods{
-		"/v1/jobs":                 {onGet: {among(access.ListJobs), jobListing().on(h)}, onPut: {submits, write(h, h.submitJob)}},
+		"/v1/jobs":                 {onGet: {among(access.ListJobs), jobListing(listJobs).on(h)}, onPut: {submits, write(h, h.submitJob)}},
 		"/v1/jobs/parse":           {onPut: {either(forSome(access.Namespace, access.ParseJob), submits), write(h, parseJob)}},
 		validateRoute:              {onPut: {forSome(access.Namespace, access.ReadJob), write(h, h.validateJob)}},
 		"/v1/job/{id}":             {onGet: {reads, read(h, getJob)}, onPut: {submits, write(h, h.submitJob)}, onDelete: {changes, write(h, h.stopJob)}},
@@ -58,7 +58,7 @@ func (h *handler) jobRoutes() map[string]methods {
 func (h *handler) allocRoutes() map[string]methods {
 	reads, controls, browses := onAlloc(access.ReadJob), onAlloc(access.AllocLifecycle), onAlloc(access.ReadFS)
 	return map[string]methods{
-		"/v1/allocations":                   {onGet: {among(access.ReadJob), list(h, listAllocs, allocStubPlace)}},
+		"/v1/allocations":                   {onGet: {among(access.ReadJob), allocListing().on(h)}},
 		"/v1/allocation/{id}":               {onGet: {reads, read(h, getAlloc)}},
 		"/v1/allocation/{id}/stop":          {onPut: {controls, write(h, h.stopAlloc)}},
 		"/v1/client/allocation/{id}/checks": {onGet: {reads, read(h, listAllocChecks)}},
@@ -88,7 +88,7 @@ func (h *handler) allocRoutes() map[string]methods {
 func (h *handler) clusterRoutes() map[string]methods {
 	reads, changes, fences := over(access.Node, access.Read), over(access.Node, access.Write), over(access.Node, access.Fence)
 	return map[string]methods{
-		"/v1/nodes":                 {onGet: {reads, list(h, listNodes, nodePlace)}},
+		"/v1/nodes":                 {onGet: {reads, nodeListing(listNodes).on(h)}},
 		"/v1/node/{id}":             {onGet: {reads, read(h, getNode)}},
 		"/v1/node/{id}/drain":       {onPut: {changes, write(h, h.drainNode)}},
 		"/v1/node/{id}/eligibility": {onPut: {changes, write(h, h.setEligibility)}},
@@ -131,12 +131,12 @@ func (h *handler) volumeRoutes() map[string]methods {
 	// What runs as a job takes the rights of one.
 	mounts := allOf(in(access.SubmitJob), in(access.MountVolume))
 	return map[string]methods{
-		"/v1/plugins":         {onGet: {over(access.Plugin, access.List), list(h, listPlugins, pluginPlace)}},
-		"/v1/plugin/csi/{id}": {onGet: {inspects, read(h, getPlugin)}},
+		"/v1/plugins":         {onGet: {over(access.Plugin, access.List), list(h, h.listPlugins, pluginPlace)}},
+		"/v1/plugin/csi/{id}": {onGet: {inspects, read(h, h.getPlugin)}},
 
 		checkRoute: {onPut: {allOf(mounts, changes, inspects), h.checkPlugin}},
 
-		"/v1/volumes": {onGet: {lists, volumeListing().on(h)}},
+		"/v1/volumes": {onGet: {lists, h.volumeListing().on(h)}},
 		"/v1/volume/csi/{id}": {
 			onGet:    {reads, read(h, h.getVolume)},
 			onPut:    {applies, write(h, h.registerVolume)},

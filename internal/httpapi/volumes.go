@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -32,13 +31,10 @@ func asksForCSI(r *http.Request) (bool, error) {
 	}
 }
 
-func volumeListing() listing[*model.Volume] {
-	return listing[*model.Volume]{entries: listVolumes, place: volumePlace, encoder: func(s model.State) func(*model.Volume) ([]byte, error) {
-		plugins := nomadcompat.NewPluginsView(s)
-		return func(v *model.Volume) ([]byte, error) {
-			return json.Marshal(nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, plugins[v.Spec.Plugin])))
-		}
-	}}
+func (h *handler) volumeListing() listing[*model.Volume] {
+	return listing[*model.Volume]{entries: listVolumes, place: volumePlace, encode: shownAs(func(s model.State, v *model.Volume) *nomadcompat.VolumeStubView {
+		return nomadcompat.NewVolumeStubView(nomadcompat.NewVolumeView(s, v, h.server.Plugins()[v.Spec.Plugin]))
+	})}
 }
 
 func listVolumes(s model.State, r *http.Request) (volumes []*model.Volume, _ error) {
@@ -65,15 +61,15 @@ func (h *handler) getVolume(s model.State, r *http.Request) (*nomadcompat.Volume
 	if v == nil || !v.Exists() {
 		return nil, notFound("volume", r.PathValue("id"))
 	}
-	view := showVolume(s, r, v)
+	view := h.showVolume(s, r, v)
 	if index, _ := numberParameter(r, "index"); index == 0 && v.Storage != nil {
 		view.Usage = cmp.Or(h.server.Sample(r.Context(), v.Handle()), view.Usage)
 	}
 	return view, nil
 }
 
-func showVolume(s model.State, r *http.Request, v *model.Volume) *nomadcompat.VolumeView {
-	view := nomadcompat.NewVolumeView(s, v, nomadcompat.NewPluginsView(s)[v.Spec.Plugin])
+func (h *handler) showVolume(s model.State, r *http.Request, v *model.Volume) *nomadcompat.VolumeView {
+	view := nomadcompat.NewVolumeView(s, v, h.server.Plugins()[v.Spec.Plugin])
 	view.Allocations = sight{grantOf(r)}.allocs(view.Allocations, v.Key.Namespace)
 	return view
 }
@@ -112,7 +108,7 @@ func (h *handler) applyVolume(r *http.Request, register bool) (*nomadcompat.Volu
 		return nil, err
 	}
 	return &nomadcompat.VolumesAppliedView{
-		Volumes:  []*nomadcompat.VolumeView{showVolume(h.server.State(), r, v)},
+		Volumes:  []*nomadcompat.VolumeView{h.showVolume(h.server.State(), r, v)},
 		Warnings: lines(warnings, findings.Warnings(), notices),
 	}, nil
 }

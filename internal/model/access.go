@@ -19,11 +19,8 @@ func (*Access) Path() string { return "access/current" }
 
 // Access is never nil.
 func (s State) Access() *Access {
-	none := &Access{}
-	if stored := get(s, none); stored != nil {
-		return stored
-	}
-	return none
+	none := Access{}
+	return orElse(get[*Access](s, none.Path()), none)
 }
 
 // Scope is the kind of thing that a rule is about. It is the name of the rule's block.
@@ -71,7 +68,7 @@ func (p *Policy) indexes() []string {
 }
 
 // Policy returns a policy.
-func (s State) Policy(name string) *Policy { return get(s, &Policy{Name: name}) }
+func (s State) Policy(name string) *Policy { return get[*Policy](s, (&Policy{Name: name}).Path()) }
 
 // Policies lists all policies.
 func (s State) Policies() iter.Seq[*Policy] { return list[*Policy](s, "policy") }
@@ -109,7 +106,9 @@ func (t *Token) Path() string { return "token/" + join(t.Accessor) }
 func (t *Token) indexes() []string { return []string{"digest-tokens/" + join(string(t.Digest))} }
 
 // Token returns a token, even one that has expired.
-func (s State) Token(accessor string) *Token { return get(s, &Token{Accessor: accessor}) }
+func (s State) Token(accessor string) *Token {
+	return get[*Token](s, (&Token{Accessor: accessor}).Path())
+}
 
 // Tokens lists all tokens.
 func (s State) Tokens() iter.Seq[*Token] { return list[*Token](s, "token") }

@@ -33,9 +33,6 @@ func (a *Annals) Path() string { return "annals/" + a.Job.path() }
 
 // Annals returns the job's annals, which are empty if nothing was ever noted.
 func (s State) Annals(key JobKey) *Annals {
-	empty := &Annals{Job: key}
-	if stored := get(s, empty); stored != nil {
-		return stored
-	}
-	return empty
+	empty := Annals{Job: key}
+	return orElse(get[*Annals](s, empty.Path()), empty)
 }

@@ -38,11 +38,8 @@ func (s *Strangers) Path() string { return "strangers/" + s.Handle.path() }
 
 // Strangers returns what the last audit found on the storage. It is never nil.
 func (s State) Strangers(h Handle) *Strangers {
-	none := &Strangers{Handle: h}
-	if found := get(s, none); found != nil {
-		return found
-	}
-	return none
+	none := Strangers{Handle: h}
+	return orElse(get[*Strangers](s, none.Path()), none)
 }
 
 // AllStrangers lists the storage that has strangers.
@@ -71,11 +68,8 @@ func (a *Ailment) Path() string { return "ailment/" + a.Handle.path() }
 
 // Ailment returns the storage's ailment. It is never nil.
 func (s State) Ailment(h Handle) *Ailment {
-	none := &Ailment{Handle: h}
-	if found := get(s, none); found != nil {
-		return found
-	}
-	return none
+	none := Ailment{Handle: h}
+	return orElse(get[*Ailment](s, none.Path()), none)
 }
 
 // Ailments lists the storage that has one.

@@ -26,7 +26,7 @@ func (s State) Controller(id PluginID) (*Node, *PluginInstance, *problem.Problem
 // One inside the storage's topology comes first. A monolith outside it is never asked: it
 // may know only its own node's storage, and would call any other deleted.
 func (s State) ControllerFor(e Errand) (node *Node, controller *PluginInstance, why *problem.Problem) {
-	for n, instance := range s.Instances(e.Plugin) {
+	for n, instance := range s.ControllerHosts(e.Plugin) {
 		inside := len(e.Places) == 0 || n.topology(e.Plugin).Within(e.Places...)
 		switch {
 		case !instance.Type.Serves(ControllerPlugin) || !inside && instance.Bound():
@@ -70,16 +70,21 @@ func (n *Node) topology(id PluginID) Topology {
 // Within reports whether t has every segment of one of the places. Keys are
 // case-insensitive (CSI, Topology).
 func (t Topology) Within(places ...Topology) bool {
-	lowered := Topology{}
-	for key, value := range t {
-		lowered[strings.ToLower(key)] = value
-	}
 	return slices.ContainsFunc(places, func(place Topology) bool {
 		for key, want := range place {
-			if have, ok := lowered[strings.ToLower(key)]; !ok || have != want {
+			if !t.has(key, want) {
 				return false
 			}
 		}
 		return true
 	})
+}
+
+func (t Topology) has(key, value string) bool {
+	for own, have := range t {
+		if have == value && strings.EqualFold(own, key) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"fmt"
 	"iter"
 	"time"
 )
@@ -108,7 +107,7 @@ func (d *Deployment) Holds(group string) bool {
 
 // Path implements [Record]. A version has at most one deployment.
 func (d *Deployment) Path() string {
-	return fmt.Sprintf("deployment/%s/%010d", d.Job.path(), d.Version)
+	return "deployment/" + d.Job.path() + "/" + padded(d.Version)
 }
 
 func (d *Deployment) indexes() []string {
@@ -129,7 +128,7 @@ func (s State) Deployment(id DeploymentID) *Deployment {
 
 // DeploymentOf returns the deployment of a version of a job.
 func (s State) DeploymentOf(key JobKey, version uint64) *Deployment {
-	return get(s, &Deployment{Job: key, Version: version})
+	return get[*Deployment](s, (&Deployment{Job: key, Version: version}).Path())
 }
 
 // Deployments lists all deployments.

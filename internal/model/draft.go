@@ -15,6 +15,10 @@ type Draft struct {
 	State
 	base  State
 	paths map[string]bool // true when written, false when only depended on
+	// written has a path for each write, in order. touch covers the first touched of them.
+	written []string
+	touch   Touch
+	touched int
 }
 
 // NewDraft starts a transaction on the state.
@@ -23,13 +27,25 @@ func NewDraft(s State) *Draft { return &Draft{State: s, base: s, paths: map[stri
 // Put writes the record.
 func (d *Draft) Put(r Record) {
 	d.State = d.With(r)
-	d.paths[r.Path()] = true
+	d.wrote(r.Path())
 }
 
 // Delete removes the record.
 func (d *Draft) Delete(r Record) {
 	d.State = d.Without(r.Path())
-	d.paths[r.Path()] = true
+	d.wrote(r.Path())
+}
+
+func (d *Draft) wrote(path string) { d.paths[path], d.written = true, append(d.written, path) }
+
+// Touch is what the writes so far have changed.
+func (d *Draft) Touch() Touch {
+	if d.touched < len(d.written) {
+		more := Transition{Before: d.base, After: d.State, Paths: d.written[d.touched:]}.Touch()
+		d.touch = Touch{Records: slices.Concat(d.touch.Records, more.Records), spots: asSet(slices.Concat(d.touch.spots, more.spots))}
+		d.touched = len(d.written)
+	}
+	return d.touch
 }
 
 // DependOn makes the commit fail if the record has changed, appeared or gone.
@@ -47,7 +63,7 @@ func (d *Draft) TakeGuard(h Handle) { d.Put(new(*d.Guard(h))) }
 func (d *Draft) Full() bool { return len(d.paths) >= fullDraft }
 
 // Empty reports whether the draft writes nothing.
-func (d *Draft) Empty() bool { return !slices.Contains(slices.Collect(maps.Values(d.paths)), true) }
+func (d *Draft) Empty() bool { return len(d.written) == 0 }
 
 // Change is what a draft asks of one path.
 type Change struct {

@@ -49,17 +49,28 @@ var FencingPlugins = []string{
 
 // Fences reports whether the plugin's detach is evidence. Any of its tasks on a present
 // node may say so, and one that denies it wins.
-func (s State) Fences(id PluginID) (fences bool) {
-	for n, instance := range s.Instances(id) {
-		switch {
-		case s.Absence(n.ID) != nil:
-		case instance.Fencing == FencingNone:
-			return false
-		case instance.Fencing == FencingDetach || slices.Contains(FencingPlugins, instance.Info.Name):
-			fences = true
+func (s State) Fences(id PluginID) bool {
+	said := func(what Fencing) bool {
+		for n := range list[*Node](s, fencingIndex(id, what)) {
+			if s.Absence(n.ID) == nil {
+				return true
+			}
 		}
+		return false
 	}
-	return fences
+	return !said(FencingNone) && said(FencingDetach)
+}
+
+// fencing is what the instance says of its detach, if anything.
+func (p *PluginInstance) fencing() Fencing {
+	if p.Fencing == "" && slices.Contains(FencingPlugins, p.Info.Name) {
+		return FencingDetach
+	}
+	return p.Fencing
+}
+
+func fencingIndex(id PluginID, says Fencing) string {
+	return "fencing-nodes/" + join(string(id), string(says))
 }
 
 // Twin says which other node the plugin knows by the same ID as the instance's node, or

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/url"
-	"strings"
 )
 
 // DefaultNamespace is the namespace of whatever names none.
@@ -55,11 +54,14 @@ func (h Handle) path() string    { return join(string(h.Plugin), string(h.Extern
 
 // join makes a key in which no part can be mistaken for two.
 func join(parts ...string) string {
-	escaped := make([]string, len(parts))
+	key := make([]byte, 0, 128)
 	for i, part := range parts {
-		escaped[i] = url.PathEscape(part)
+		if i > 0 {
+			key = append(key, '/')
+		}
+		key = append(key, url.PathEscape(part)...)
 	}
-	return strings.Join(escaped, "/")
+	return string(key)
 }
 
 // Digest is a short name for a list of strings that is safe in a path.

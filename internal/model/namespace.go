@@ -33,7 +33,7 @@ func (n *Namespace) Path() string { return "namespace/" + join(n.Name) }
 
 // Namespace returns a namespace. The default one exists without a record.
 func (s State) Namespace(name string) *Namespace {
-	n := get(s, &Namespace{Name: name})
+	n := get[*Namespace](s, (&Namespace{Name: name}).Path())
 	if n == nil && name == DefaultNamespace {
 		return &Namespace{Name: name, Description: "Default shared namespace"}
 	}

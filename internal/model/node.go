@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/berth-project/berth/internal/problem"
@@ -57,12 +58,22 @@ type DriverInfo struct {
 	Volumes    bool `json:",omitempty"`
 }
 
+// ownProperties are the names under "node.".
+var ownProperties = map[string]func(*Node) string{
+	"unique.id":   func(n *Node) string { return string(n.ID) },
+	"unique.name": func(n *Node) string { return n.Name },
+	"datacenter":  func(n *Node) string { return n.Datacenter },
+	"class":       func(n *Node) string { return n.Class },
+	"region":      func(*Node) string { return "global" },
+	"pool":        func(n *Node) string { return cmp.Or(n.Pool, DefaultPool) },
+}
+
 // Properties lists what jobs can refer to, under names such as "attr.kernel.name".
 func (n *Node) Properties() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		own := map[string]string{
-			"unique.id": string(n.ID), "unique.name": n.Name, "datacenter": n.Datacenter,
-			"class": n.Class, "region": "global", "pool": cmp.Or(n.Pool, DefaultPool),
+		own := map[string]string{}
+		for key, value := range ownProperties {
+			own[key] = value(n)
 		}
 		for prefix, properties := range map[string]map[string]string{"node.": own, "attr.": n.Attributes, "meta.": n.Meta} {
 			for key, value := range properties {
@@ -76,12 +87,15 @@ func (n *Node) Properties() iter.Seq2[string, string] {
 
 // Resolve returns the value of one of the node's properties.
 func (n *Node) Resolve(name string) (value string, ok bool) {
-	for property, value := range n.Properties() {
-		if property == name {
-			return value, true
-		}
+	switch prefix, key, _ := strings.Cut(name, "."); {
+	case prefix == "attr":
+		value, ok = n.Attributes[key]
+	case prefix == "meta":
+		value, ok = n.Meta[key]
+	case prefix == "node" && ownProperties[key] != nil:
+		value, ok = ownProperties[key](n), true
 	}
-	return "", false
+	return value, ok
 }
 
 // PluginType says which CSI services a plugin task serves.

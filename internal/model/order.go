@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // NodeOrder is what an operator wants of a node. The API writes it, and the scheduler
 // takes the drain away once that is done.
@@ -25,11 +28,18 @@ type Drain struct {
 // Path implements [Record].
 func (o *NodeOrder) Path() string { return "order/" + string(o.Node) }
 
+func (o *NodeOrder) indexes() []string {
+	if o.Drain == nil {
+		return nil
+	}
+	return []string{"drains"}
+}
+
+// Drains lists the orders that have a drain.
+func (s State) Drains() iter.Seq[*NodeOrder] { return list[*NodeOrder](s, "drains") }
+
 // Order returns the operator's order for a node. It is never nil.
 func (s State) Order(id NodeID) *NodeOrder {
-	none := &NodeOrder{Node: id}
-	if order := get(s, none); order != nil {
-		return order
-	}
-	return none
+	none := NodeOrder{Node: id}
+	return orElse(get[*NodeOrder](s, none.Path()), none)
 }

@@ -42,7 +42,7 @@ type Launches struct {
 func (l *Launches) Path() string { return "launches/" + l.Job.path() }
 
 // Launches returns the job's record, or nil while its schedule is not followed.
-func (s State) Launches(key JobKey) *Launches { return get(s, &Launches{Job: key}) }
+func (s State) Launches(key JobKey) *Launches { return get[*Launches](s, (&Launches{Job: key}).Path()) }
 
 // AllLaunches lists the records of all schedules.
 func (s State) AllLaunches() iter.Seq[*Launches] { return list[*Launches](s, "launches") }
@@ -70,9 +70,10 @@ func (s *JobSpec) Parent() string {
 func (s State) Children(parent JobKey) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
 		first := Job{Key: JobKey{Namespace: parent.Namespace, ID: parent.ID + "/"}}
-		s.tree.Root().WalkPrefix([]byte(first.Path()), func(_ []byte, r Record) bool {
+		s.reads.note("job/" + join(parent.Namespace))
+		s.walk(first.Path(), func(r Record) bool {
 			job, ok := r.(*Job)
-			return ok && !job.Purged && s.Spec(job.Key, job.Version).Parent() == parent.ID && !yield(job)
+			return !ok || job.Purged || s.Spec(job.Key, job.Version).Parent() != parent.ID || yield(job)
 		})
 	}
 }

@@ -31,8 +31,17 @@ func (s *JobSpec) Plugins() []PluginTask {
 // Instances lists the plugin's tasks on all nodes. A plugin has no record of its
 // own: it is what the nodes report, so there is no count to drift (G8).
 func (s State) Instances(id PluginID) iter.Seq2[*Node, *PluginInstance] {
+	return s.instances("plugin-nodes/", id)
+}
+
+// ControllerHosts is [State.Instances] for only those nodes that run a controller of the plugin.
+func (s State) ControllerHosts(id PluginID) iter.Seq2[*Node, *PluginInstance] {
+	return s.instances("controller-nodes/", id)
+}
+
+func (s State) instances(index string, id PluginID) iter.Seq2[*Node, *PluginInstance] {
 	return func(yield func(*Node, *PluginInstance) bool) {
-		for n := range list[*Node](s, "plugin-nodes/"+join(string(id))) {
+		for n := range list[*Node](s, index+join(string(id))) {
 			instances := s.NodePlugins(n)
 			for i := range instances {
 				if instances[i].ID == id && !yield(n, &instances[i]) {

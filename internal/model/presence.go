@@ -68,7 +68,7 @@ type Absence struct {
 func (a *Absence) Path() string { return "absence/" + string(a.Node) }
 
 // Absence returns the node's absence, or nil if it is present.
-func (s State) Absence(id NodeID) *Absence { return get(s, &Absence{Node: id}) }
+func (s State) Absence(id NodeID) *Absence { return get[*Absence](s, (&Absence{Node: id}).Path()) }
 
 // Absences lists the absent nodes.
 func (s State) Absences() iter.Seq[*Absence] { return list[*Absence](s, "absence") }
@@ -108,7 +108,7 @@ type Recovery struct {
 func (*Recovery) Path() string { return "recovery/current" }
 
 // Recovery returns the recovery under way, or nil.
-func (s State) Recovery() *Recovery { return get(s, &Recovery{}) }
+func (s State) Recovery() *Recovery { return get[*Recovery](s, (&Recovery{}).Path()) }
 
 // Recovering says which nodes a restored cluster still waits for, or returns nil.
 func (s State) Recovering() *problem.Problem {

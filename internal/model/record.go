@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -104,7 +105,13 @@ func newAccessRecord(kind string) (Record, error) {
 func (j *Job) Path() string { return "job/" + j.Key.path() }
 
 // Path implements [Record]. The padding makes versions sort by number.
-func (s *JobSpec) Path() string { return fmt.Sprintf("spec/%s/%010d", s.Key.path(), s.Version) }
+func (s *JobSpec) Path() string { return "spec/" + s.Key.path() + "/" + padded(s.Version) }
+
+func padded(version uint64) string {
+	const zeros = "0000000000"
+	digits := strconv.FormatUint(version, 10)
+	return zeros[min(len(digits), len(zeros)):] + digits
+}
 
 // Path implements [Record].
 func (e *Evaluation) Path() string { return "eval/" + string(e.ID) }
@@ -146,6 +153,9 @@ func (s *JobSpec) indexes() []string {
 	for _, plugin := range s.Plugins() {
 		keys = append(keys, "plugin-specs/"+join(string(plugin.ID)))
 	}
+	if s.Periodic != nil {
+		keys = append(keys, "periodic-specs")
+	}
 	return keys
 }
 
@@ -154,6 +164,12 @@ func (n *Node) indexes() []string {
 	for i := range n.Plugins {
 		instance := &n.Plugins[i]
 		keys = append(keys, "plugin-nodes/"+join(string(instance.ID)))
+		if instance.Type.Serves(ControllerPlugin) {
+			keys = append(keys, "controller-nodes/"+join(string(instance.ID)))
+		}
+		if says := instance.fencing(); says != "" {
+			keys = append(keys, fencingIndex(instance.ID, says))
+		}
 		if instance.Info.CSINode != "" {
 			keys = append(keys, csiNodeIndex(instance))
 		}
@@ -162,7 +178,7 @@ func (n *Node) indexes() []string {
 }
 
 func (v *Volume) indexes() []string {
-	var keys []string
+	keys := []string{"named-volumes/" + join(string(v.Spec.Plugin), v.Spec.Name)}
 	if v.Storage != nil {
 		keys = append(keys, "handle-volumes/"+v.Handle().path())
 	}
@@ -178,4 +194,10 @@ func (v *Volume) indexes() []string {
 	return keys
 }
 
-func (a *Attachment) indexes() []string { return []string{"node-attachments/" + string(a.Node)} }
+func (a *Attachment) indexes() []string {
+	keys := []string{"node-attachments/" + string(a.Node)}
+	if a.Phase == Attaching || a.Phase == Detaching {
+		keys = append(keys, "busy-attachments")
+	}
+	return keys
+}

@@ -40,9 +40,6 @@ func (f *Fill) Path() string { return "fill/" + f.Handle.path() }
 
 // Fill returns the storage's fill. It is never nil, but its sample may be.
 func (s State) Fill(h Handle) *Fill {
-	none := &Fill{Handle: h}
-	if found := get(s, none); found != nil {
-		return found
-	}
-	return none
+	none := Fill{Handle: h}
+	return orElse(get[*Fill](s, none.Path()), none)
 }

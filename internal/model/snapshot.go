@@ -126,7 +126,9 @@ func (s *Snapshot) Step() Step {
 func (s *Snapshot) Errand() Errand { return Errand{Plugin: s.Key.Plugin, Places: s.Places} }
 
 // Snapshot returns a snapshot.
-func (s State) Snapshot(key SnapshotKey) *Snapshot { return get(s, &Snapshot{Key: key}) }
+func (s State) Snapshot(key SnapshotKey) *Snapshot {
+	return get[*Snapshot](s, (&Snapshot{Key: key}).Path())
+}
 
 // Snapshots lists all snapshots.
 func (s State) Snapshots() iter.Seq[*Snapshot] { return list[*Snapshot](s, "snapshot") }
@@ -201,7 +203,7 @@ type Runs struct {
 func (r *Runs) Path() string { return "runs/" + r.Volume.path() }
 
 // Runs returns the progress of a volume's schedule.
-func (s State) Runs(key VolumeKey) *Runs { return get(s, &Runs{Volume: key}) }
+func (s State) Runs(key VolumeKey) *Runs { return get[*Runs](s, (&Runs{Volume: key}).Path()) }
 
 // AllRuns lists the progress of all schedules.
 func (s State) AllRuns() iter.Seq[*Runs] { return list[*Runs](s, "runs") }

@@ -7,4 +7,4 @@ type Sweep struct{ Revision }
 func (*Sweep) Path() string { return "sweep/current" }
 
 // Sweep returns the request that stands, or nil.
-func (s State) Sweep() *Sweep { return get(s, &Sweep{}) }
+func (s State) Sweep() *Sweep { return get[*Sweep](s, (&Sweep{}).Path()) }

@@ -7,11 +7,12 @@ type Transition struct {
 	Paths []string
 }
 
-// Diff finds the transition between two states by reading all of both.
+// Diff finds the transition between two states by reading all of both. Stored records
+// are told apart by their revisions, since reading the state anew makes copies of them.
 func Diff(before, after State) Transition {
 	c := Transition{Before: before, After: after}
 	after.eachRecord(func(path string, r Record) {
-		if old := before.At(path); old == nil || *old.Rev() != *r.Rev() {
+		if old := before.At(path); old != r && (old == nil || *old.Rev() != *r.Rev() || r.Rev().ModifyIndex == 0) {
 			c.Paths = append(c.Paths, path)
 		}
 	})
@@ -24,10 +25,10 @@ func Diff(before, after State) Transition {
 }
 
 func (s State) eachRecord(meet func(path string, r Record)) {
-	s.tree.Root().Walk(func(key []byte, r Record) bool {
-		if path := r.Path(); path == string(key) {
+	s.tree.Scan(func(key string, r Record) bool {
+		if path := r.Path(); path == key {
 			meet(path, r)
 		}
-		return false
+		return true
 	})
 }

@@ -13,7 +13,7 @@ type Authority struct {
 func (*Authority) Path() string { return "authority/current" }
 
 // Authority returns the cluster's authority, or nil before the first server has stored it.
-func (s State) Authority() *Authority { return get(s, &Authority{}) }
+func (s State) Authority() *Authority { return get[*Authority](s, (&Authority{}).Path()) }
 
 // Identity binds a node's ID to the key with which it joined, so that the join token
 // alone cannot take a node's place.
@@ -28,4 +28,4 @@ type Identity struct {
 func (i *Identity) Path() string { return "identity/" + string(i.Node) }
 
 // Identity returns the node's identity, or nil.
-func (s State) Identity(id NodeID) *Identity { return get(s, &Identity{Node: id}) }
+func (s State) Identity(id NodeID) *Identity { return get[*Identity](s, (&Identity{Node: id}).Path()) }

@@ -85,8 +85,5 @@ func (s State) NodeName(id NodeID) string {
 
 // Attached reports whether any storage of the plugin has an attachment.
 func (s State) Attached(id PluginID) bool {
-	for range list[*Attachment](s, "attachment/"+join(string(id))) {
-		return true
-	}
-	return false
+	return exists[*Attachment](s, "attachment/"+join(string(id)))
 }

@@ -21,7 +21,9 @@ type Variable struct {
 func (v *Variable) Path() string { return "variable/" + join(v.Key.Namespace) + "/" + v.Key.Path }
 
 // Variable returns a variable.
-func (s State) Variable(key VariableKey) *Variable { return get(s, &Variable{Key: key}) }
+func (s State) Variable(key VariableKey) *Variable {
+	return get[*Variable](s, (&Variable{Key: key}).Path())
+}
 
 // Variables lists the variables of all namespaces.
 func (s State) Variables() iter.Seq[*Variable] { return list[*Variable](s, "variable") }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// collectPause keeps a busy cluster from being searched at every change.
+	// collectPause lets the changes of a busy cluster gather, since nothing here is urgent.
 	collectPause = time.Second
 	// sweepPatience is how long a request waits for its sweep, which goes on without it.
 	sweepPatience = time.Minute
@@ -18,9 +18,11 @@ const (
 
 // collect removes what has come of age.
 func (o *office) collect(ctx context.Context) {
-	for {
-		state, changed := o.store.Watch()
-		draft, wake := collect.Plan(state, o.config.Keep, time.Now())
+	planner := collect.Planner{Limits: o.config.Keep}
+	for backlog := o.store.Backlog(ctx); ; {
+		state, touch, changed := backlog.Take()
+		planner.Notice(touch)
+		draft, wake := planner.Plan(state, time.Now())
 		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return
@@ -33,7 +35,7 @@ func (o *office) collect(ctx context.Context) {
 		}
 		if draft.Empty() {
 			pause, cancel := context.WithTimeout(ctx, collectPause)
-			_, _ = o.store.Until(pause, func(state model.State) bool { return state.Sweep() != nil })
+			_, _ = o.store.Follow(pause, func(state model.State) bool { return state.Sweep() != nil })
 			cancel()
 		}
 	}

@@ -41,8 +41,11 @@ func (o *office) control(ctx context.Context) {
 	}
 	calls := model.NewCalls()
 	outcomes := make(chan outcome)
-	for {
-		state, changed := o.store.Watch()
+	var planner attach.Planner
+	for backlog := o.store.Backlog(ctx); ; {
+		endWaiting(calls, outcomes)
+		state, touch, changed := backlog.Take()
+		planner.Notice(touch)
 		var relinked <-chan struct{}
 		calls.Linked, relinked = o.linked()
 		now := time.Now()
@@ -61,7 +64,7 @@ func (o *office) control(ctx context.Context) {
 		}
 
 		draft := model.NewDraft(state)
-		attach.Plan(draft, uuid.NewString)
+		planner.Plan(draft, uuid.NewString)
 		wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
 		wake = model.Earliest(wake, model.Earliest(snapshot.Plan(draft, now, uuid.NewString), snapshotRetry))
 		wake, leading := o.commit(ctx, draft, wake)
@@ -75,6 +78,18 @@ func (o *office) control(ctx context.Context) {
 		case <-changed:
 		case <-alarm(wake):
 		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// endWaiting ends all the calls whose outcomes are in, so that they share one round.
+func endWaiting(calls model.Calls, outcomes <-chan outcome) {
+	for {
+		select {
+		case ended := <-outcomes:
+			calls.End(ended.call, ended.failure, time.Now())
+		default:
 			return
 		}
 	}

@@ -102,25 +102,19 @@ func (o *office) admit(ctx context.Context, hello wire.Hello) error {
 func (l *link) serve() {
 	defer close(l.ended)
 	defer l.office.relink(l.id, l, nil)
+	defer context.AfterFunc(l.office.life, func() { l.cut(l.office.deposed()) })()
 	var last *wire.Assignment
-	for {
-		state, changed := l.office.store.Watch()
+	if _, err := l.office.store.Follow(l.alive, func(state model.State) (down bool) {
 		if state.Down(l.id) || state.Node(l.id) == nil {
-			l.cut(problem.New(problem.Unavailable, "the node has been called down"))
-			return
+			return true
 		}
 		if next := assignment(state, l.id); state.Recovery() == nil && (last == nil || !sameAssignment(*last, next)) {
 			l.node.Assign(discreet(next))
 			last = &next
 		}
-		select {
-		case <-changed:
-		case <-l.office.over:
-			l.cut(l.office.deposed())
-			return
-		case <-l.alive.Done():
-			return
-		}
+		return false
+	}); err == nil {
+		l.cut(problem.New(problem.Unavailable, "the node has been called down"))
 	}
 }
 

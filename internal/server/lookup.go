@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/berth-project/berth/internal/model"
@@ -20,37 +19,37 @@ func (l *link) Lookup(ctx context.Context, query wire.Query) (wire.Found, error)
 	if query.Subject == wire.Bearer {
 		return l.office.bearer(model.TokenDigest(query.Name))
 	}
-	var last *wire.Found
-	for {
-		state, changed := l.office.store.Watch()
-		a := state.Alloc(query.Alloc)
-		if a == nil || a.Node != l.id || state.Status(a.ID).Released {
-			return wire.Found{}, problem.New(problem.NotFound, "the node does not run allocation %s", query.Alloc.Short())
-		}
-		if last == nil && !asks(state.AllocGroup(a), query) {
-			return wire.Found{}, problem.New(problem.Untrusted, "no template of allocation %s asks for it", a.ID.Short())
-		}
-		found := find(state, a.Job.Namespace, query)
-		if l.office.Enforces(state) {
-			if why := withhold(&found, access.OfTask(state, a, query.Task), query); why != nil {
-				return wire.Found{}, why
-			}
-		}
-		if last == nil || !reflect.DeepEqual(*last, found) {
-			last = new(found)
-			encoded, err := json.Marshal(found)
-			if found.Version = fmt.Sprintf("%x", sha256.Sum256(encoded)); err != nil || found.Version != query.Seen {
-				return found, err
-			}
-		}
-		select {
-		case <-changed:
-		case <-l.alive.Done():
-			return wire.Found{}, context.Cause(l.alive)
-		case <-ctx.Done():
-			return wire.Found{}, ctx.Err()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.alive, func() { cancel(context.Cause(l.alive)) })()
+	var found wire.Found
+	var failure error
+	if _, err := l.office.store.Follow(ctx, func(state model.State) bool {
+		found, failure = l.answer(state, query)
+		return failure != nil || found.Version != query.Seen
+	}); err != nil {
+		return wire.Found{}, context.Cause(ctx)
+	}
+	return found, failure
+}
+
+func (l *link) answer(state model.State, query wire.Query) (wire.Found, error) {
+	a := state.Alloc(query.Alloc)
+	if a == nil || a.Node != l.id || state.Status(a.ID).Released {
+		return wire.Found{}, problem.New(problem.NotFound, "the node does not run allocation %s", query.Alloc.Short())
+	}
+	if !asks(state.AllocGroup(a), query) {
+		return wire.Found{}, problem.New(problem.Untrusted, "no template of allocation %s asks for it", a.ID.Short())
+	}
+	found := find(state, a.Job.Namespace, query)
+	if l.office.Enforces(state) {
+		if why := withhold(&found, access.OfTask(state, a, query.Task), query); why != nil {
+			return wire.Found{}, why
 		}
 	}
+	encoded, err := json.Marshal(found)
+	found.Version = fmt.Sprintf("%x", sha256.Sum256(encoded))
+	return found, err
 }
 
 // bearer answers for the HTTP port of an agent that has no server.

@@ -24,14 +24,15 @@ const (
 type office struct {
 	*Server
 	term *store.Term
-	// over closes with the term.
-	over <-chan struct{}
+	life context.Context //nolint:containedctx // It ends with the term.
 
 	mu      sync.Mutex
 	contact *presence.Contact
 	// confirmed is a moment at which no later term had begun.
 	confirmed time.Time
 	links     map[model.NodeID]*link
+	// linkedNow is the keys of links, or nil. It is shared, and so replaced and never changed.
+	linkedNow map[model.NodeID]bool
 	// relinked is closed and replaced whenever links changes.
 	relinked chan struct{}
 	// turns keeps each node's writes in order, over all its links.
@@ -42,7 +43,7 @@ func (s *Server) lead(ctx context.Context, term *store.Term) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	o := &office{
-		Server: s, term: term, over: ctx.Done(), contact: presence.NewContact(s.config.DownAfter, time.Now()),
+		Server: s, term: term, life: ctx, contact: presence.NewContact(s.config.DownAfter, time.Now()),
 		links: map[model.NodeID]*link{}, relinked: make(chan struct{}), turns: map[model.NodeID]*sync.Mutex{},
 	}
 	if err := o.confirm(ctx); err != nil {
@@ -134,11 +135,13 @@ func (o *office) hear(id model.NodeID) (doubt time.Duration) {
 func (o *office) linked() (map[model.NodeID]bool, <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	all := make(map[model.NodeID]bool, len(o.links))
-	for id := range o.links {
-		all[id] = true
+	if o.linkedNow == nil {
+		o.linkedNow = make(map[model.NodeID]bool, len(o.links))
+		for id := range o.links {
+			o.linkedNow[id] = true
+		}
 	}
-	return all, o.relinked
+	return o.linkedNow, o.relinked
 }
 
 func (o *office) linkOf(id model.NodeID) *link {
@@ -158,7 +161,7 @@ func (o *office) relink(id model.NodeID, was, is *link) {
 		delete(o.links, id)
 	}
 	close(o.relinked)
-	o.relinked = make(chan struct{})
+	o.linkedNow, o.relinked = nil, make(chan struct{})
 }
 
 // turn waits until no other write of the node's is under way.

@@ -18,11 +18,12 @@ const relinkPatience = 3 * time.Second
 // schedule places allocations whenever the state or the set of nodes changes.
 func (o *office) schedule(ctx context.Context) {
 	o.awaitNodes(ctx)
-	timers := place.Timers{}
-	for {
-		state, changed := o.store.Watch()
+	var planner place.Planner
+	for backlog := o.store.Backlog(ctx); ; {
+		state, touch, changed := backlog.Take()
+		planner.Notice(touch)
 		linked, relinked := o.linked()
-		draft, wake := place.Plan(place.Input{State: state, Connected: linked, Now: time.Now(), NewID: uuid.NewString, Timers: timers})
+		draft, wake := planner.Plan(place.Input{State: state, Connected: linked, Now: time.Now(), NewID: uuid.NewString})
 		wake, leading := o.commit(ctx, draft, wake)
 		if !leading {
 			return

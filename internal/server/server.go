@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/nomadcompat"
 	"github.com/berth-project/berth/internal/plan/collect"
 	"github.com/berth-project/berth/internal/plan/presence"
 	"github.com/berth-project/berth/internal/store"
@@ -35,10 +36,11 @@ type Config struct {
 // Server is one Berth server. Every error that it returns for a bad request carries
 // a problem with its code.
 type Server struct {
-	store  *store.Store
-	config Config
-	log    *slog.Logger
-	acl    atomic.Pointer[ACL]
+	store   *store.Store
+	config  Config
+	log     *slog.Logger
+	acl     atomic.Pointer[ACL]
+	plugins *store.Memo[map[model.PluginID]*nomadcompat.PluginView]
 
 	mu sync.Mutex
 	// office is nil unless the server leads. officeChanged is closed and replaced with it.
@@ -51,7 +53,7 @@ var _ wire.Server = (*Server)(nil)
 // New returns a server.
 func New(st *store.Store, config Config) *Server {
 	config.DownAfter = cmp.Or(config.DownAfter, presence.DefaultPeriod)
-	return &Server{store: st, config: config, log: config.Log, officeChanged: make(chan struct{})}
+	return &Server{store: st, config: config, log: config.Log, plugins: store.NewMemo(st, nomadcompat.NewPluginsView), officeChanged: make(chan struct{})}
 }
 
 // Run stands for leader, and runs the leader's loops in each term, until ctx ends.
@@ -96,6 +98,10 @@ func (s *Server) trouble(ctx context.Context, what string, err error) {
 
 // State returns the latest state.
 func (s *Server) State() model.State { return s.store.State() }
+
+// Plugins shows the latest state's plugins, which takes a look at every node when they have changed. The
+// views are shared, and their ModifyIndex is that of the state in which they were made.
+func (s *Server) Plugins() map[model.PluginID]*nomadcompat.PluginView { return s.plugins.Latest() }
 
 // WaitPast returns a state newer than the index, or the latest one when ctx ends.
 func (s *Server) WaitPast(ctx context.Context, index int64) model.State {

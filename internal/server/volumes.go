@@ -63,7 +63,7 @@ func (s *Server) ApplyVolume(ctx context.Context, request provision.Request) (*m
 func (s *Server) awaitApplied(ctx context.Context, key model.VolumeKey) model.State {
 	ctx, cancel := context.WithTimeout(ctx, workPatience)
 	defer cancel()
-	state, _ := s.store.Until(ctx, func(state model.State) bool {
+	state, _ := s.store.Follow(ctx, func(state model.State) bool {
 		v := state.Volume(key)
 		if v == nil {
 			return true
@@ -128,7 +128,7 @@ func (s *Server) DetachVolume(ctx context.Context, key model.VolumeKey, node mod
 	}
 	ctx, cancel := context.WithTimeout(ctx, detachPatience)
 	defer cancel()
-	if _, err := s.store.Until(ctx, func(state model.State) bool {
+	if _, err := s.store.Follow(ctx, func(state model.State) bool {
 		at := state.Attachment(abandoned.Handle, node)
 		return at == nil || at.ID != abandoned.ID || !at.Abandon
 	}); err != nil {
@@ -174,7 +174,7 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 	ctx, cancel := context.WithTimeout(ctx, workPatience)
 	defer cancel()
 	pending := func(v *model.Volume) bool { return v != nil && v.Work != nil && v.Work.ID == work.ID }
-	state, err := s.store.Until(ctx, func(state model.State) bool {
+	state, err := s.store.Follow(ctx, func(state model.State) bool {
 		v := state.Volume(key)
 		return !pending(v) || v.Work.Stalled
 	})
@@ -195,7 +195,7 @@ func (s *Server) work(ctx context.Context, key model.VolumeKey, decision func(*m
 func (s *Server) awaitController(ctx context.Context, plugin model.PluginID, lack func(model.State) *problem.Problem) {
 	ctx, cancel := context.WithTimeout(ctx, pluginPatience)
 	defer cancel()
-	_, _ = s.store.Until(ctx, func(state model.State) bool {
+	_, _ = s.store.Follow(ctx, func(state model.State) bool {
 		why := lack(state)
 		return why == nil || why.Code == problem.NodeDown || !state.Declared(plugin, model.ControllerPlugin)
 	})

@@ -16,7 +16,7 @@ import (
 // decisions are the functions that the tests wrap, to take a safety check away and
 // see the simulator notice. All other decisions are called directly.
 type decisions struct {
-	attach         func(*model.Draft, func() string)
+	attach         func(*attach.Planner, *model.Draft, func() string)
 	attachCalls    func(model.State, model.Calls, time.Time) ([]model.Call, time.Time)
 	hear           func(*model.Draft, model.NodeID, model.AttachmentReport)
 	delete         func(*model.Draft, *model.Volume, model.Secrets, string) *problem.Problem
@@ -39,7 +39,7 @@ type decisions struct {
 
 func realDecisions() decisions {
 	return decisions{
-		attach: attach.Plan, attachCalls: attach.Calls, hear: attach.Hear,
+		attach: (*attach.Planner).Plan, attachCalls: attach.Calls, hear: attach.Hear,
 		delete: provision.Delete, fail: provision.Fail, mountFailed: (*mounts.Have).Fail,
 		changes: (*model.Draft).Changes, verify: (*publication).live, judge: (*mounts.Vigil).Judge,
 		presence: presence.Plan, admit: presence.Admit, compare: audit.Compare,

@@ -37,6 +37,8 @@ type leader struct {
 	turns             map[model.NodeID][]func()
 	calls             model.Calls
 	schedule, control loop
+	placer            place.Planner
+	attacher          attach.Planner
 }
 
 // elect begins a term, unless one is running.
@@ -55,7 +57,7 @@ func (w *world) elect() {
 	l.control = loop{clock: l.clock, body: l.attach, busy: true}
 	w.leader = l
 	w.logf(l.name, "is elected")
-	l.stateChanged()
+	l.stateChanged(nil)
 	for _, m := range w.machines {
 		m.wake()
 	}
@@ -111,7 +113,11 @@ func (l *leader) resume() {
 	})
 }
 
-func (l *leader) stateChanged() {
+// stateChanged is given the paths of the records that did.
+func (l *leader) stateChanged(paths []string) {
+	touch := model.Transition{Before: l.state, After: l.store.state, Paths: paths}.Touch()
+	l.placer.Notice(touch)
+	l.attacher.Notice(touch)
 	l.state, l.anyAbsent = l.store.state, false
 	for range l.state.Absences() {
 		l.anyAbsent = true
@@ -147,7 +153,7 @@ func (l *leader) place() {
 	if l.over {
 		return
 	}
-	draft, wake := place.Plan(place.Input{State: l.state, Connected: l.linked(), Now: l.clock.read(), NewID: l.newID})
+	draft, wake := l.placer.Plan(place.Input{State: l.state, Connected: l.linked(), Now: l.clock.read(), NewID: l.newID})
 	l.commit(draft, func() { l.schedule.rest(wake) })
 }
 
@@ -165,7 +171,7 @@ func (l *leader) attach() {
 		l.perform(call)
 	}
 	draft := model.NewDraft(state)
-	l.decide.attach(draft, l.newID)
+	l.decide.attach(&l.attacher, draft, l.newID)
 	wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
 	wake = model.Earliest(wake, model.Earliest(l.decide.schedule(draft, now, l.newID), snapshotRetry))
 	l.commit(draft, func() { l.control.rest(wake) })

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-project/berth/internal/model"
+	"github.com/berth-project/berth/internal/plan/attach"
 )
 
 var (
@@ -70,7 +71,7 @@ func TestAWaitForAnUnlinkedControllerHasAWayOut(t *testing.T) {
 
 func TestAPanicNamesItsSeed(t *testing.T) {
 	decide := realDecisions()
-	decide.attach = func(*model.Draft, func() string) { panic("out of order") }
+	decide.attach = func(*attach.Planner, *model.Draft, func() string) { panic("out of order") }
 	assert.ErrorContains(t, newWorld(7, decide).run(), "seed 7 breaks G6: panic: out of order")
 }
 

@@ -85,14 +85,16 @@ func (s *store) apply(who string, changes []model.Change) verdict {
 		}
 	}
 	s.state.Index++
+	var paths []string
 	for _, change := range changes {
 		if change.Write {
 			s.write(who, change)
+			paths = append(paths, change.Path)
 		}
 	}
 	s.unchecked = true
 	if s.leader.reigns() {
-		s.leader.stateChanged()
+		s.leader.stateChanged(paths)
 	}
 	return committed
 }

@@ -31,9 +31,9 @@ var sabotages = []sabotage{
 		d.verify = func(*publication) bool { return true }
 	}},
 	{"a new user waits for one that is ending", oneWriter, func(d *decisions) {
-		d.attach = func(draft *model.Draft, newID func() string) {
+		d.attach = func(_ *attach.Planner, draft *model.Draft, newID func() string) {
 			hideAllocs(draft, func(a *model.Alloc) bool { return a.Stop })
-			attach.Plan(draft, newID)
+			new(attach.Planner).Plan(draft, newID)
 		}
 	}},
 	{"a detach waits for the node's release", rightOrder, func(d *decisions) {
@@ -81,24 +81,24 @@ var sabotages = []sabotage{
 		}
 	}},
 	{"silence is no evidence", oneWriter, func(d *decisions) {
-		d.attach = func(draft *model.Draft, newID func() string) {
+		d.attach = func(_ *attach.Planner, draft *model.Draft, newID func() string) {
 			showAbsences(draft, func(a *model.Absence) { a.Fenced = a.Down })
-			attach.Plan(draft, newID)
+			new(attach.Planner).Plan(draft, newID)
 		}
 	}},
 	{"only some plugins' detach fences", oneWriter, func(d *decisions) {
-		d.attach = func(draft *model.Draft, newID func() string) {
+		d.attach = func(_ *attach.Planner, draft *model.Draft, newID func() string) {
 			draft.State = allFencing(draft.State)
-			attach.Plan(draft, newID)
+			new(attach.Planner).Plan(draft, newID)
 		}
 		d.attachCalls = func(s model.State, calls model.Calls, now time.Time) ([]model.Call, time.Time) {
 			return attach.Calls(allFencing(s), calls, now)
 		}
 	}},
 	{"a lease is waited out", oneWriter, func(d *decisions) {
-		d.attach = func(draft *model.Draft, newID func() string) {
+		d.attach = func(_ *attach.Planner, draft *model.Draft, newID func() string) {
 			showAbsences(draft, func(a *model.Absence) { a.LeaseOver = true })
-			attach.Plan(draft, newID)
+			new(attach.Planner).Plan(draft, newID)
 		}
 	}},
 	{"a lease has a margin", oneWriter, func(d *decisions) {
@@ -121,9 +121,9 @@ var sabotages = []sabotage{
 		}
 	}},
 	{"nothing is taken while most nodes are silent", leftAlone, func(d *decisions) {
-		d.attach = func(draft *model.Draft, newID func() string) {
+		d.attach = func(_ *attach.Planner, draft *model.Draft, newID func() string) {
 			showAbsences(draft, func(a *model.Absence) { a.Spared = false })
-			attach.Plan(draft, newID)
+			new(attach.Planner).Plan(draft, newID)
 		}
 	}},
 	{"the audit undoes a late attach", nothingSticks, func(d *decisions) {

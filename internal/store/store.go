@@ -25,11 +25,13 @@ type Store struct {
 	keyring Keyring
 	log     *slog.Logger
 
-	mu      sync.Mutex
-	view    view
-	changed chan struct{} // closed and replaced when the state changes
-	moved   chan struct{} // closed and replaced when anything in the view changes
-	round   *round        // the next round of Sync, if anyone waits for it
+	mu        sync.Mutex
+	view      view
+	changed   chan struct{} // closed and replaced when the state changes
+	moved     chan struct{} // closed and replaced when anything in the view changes
+	round     *round        // the next round of Sync, if anyone waits for it
+	backlogs  []*Backlog
+	followers model.Readers[*follower]
 
 	syncWanted chan struct{}
 	marks      marks
@@ -49,6 +51,7 @@ var errClosed = problem.New(problem.Unavailable, "this server is stopping")
 
 func newStore(ctx context.Context, self Self, prefix keys, keyring Keyring, log *slog.Logger) *Store {
 	s := &Store{
+		view: view{state: model.NewState()},
 		keys: prefix, self: self, keyring: keyring, log: log,
 		changed: make(chan struct{}), moved: make(chan struct{}),
 		syncWanted: make(chan struct{}, 1), removed: make(chan struct{}),

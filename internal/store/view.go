@@ -130,7 +130,9 @@ func (s *Store) observe() (view, <-chan struct{}) {
 	return s.view, s.moved
 }
 
-func (s *Store) publish(v view) {
+// publish makes the view the latest. The paths are those of all records in which it differs from the last.
+func (s *Store) publish(v view, paths []string) {
+	touch := model.Transition{Before: s.State(), After: v.state, Paths: paths}.Touch()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if v.state.Index != s.view.state.Index {
@@ -140,6 +142,10 @@ func (s *Store) publish(v view) {
 	s.view = v
 	close(s.moved)
 	s.moved = make(chan struct{})
+	for _, b := range s.backlogs {
+		b.add(paths)
+	}
+	s.followers.Concerned(touch, func(f *follower, _ bool) { f.wake() })
 }
 
 // await returns once done is true of the view.
@@ -210,7 +216,7 @@ func (s *Store) load(ctx context.Context) error {
 		s.log.Warn("an earlier key is missing, without which the snapshots of its time cannot be restored", "error", lack)
 	}
 	v.state.Index = v.revision
-	s.publish(v)
+	s.publish(v, model.Diff(s.State(), v.state).Paths)
 	return nil
 }
 
@@ -240,6 +246,7 @@ func (s *Store) watch(ctx context.Context) error {
 		if err := batch.Err(); err != nil {
 			return err
 		}
+		var paths []string
 		// etcd never splits a transaction over two batches, so nobody sees half of one.
 		for _, event := range batch.Events {
 			if string(event.Kv.Key) == s.keys.generation() {
@@ -257,11 +264,12 @@ func (s *Store) watch(ctx context.Context) error {
 			}
 			if path, ok := strings.CutPrefix(string(event.Kv.Key), s.keys.records(v.generation)); ok && v.state.At(path) != before.At(path) {
 				v.note(before, path)
+				paths = append(paths, path)
 			}
 			v.revision = event.Kv.ModRevision
 		}
 		v.remember()
-		s.publish(v)
+		s.publish(v, paths)
 	}
 	return errors.New("the watch ended")
 }

@@ -3,7 +3,6 @@ package events
 import (
 	"cmp"
 	"reflect"
-	"sync"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/nomadcompat"
@@ -72,15 +71,14 @@ func plugins(t *touched) (events []Event, _ error) {
 }
 
 func volumes(t *touched) (events []Event, _ error) {
-	// Both views get the later plugins, so that a plugin's change is not told once for each volume.
-	plugins := sync.OnceValue(func() map[model.PluginID]*nomadcompat.PluginView { return nomadcompat.NewPluginsView(t.after) })
 	for key := range t.volumes {
 		view := func(s model.State) *nomadcompat.VolumeView {
 			v := s.Volume(key)
 			if v == nil || !v.Exists() {
 				return nil
 			}
-			view := nomadcompat.NewVolumeView(s, v, plugins()[v.Spec.Plugin])
+			// Both views get the same plugins, so that a plugin's change is not told once for each volume.
+			view := nomadcompat.NewVolumeView(s, v, t.latest()[v.Spec.Plugin])
 			view.Allocations = nil
 			return view
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -90,9 +91,13 @@ func ParseTopics(values []string) (map[api.Topic][]string, error) {
 	return keys, nil
 }
 
-// Of returns the events of the change that pass the filter.
-func Of(change model.Transition, filter Filter) (passed []Event, _ error) {
+// Plugins shows the plugins of the latest state.
+type Plugins func() map[model.PluginID]*nomadcompat.PluginView
+
+// Of returns the events of the change that pass the filter. A volume's show its plugin as it is by now.
+func Of(change model.Transition, filter Filter, plugins Plugins) (passed []Event, _ error) {
 	t := touch(change)
+	t.latest = sync.OnceValue(plugins)
 	for _, topic := range topics() {
 		keys := slices.Concat(filter.Keys[topic.name], filter.Keys[api.TopicAll])
 		if len(keys) == 0 {
@@ -118,6 +123,7 @@ func Of(change model.Transition, filter Filter) (passed []Event, _ error) {
 // touched are the things whose views a change may have altered.
 type touched struct {
 	before, after model.State
+	latest        Plugins
 
 	pools       map[string]bool
 	nodes       map[model.NodeID]bool

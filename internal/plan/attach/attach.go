@@ -12,30 +12,39 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
+// Planner remembers what it has settled, from one transaction to the next. The zero value has settled nothing.
+type Planner struct {
+	attachments model.Agenda[*model.Attachment]
+	allocs      model.Agenda[*model.Alloc]
+}
+
+// Notice must be told of every change of the state between two plans.
+func (p *Planner) Notice(t model.Touch) {
+	p.attachments.Notice(t)
+	p.allocs.Notice(t)
+}
+
 // Plan puts into the draft the changes that bring attachments in line with the
 // allocations' claims.
-func Plan(draft *model.Draft, newID func() string) {
+func (p *Planner) Plan(draft *model.Draft, newID func() string) {
 	if draft.Recovery() != nil {
+		*p = Planner{}
 		return
 	}
-	for at := range draft.Attachments() {
-		if draft.Full() {
-			return
-		}
+	var timeless time.Time
+	p.attachments.Work(draft, draft.Attachments(), timeless, func(at *model.Attachment) time.Time {
 		settleGrowth(draft, at)
 		advance(draft, at)
-	}
-	for a := range draft.Allocs() {
-		if len(a.Claims) == 0 || !draft.Live(a) || draft.Absence(a.Node) != nil {
-			continue
-		}
+		return timeless
+	})
+	p.allocs.Work(draft, draft.Allocs(), timeless, func(a *model.Alloc) time.Time {
 		for _, claim := range a.Claims {
-			if draft.Full() {
-				return
+			if !draft.Full() && draft.Live(a) && draft.Absence(a.Node) == nil {
+				grant(draft, a, claim, newID)
 			}
-			grant(draft, a, claim, newID)
 		}
-	}
+		return timeless
+	})
 }
 
 // advance drops the users that can no longer write, and starts the way down once nobody
@@ -147,17 +156,12 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 	if s.Recovery() != nil {
 		return nil, wake
 	}
-	for at := range s.Attachments() {
-		call := model.Call{Attachment: at}
-		switch at.Phase {
-		case model.Attaching:
-			if at.Trial && at.Problem != nil {
-				continue
-			}
+	for at := range s.BusyAttachments() {
+		call := model.Call{Step: model.StepDetach}
+		if at.Phase == model.Attaching {
 			call.Step = model.StepAttach
-		case model.Detaching:
-			call.Step = model.StepDetach
-		case model.Attached, model.Releasing, model.Stale:
+		}
+		if calls.Running[at.Handle] || call.Step == model.StepAttach && at.Trial && at.Problem != nil {
 			continue
 		}
 		errand := at.Errand()
@@ -182,7 +186,7 @@ func Calls(s model.State, calls model.Calls, now time.Time) (started []model.Cal
 // Resume marks the attachments for which an earlier leader may have had an attach in
 // flight. It reports whether there is more to mark than the draft holds.
 func Resume(draft *model.Draft) (more bool) {
-	for at := range draft.Attachments() {
+	for at := range draft.BusyAttachments() {
 		if draft.Full() {
 			return true
 		}

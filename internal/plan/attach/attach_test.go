@@ -61,7 +61,7 @@ func (w *world) settle() {
 			w.calls = append(w.calls, fmt.Sprint(call.Step, " ", call.Attachment.CSINode))
 			attach.Finish(w.Draft, call, model.Reply{}, nil)
 		}
-		attach.Plan(w.Draft, func() string { w.ids++; return fmt.Sprint(w.ids) })
+		new(attach.Planner).Plan(w.Draft, func() string { w.ids++; return fmt.Sprint(w.ids) })
 		if w.Empty() {
 			return
 		}
@@ -116,12 +116,12 @@ func TestAWriterWaitsForTheLastOneButReadersDoNot(t *testing.T) {
 func TestALateAttachDoesNotReviveARecord(t *testing.T) {
 	w := newWorld()
 	w.Put(&model.Alloc{ID: "x", Node: "a", Claims: []model.Claim{{Volume: key, Handle: handle}}})
-	attach.Plan(w.Draft, func() string { return "id" })
+	new(attach.Planner).Plan(w.Draft, func() string { return "id" })
 	calls := model.NewCalls()
 	started, _ := attach.Calls(w.State, calls, time.Time{})
 
 	w.Put(&model.AllocStatus{ID: "x", Phase: model.Complete, Released: true})
-	attach.Plan(w.Draft, nil)
+	new(attach.Planner).Plan(w.Draft, nil)
 	overlapping, _ := attach.Calls(w.State, calls, time.Time{})
 	require.Empty(t, overlapping)
 
@@ -135,7 +135,7 @@ func TestAnAllocationThatIsPurgedMeanwhileDoesNotBecomeAUser(t *testing.T) {
 	w := newWorld()
 	a := &model.Alloc{Revision: model.Revision{ModifyIndex: 7}, ID: "x", Node: "a", Claims: []model.Claim{{Volume: key, Handle: handle}}}
 	w.Draft = model.NewDraft(w.With(a))
-	attach.Plan(w.Draft, func() string { return "id" })
+	new(attach.Planner).Plan(w.Draft, func() string { return "id" })
 	require.Equal(t, []model.AllocID{"x"}, w.users())
 	// Its status is absent before the node has spoken, and again after the purge.
 	require.Contains(t, w.Changes(), model.Change{Path: a.Path(), Expect: 7, Record: a})

@@ -18,7 +18,7 @@ func TestAReaderOnAnotherNodeHoldsUpNoGrowth(t *testing.T) {
 			draft.Put(a)
 			draft.Put(&model.Attachment{Handle: h, Node: node, Phase: model.Attached, Users: []model.AllocID{a.ID}, Grown: grown})
 		}
-		attach.Plan(draft, nil)
+		new(attach.Planner).Plan(draft, nil)
 		require.Equal(t, owed, draft.Guard(h).Grow.Bytes)
 	}
 }

@@ -32,30 +32,48 @@ type collector struct {
 	wake   time.Time
 }
 
+// Planner remembers what it has settled, from one transaction to the next.
+type Planner struct {
+	Limits Limits
+	jobs   model.Agenda[*model.Job]
+}
+
+// Notice must be told of every change of the state between two plans.
+func (p *Planner) Notice(t model.Touch) { p.jobs.Notice(t) }
+
 // Plan returns the next transaction, and when something else comes of age. One
 // transaction may not hold all that is to do; planning on its result continues the work.
-func Plan(s model.State, limits Limits, now time.Time) (draft *model.Draft, wake time.Time) {
-	c := &collector{Draft: model.NewDraft(s), limits: limits.withDefaults(), now: now}
+func (p *Planner) Plan(s model.State, now time.Time) (draft *model.Draft, wake time.Time) {
+	c := &collector{Draft: model.NewDraft(s), limits: p.Limits.withDefaults(), now: now}
 	if s.Recovery() != nil {
+		*p = Planner{Limits: p.Limits}
 		return c.Draft, wake
 	}
-	purging := false
-	for job := range s.Jobs() {
-		if job.Purged {
-			purging = purging || c.settled(job)
-		} else if !c.Full() {
+	c.wake = p.jobs.Work(c.Draft, s.Jobs(), now, func(job *model.Job) time.Time {
+		if c.wake = (time.Time{}); !job.Purged {
 			c.job(job)
 		}
-	}
+		return c.wake
+	})
 	for absence := range s.Absences() {
 		if !c.Full() && absence.Down && !absence.Spared && !absence.Purge && c.idle(absence.Node) && c.old(absence.Since, c.limits.Node) {
 			presence.Collect(c.Draft, s.Node(absence.Node))
 		}
 	}
-	if sweep := s.Sweep(); sweep != nil && c.Empty() && !purging {
+	if sweep := s.Sweep(); sweep != nil && c.Empty() && !c.purging() {
 		c.Delete(sweep)
 	}
 	return c.Draft, c.wake
+}
+
+// purging reports whether the scheduler is about to remove a job.
+func (c *collector) purging() bool {
+	for job := range c.Jobs() {
+		if job.Purged && c.settled(job) {
+			return true
+		}
+	}
+	return false
 }
 
 // old reports whether what ended then has reached the age, and otherwise wakes the caller when it does.

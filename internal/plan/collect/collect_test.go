@@ -35,8 +35,9 @@ func with(s model.State, a model.Alloc, phase model.Phase) model.State {
 }
 
 func after(t *testing.T, s model.State, elapsed time.Duration) model.State {
+	planner := collect.Planner{Limits: collect.Limits{Versions: 2}}
 	for {
-		draft, _ := collect.Plan(s, collect.Limits{Versions: 2}, began.Add(elapsed))
+		draft, _ := planner.Plan(s, began.Add(elapsed))
 		require.Less(t, len(draft.Changes()), 64)
 		if s = draft.State; draft.Empty() {
 			return s
@@ -49,7 +50,7 @@ func TestAllocationsGoWithAgeOrASweep(t *testing.T) {
 	for i := range 100 {
 		s = with(s, model.Alloc{ID: model.AllocID(fmt.Sprint(i)), Stop: true, Eval: "old"}, model.Complete)
 	}
-	draft, wake := collect.Plan(s, collect.Limits{}, began.Add(time.Hour-time.Second))
+	draft, wake := new(collect.Planner).Plan(s, began.Add(time.Hour-time.Second))
 	require.True(t, draft.Empty())
 	require.Equal(t, began.Add(time.Hour), wake)
 	for _, tidy := range []model.State{after(t, s, time.Hour), after(t, s.With(&model.Sweep{}), 0)} {

@@ -33,15 +33,14 @@ func (l Launcher) Plan(draft *model.Draft) (wake time.Time) {
 			draft.Delete(launches)
 		}
 	}
-	for job := range draft.Jobs() {
+	for spec := range draft.PeriodicSpecs() {
 		// A child is as large as its parent, and several might not fit into one request.
 		if !draft.Empty() {
 			break
 		}
-		if schedule(draft.State, job) == nil {
-			continue
+		if job := draft.Job(spec.Key); schedule(draft.State, job) != nil && job.Version == spec.Version {
+			wake = model.Earliest(wake, l.follow(draft, job))
 		}
-		wake = model.Earliest(wake, l.follow(draft, job))
 	}
 	return wake
 }

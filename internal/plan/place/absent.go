@@ -25,7 +25,7 @@ func (j *jobPlan) rescue(group *model.Group, s slot, stranded *model.Alloc) *pro
 
 // abandoned reports whether an operator has given the allocation's node up. Plugins stay
 // until it is purged, since a node that returns needs them to clean up.
-func (p *planner) abandoned(a *model.Alloc) bool {
+func (p *pass) abandoned(a *model.Alloc) bool {
 	absence := p.draft.Absence(a.Node)
 	return absence != nil && (absence.Purge || absence.Fenced && len(p.draft.AllocGroup(a).Plugins()) == 0)
 }
@@ -42,22 +42,17 @@ func (j *jobPlan) giveUpOn(a *model.Alloc) {
 }
 
 // away says why the node cannot be given the group just now, or returns nil.
-func (p *planner) away(group *model.Group, node model.NodeID) *problem.Problem {
+func (p *pass) away(group *model.Group, node model.NodeID) *problem.Problem {
 	switch absence := p.draft.Absence(node); {
 	case absence != nil && absence.Down:
 		return problem.New(problem.NoNode, "it is down")
 	case absence != nil:
 		return problem.New(problem.NoNode, "its agent is stopped")
-	case !p.Connected[node]:
+	case !p.linked(node):
 		return problem.New(problem.NoNode, "it is not connected")
-	}
-	cleaning, known := p.cleaning[node]
-	if !known {
-		cleaning = p.draft.CleaningUp(node)
-		p.cleaning[node] = cleaning
-	}
-	if cleaning && len(group.Plugins()) == 0 {
+	case len(group.Plugins()) == 0 && p.draft.CleaningUp(node):
 		return problem.New(problem.NoNode, "it has not finished cleaning up after being down")
+	default:
+		return nil
 	}
-	return nil
 }

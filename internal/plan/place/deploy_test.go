@@ -22,7 +22,6 @@ type deployed struct {
 
 func deploy(t *testing.T, kind model.JobType, count int, change func(*model.UpdatePolicy)) *deployed {
 	w := &deployed{world: newWorld(t, "a", "b", "c"), group: group(count, 10)}
-	w.Timers = Timers{}
 	w.group.Update = model.UpdatePolicy{
 		MaxParallel: 1, Stagger: 10 * time.Second, HealthCheck: model.ByChecks,
 		MinHealthyTime: 10 * time.Second, HealthyDeadline: time.Minute, ProgressDeadline: time.Hour,
@@ -116,7 +115,7 @@ func TestAnUpdateRollsAsAllocationsProveHealthy(t *testing.T) {
 	w.prove()
 	require.True(t, w.State.Stable(web, 1))
 	require.Zero(t, w.plan())
-	require.Empty(t, w.Timers)
+	require.Empty(t, w.planner.timers)
 }
 
 func TestALargeDeploymentTakesSeveralTransactions(t *testing.T) {
@@ -135,7 +134,7 @@ func TestANewLeaderTrustsNoEarlierClock(t *testing.T) {
 		w := deploy(t, model.Service, 2, func(*model.UpdatePolicy) {})
 		w.next()
 		w.start()
-		w.Timers = Timers{}
+		w.planner = Planner{}
 		w.pass(skew)
 		w.runs(1, 1)
 		require.True(t, w.deployment(1).Active())

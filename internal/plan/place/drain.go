@@ -7,7 +7,7 @@ import (
 
 // evicted reports whether it is the allocation's turn to leave a node that is draining or given
 // up. A plugin whose turn it is still stays for as long as a volume needs it.
-func (p *planner) evicted(a *model.Alloc) bool {
+func (p *pass) evicted(a *model.Alloc) bool {
 	drain := p.draft.Order(a.Node).Drain
 	switch {
 	case !p.draft.Live(a):
@@ -28,12 +28,17 @@ func (p *planner) evicted(a *model.Alloc) bool {
 	}
 }
 
-func (p *planner) overdue(drain *model.Drain) bool {
-	return !drain.Deadline.IsZero() && !p.Now.Before(drain.Deadline)
+// overdue reports whether the drain's deadline has passed, and otherwise plans again when it has.
+func (p *pass) overdue(drain *model.Drain) bool {
+	if p.Now.Before(drain.Deadline) {
+		p.wake = model.Earliest(p.wake, drain.Deadline)
+		return false
+	}
+	return !drain.Deadline.IsZero()
 }
 
 // hasUsers reports whether the node runs anything but system jobs and plugins.
-func (p *planner) hasUsers(node model.NodeID) bool {
+func (p *pass) hasUsers(node model.NodeID) bool {
 	for a := range p.draft.NodeAllocs(node) {
 		if !a.Lost && !p.draft.Status(a.ID).Phase.Final() && p.draft.Spec(a.Job, a.JobVersion).Type != model.System &&
 			len(p.draft.AllocGroup(a).Plugins()) == 0 {
@@ -58,22 +63,15 @@ func (j *jobPlan) closed(group *model.Group, previous *model.Alloc, node model.N
 }
 
 // finishDrains ends each drain whose node holds nothing any more.
-func (p *planner) finishDrains() {
-	for node := range p.draft.Nodes() {
-		order := p.draft.Order(node.ID)
-		if order.Drain == nil || p.draft.Full() {
-			continue
-		}
-		if p.Now.Before(order.Drain.Deadline) {
-			p.wake = model.Earliest(p.wake, order.Drain.Deadline)
-		}
-		if p.drained(node.ID, order.Drain) {
-			p.draft.Put(&model.NodeOrder{Node: node.ID, Ineligible: true})
+func (p *pass) finishDrains() {
+	for order := range p.draft.Drains() {
+		if !p.draft.Full() && p.draft.Node(order.Node) != nil && p.drained(order.Node, order.Drain) {
+			p.draft.Put(&model.NodeOrder{Node: order.Node, Ineligible: true})
 		}
 	}
 }
 
-func (p *planner) drained(node model.NodeID, drain *model.Drain) bool {
+func (p *pass) drained(node model.NodeID, drain *model.Drain) bool {
 	for a := range p.draft.NodeAllocs(node) {
 		stays := drain.KeepSystem && p.draft.Spec(a.Job, a.JobVersion).Type == model.System
 		if !stays && !p.draft.Settled(a) {

@@ -75,16 +75,13 @@ func (j *jobPlan) purge() {
 	j.draft.Delete(j.job)
 }
 
-// collectEvals removes the evaluations of jobs that are gone.
-func (p *planner) collectEvals() {
-	for eval := range p.draft.Evals() {
-		if p.draft.Full() || p.draft.Job(eval.Job) != nil {
-			continue
-		}
-		if due := eval.Created.Add(evalGrace); p.Now.Before(due) {
-			p.wake = model.Earliest(p.wake, due)
-		} else {
-			p.draft.Delete(eval)
-		}
+// collectEval removes an evaluation whose job is gone.
+func (p *pass) collectEval(eval *model.Evaluation) {
+	switch due := eval.Created.Add(evalGrace); {
+	case p.draft.Job(eval.Job) != nil:
+	case p.Now.Before(due):
+		p.wake = model.Earliest(p.wake, due)
+	default:
+		p.draft.Delete(eval)
 	}
 }

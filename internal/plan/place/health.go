@@ -54,7 +54,7 @@ func (j *jobPlan) verdict(a *model.Alloc, policy model.UpdatePolicy) *model.Verd
 // lack says what keeps the allocation from being well just now, or returns "".
 func (j *jobPlan) lack(a *model.Alloc, checks bool) string {
 	status, group := j.draft.Status(a.ID), j.draft.AllocGroup(a)
-	if !j.Connected[a.Node] {
+	if !j.linked(a.Node) {
 		return "its node was not connected"
 	}
 	if status.Phase == model.Pending {

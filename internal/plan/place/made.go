@@ -128,13 +128,13 @@ func (j *jobPlan) reserve(a *model.Alloc) {
 	a.ID = model.AllocID(fmt.Sprintf("waiting %s %d", a.Group, a.Index))
 	j.draft.State = j.draft.With(a)
 	j.reserved = append(j.reserved, a)
-	delete(j.used, a.Node)
+	j.fleet.recount(a.Node)
 }
 
 func (j *jobPlan) unreserve() {
 	for _, a := range j.reserved {
 		j.draft.State = j.draft.Without(a.Path())
-		delete(j.used, a.Node)
+		j.fleet.recount(a.Node)
 	}
 }
 
@@ -150,21 +150,16 @@ func (j *jobPlan) bind(group *model.Group, a *model.Alloc) {
 	}
 }
 
-// collectEphemeral deletes the ephemeral volumes whose allocation has ended, or will never
+// collectEphemeral deletes an ephemeral volume whose allocation has ended, or will never
 // come. A delete that failed is repeated when its failure has been forgotten.
-func (p *planner) collectEphemeral() {
-	for v := range p.draft.AllEphemeralVolumes() {
-		if p.draft.Full() {
-			return
-		}
-		if !v.Deleting() && v.Failure == nil && v.Exists() && (!p.wanted(v.Origin) || p.stranded(v)) {
-			_ = provision.Delete(p.draft, v, nil, p.NewID()) // Whatever is in the way wakes the scheduler when it goes.
-		}
+func (p *pass) collectEphemeral(v *model.Volume) {
+	if v.Origin != nil && v.Origin.Ephemeral && !v.Deleting() && v.Failure == nil && v.Exists() && (!p.wanted(v.Origin) || p.stranded(v)) {
+		_ = provision.Delete(p.draft, v, nil, p.NewID()) // Whatever is in the way wakes the scheduler when it goes.
 	}
 }
 
 // stranded reports whether the volume has had no allocation, and is only within reach of nodes that take none.
-func (p *planner) stranded(v *model.Volume) (closed bool) {
+func (p *pass) stranded(v *model.Volume) (closed bool) {
 	if v.Origin.Alloc != "" || v.Storage == nil || len(v.Storage.Topologies) == 0 {
 		return false
 	}
@@ -178,7 +173,7 @@ func (p *planner) stranded(v *model.Volume) (closed bool) {
 	return closed
 }
 
-func (p *planner) wanted(origin *model.Origin) bool {
+func (p *pass) wanted(origin *model.Origin) bool {
 	if origin.Alloc != "" {
 		a := p.draft.Alloc(origin.Alloc)
 		return a != nil && !p.draft.Settled(a)

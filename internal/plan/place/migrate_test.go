@@ -14,7 +14,7 @@ import (
 // draining is a world in which four running allocations have begun to leave the node "a".
 func draining(t *testing.T, policy model.MigratePolicy) *deployed {
 	w := &deployed{world: newWorld(t, "a"), group: group(4, 10)}
-	w.Timers, w.group.Migrate = Timers{}, policy
+	w.group.Migrate = policy
 	w.submit("web", model.Service, w.group)
 	w.start()
 	w.State, w.Connected["b"] = w.State.With(newWorld(t, "b").State.Node("b")), true

@@ -20,12 +20,9 @@ type rejection struct {
 // chooseNode returns the best node for the allocation. A system job names the only one to
 // try, and object may rule out further nodes.
 func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.NodeID, object func(*model.Node) *problem.Problem) (model.NodeID, *problem.Problem) {
-	var fit []*model.Node
+	j.draft.ReadsEverything()
 	var rejected []rejection
-	for node := range j.draft.Nodes() {
-		if only != "" && node.ID != only {
-			continue
-		}
+	for node := range j.candidates(group, a, only) {
 		why := j.unsuited(group, node)
 		if why == nil {
 			why = j.unable(group, a, node)
@@ -33,16 +30,14 @@ func (j *jobPlan) chooseNode(group *model.Group, a *model.Alloc, only model.Node
 		if why == nil && object != nil {
 			why = object(node)
 		}
-		if why != nil {
-			rejected = append(rejected, rejection{node, why})
-		} else {
-			fit = append(fit, node)
+		if why == nil {
+			return node.ID, nil
 		}
+		rejected = append(rejected, rejection{node, why})
 	}
-	if len(fit) == 0 {
-		return "", summarize(rejected)
-	}
-	return j.best(group, a, fit).ID, nil
+	// The reason must not change with the load.
+	slices.SortFunc(rejected, func(x, y rejection) int { return cmp.Compare(x.node.ID, y.node.ID) })
+	return "", summarize(rejected)
 }
 
 // unsuited says why the group is not meant for the node, whatever runs there.
@@ -144,7 +139,7 @@ func (j *jobPlan) crowded(group *model.Group, a *model.Alloc, node *model.Node) 
 			}
 		}
 	}
-	used := j.usage(node.ID)
+	used := j.fleet.usage(j.draft.State, node.ID)
 	free := model.Resources{CPUMHz: node.Capacity.CPUMHz - used.CPUMHz, MemoryMiB: node.Capacity.MemoryMiB - used.MemoryMiB}
 	if previous := j.draft.Alloc(a.Previous); previous != nil && previous.Node == node.ID && j.draft.Live(previous) {
 		free = free.Add(previous.Resources)
@@ -156,19 +151,6 @@ func (j *jobPlan) crowded(group *model.Group, a *model.Alloc, node *model.Node) 
 		return problem.New(problem.NoNode, "cpu is exhausted: the group needs %d MHz, and %d are free", a.Resources.CPUMHz, free.CPUMHz)
 	}
 	return nil
-}
-
-func (p *planner) usage(node model.NodeID) model.Resources {
-	used, known := p.used[node]
-	if !known {
-		for a := range p.draft.NodeAllocs(node) {
-			if p.draft.Live(a) {
-				used = used.Add(a.Resources)
-			}
-		}
-		p.used[node] = used
-	}
-	return used
 }
 
 // summarize makes one problem of the reasons against each node. A node that only a

@@ -6,59 +6,10 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/berth-project/berth/internal/model"
 	"github.com/berth-project/berth/internal/problem"
 )
-
-// Input is all that placement depends on.
-type Input struct {
-	State model.State
-	// Connected holds the nodes that can take work.
-	Connected map[model.NodeID]bool
-	Now       time.Time
-	NewID     func() string
-	// Timers is the caller's memory from one plan to the next, and is updated. Without it, no time passes.
-	Timers Timers
-}
-
-// Plan returns the next transaction towards what the jobs ask for, and when to plan
-// again if nothing changes first. One transaction may not hold all that is to do;
-// planning on its result continues the work.
-func Plan(in Input) (draft *model.Draft, wake time.Time) {
-	p := newPlanner(in)
-	defer p.keepTimers()
-	if in.State.Recovery() != nil {
-		return p.draft, p.wake
-	}
-	for job := range in.State.Jobs() {
-		if p.draft.Full() {
-			break
-		}
-		p.planJob(job)
-	}
-	p.collectEphemeral()
-	p.finishDrains()
-	p.collectEvals()
-	return p.draft, p.wake
-}
-
-type planner struct {
-	Input
-	draft *model.Draft
-	wake  time.Time
-	// used caches what each node's live allocations take.
-	used map[model.NodeID]model.Resources
-	// cleaning caches [model.State.CleaningUp].
-	cleaning map[model.NodeID]bool
-	// timed are the timers that this pass has asked about.
-	timed Timers
-}
-
-func newPlanner(in Input) *planner {
-	return &planner{Input: in, draft: model.NewDraft(in.State), used: map[model.NodeID]model.Resources{}, cleaning: map[model.NodeID]bool{}, timed: Timers{}}
-}
 
 // slot is a position that one allocation at a time fills: a group's index or, for a
 // system job, the group on a node.
@@ -72,7 +23,7 @@ type slot struct {
 
 // jobPlan is the work on one job.
 type jobPlan struct {
-	*planner
+	*pass
 	job  *model.Job
 	spec *model.JobSpec
 	// latest is the last allocation placed in each slot, running or not.
@@ -90,9 +41,9 @@ type jobPlan struct {
 	beside bool
 }
 
-func (p *planner) planJob(job *model.Job) {
+func (p *pass) planJob(job *model.Job) {
 	j := &jobPlan{
-		planner: p, job: job, spec: p.draft.Spec(job.Key, job.Version),
+		pass: p, job: job, spec: p.draft.Spec(job.Key, job.Version),
 		latest: map[slot]*model.Alloc{}, kept: map[model.AllocID]bool{}, flying: map[string]int{},
 	}
 	j.openDeployment()
@@ -307,7 +258,7 @@ func (j *jobPlan) succeed(previous, next *model.Alloc) {
 func (j *jobPlan) put(a *model.Alloc) {
 	j.draft.Put(a)
 	j.draft.DependOn(j.job)
-	delete(j.used, a.Node)
+	j.fleet.recount(a.Node)
 }
 
 func (j *jobPlan) block(group *model.Group, why *problem.Problem) {

@@ -2,6 +2,7 @@ package place
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -18,10 +19,13 @@ type world struct {
 	t *testing.T
 	Input
 	ids int
+	// planner has been told of every change up to seen.
+	planner Planner
+	seen    model.State
 }
 
 func newWorld(t *testing.T, nodes ...model.NodeID) *world {
-	w := &world{t: t, Input: Input{State: model.NewState(), Connected: map[model.NodeID]bool{}, Now: time.Unix(1000, 0)}}
+	w := &world{t: t, seen: model.NewState(), Input: Input{State: model.NewState(), Connected: map[model.NodeID]bool{}, Now: time.Unix(1000, 0)}}
 	w.NewID = func() string { w.ids++; return fmt.Sprintf("%08d", w.ids) }
 	for _, id := range nodes {
 		w.Connected[id] = true
@@ -50,9 +54,14 @@ func (w *world) submit(id string, kind model.JobType, g model.Group) {
 
 func (w *world) plan() time.Time {
 	for {
-		draft, wake := Plan(w.Input)
+		w.planner.Notice(model.Diff(w.seen, w.State).Touch())
+		w.seen = w.State
+		draft, wake := w.planner.Plan(w.Input)
 		require.Less(w.t, len(draft.Changes()), 128, "etcd's limit on a transaction")
-		if w.State = draft.State; draft.Empty() {
+		if w.State = draft.State; draft.Empty() && !wake.Equal(w.Now) {
+			fresh := Planner{timers: maps.Clone(w.planner.timers)}
+			missed, _ := fresh.Plan(w.Input)
+			require.True(w.t, missed.Empty(), "a planner that looks at everything finds more to do")
 			return wake
 		}
 	}

@@ -2,52 +2,71 @@ package place
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/berth-project/berth/internal/model"
 )
 
-// best returns the node that the allocation should go to, of those where it can. Staying
-// with its attached volumes and leaving a node where it failed come before the job's own
-// preferences, and those before the load.
-func (j *jobPlan) best(group *model.Group, a *model.Alloc, fit []*model.Node) *model.Node {
-	liking := map[model.NodeID]float64{}
-	for _, node := range fit {
-		for _, affinity := range group.Affinities {
-			if satisfies(node, affinity.Constraint) {
-				liking[node.ID] += float64(affinity.Weight)
+// candidates lists the nodes from the best to the worst, whether or not the allocation fits.
+// Staying with its attached volumes and leaving a node where it failed come before the job's
+// own preferences, and those before the load.
+func (j *jobPlan) candidates(group *model.Group, a *model.Alloc, only model.NodeID) iter.Seq[*model.Node] {
+	if only != "" {
+		return slices.Values([]*model.Node{j.draft.Node(only)})
+	}
+	first, last := j.bias(group, a)
+	return func(yield func(*model.Node) bool) {
+		if first != nil && !yield(first) {
+			return
+		}
+		for _, m := range j.byLiking(group, a) {
+			if !same(m.node, first) && !same(m.node, last) && !yield(m.node) {
+				return
+			}
+		}
+		if last != nil {
+			yield(last)
+		}
+	}
+}
+
+func same(n, other *model.Node) bool { return other != nil && n.ID == other.ID }
+
+// bias puts the node of the previous allocation first or last, or leaves it in its place.
+func (j *jobPlan) bias(group *model.Group, a *model.Alloc) (first, last *model.Node) {
+	switch previous := j.draft.Alloc(a.Previous); {
+	case previous == nil:
+	case group.Sticky:
+		first = j.draft.Node(previous.Node)
+	case len(a.Reschedules) > 0:
+		last = j.draft.Node(previous.Node)
+	case len(a.Claims) > 0 && !previous.Stop:
+		first = j.draft.Node(previous.Node)
+	}
+	return first, last
+}
+
+func (j *jobPlan) byLiking(group *model.Group, a *model.Alloc) []*member {
+	ranked := j.fleet.byLoad(j.draft.State)
+	if len(group.Affinities) == 0 && len(group.Spreads) == 0 {
+		return ranked
+	}
+	liking := make(map[*member]float64, len(ranked))
+	for _, affinity := range group.Affinities {
+		for _, m := range ranked {
+			if satisfies(m.node, affinity.Constraint) {
+				liking[m] += float64(affinity.Weight)
 			}
 		}
 	}
 	for _, spread := range group.Spreads {
 		placed := j.spreadSoFar(spread, a)
-		for _, node := range fit {
-			liking[node.ID] += float64(spread.Weight) * shortfall(spread, node, placed, group.Count)
+		for _, m := range ranked {
+			liking[m] += float64(spread.Weight) * shortfall(spread, m.node, placed, group.Count)
 		}
 	}
-	return slices.MinFunc(fit, func(x, y *model.Node) int {
-		return cmp.Or(cmp.Compare(j.aversion(group, a, x), j.aversion(group, a, y)), cmp.Compare(liking[y.ID], liking[x.ID]), cmp.Compare(j.load(x), j.load(y)))
-	})
-}
-
-func (j *jobPlan) aversion(group *model.Group, a *model.Alloc, node *model.Node) int {
-	previous := j.draft.Alloc(a.Previous)
-	switch {
-	case previous == nil || previous.Node != node.ID:
-		return 0
-	case group.Sticky:
-		return -1
-	case len(a.Reschedules) > 0:
-		return 1
-	case len(a.Claims) > 0 && !previous.Stop:
-		return -1
-	default:
-		return 0
-	}
-}
-
-func (j *jobPlan) load(node *model.Node) float64 {
-	return float64(j.usage(node.ID).MemoryMiB) / float64(max(node.Capacity.MemoryMiB, 1))
+	return slices.SortedStableFunc(slices.Values(ranked), func(x, y *member) int { return cmp.Compare(liking[y], liking[x]) })
 }
 
 // spreadSoFar counts the group's other allocations by their node's value of the attribute.

@@ -11,7 +11,7 @@ import (
 func Preview(in Input, key model.JobKey) *model.Preview {
 	before := in.State
 	for {
-		p := newPlanner(in)
+		p := newPass(in, new(fleet))
 		p.planJob(in.State.Job(key))
 		if in.State = p.draft.State; !p.draft.Full() || p.draft.Empty() {
 			break

@@ -106,7 +106,7 @@ func (j *jobPlan) soleController(a *model.Alloc, plugin model.PluginTask) func([
 }
 
 // staying reports whether the instance is healthy and not on its way out.
-func (p *planner) staying(instance *model.PluginInstance) bool {
+func (p *pass) staying(instance *model.PluginInstance) bool {
 	a := p.draft.Alloc(instance.Alloc)
 	return instance.Healthy() && a != nil && !a.Stop && a.Held == nil
 }

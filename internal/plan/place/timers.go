@@ -7,12 +7,12 @@ import (
 	"github.com/berth-project/berth/internal/model"
 )
 
-// Timers remember since when one leader has seen each condition hold. They are never
+// timers remember since when one leader has seen each condition hold. They are never
 // stored: a new leader starts them again, so that no two machines' clocks are compared,
 // and a time without a leader counts neither for an allocation nor against it.
-type Timers map[timer]time.Time
+type timers map[timer]time.Time
 
-// timer names a condition. One that a whole pass has not asked about starts again.
+// timer names a condition. One that a whole pass over its job has not asked about starts again.
 type timer struct {
 	what       string
 	deployment model.DeploymentID
@@ -22,10 +22,13 @@ type timer struct {
 }
 
 // lasted reports whether the condition has held for so long, and otherwise plans again when it will have.
-func (p *planner) lasted(t timer, period time.Duration) bool {
-	since, running := p.Timers[t]
+func (p *pass) lasted(t timer, period time.Duration) bool {
+	since, running := p.timers[t]
 	if !running {
 		since = p.Now
+	}
+	if p.timed == nil {
+		p.timed = timers{}
 	}
 	p.timed[t] = since
 	due := since.Add(period)
@@ -36,12 +39,16 @@ func (p *planner) lasted(t timer, period time.Duration) bool {
 	return true
 }
 
-func (p *planner) keepTimers() {
-	if p.Timers == nil {
-		return
+func (m *Planner) keepTimers(job model.JobKey, p *pass) {
+	kept := p.timed
+	if p.draft.Full() && p.timers != nil {
+		maps.Copy(p.timers, p.timed)
+		kept = p.timers
 	}
-	if !p.draft.Full() {
-		clear(p.Timers)
+	if m.timers == nil {
+		m.timers = map[model.JobKey]timers{}
 	}
-	maps.Copy(p.Timers, p.timed)
+	if m.timers[job] = kept; kept == nil {
+		delete(m.timers, job)
+	}
 }

@@ -129,7 +129,7 @@ func TestNoAttachmentIsStoredAheadOfItsNode(t *testing.T) {
 		var why *problem.Problem
 		more, why = presence.Admit(w.Draft, arrival)
 		require.Nil(t, why)
-		require.NotPanics(t, func() { attach.Plan(model.NewDraft(w.State), nil) })
+		require.NotPanics(t, func() { new(attach.Planner).Plan(model.NewDraft(w.State), nil) })
 	}
 	require.Len(t, slices.Collect(w.NodeAttachments("purged")), len(arrival.Mounted))
 }

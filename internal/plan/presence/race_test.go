@@ -72,7 +72,7 @@ func aboutToAttach(t *testing.T) (*ledger, *model.Draft) {
 	l.admit(t, presence.Arrival{Node: on("old", 1)}, func() {})
 	l.put(&model.Volume{Key: key, Spec: model.VolumeSpec{Plugin: "p"}, Storage: &model.Storage{External: handle.External, NeedsAttach: true}})
 	l.put(&model.Alloc{ID: "db", Node: "a", Claims: []model.Claim{{Volume: key, Handle: handle}}})
-	return l, l.draft(func(d *model.Draft) { attach.Plan(d, func() string { return "first" }) })
+	return l, l.draft(func(d *model.Draft) { new(attach.Planner).Plan(d, func() string { return "first" }) })
 }
 
 func TestNoAttachmentSlipsPastAMove(t *testing.T) {

@@ -106,9 +106,9 @@ func create(draft *model.Draft, v *model.Volume, r Request) *problem.Problem {
 			Fix("Deregister it first.")
 	}
 	// A plugin takes one name for one volume (CSI, CreateVolume).
-	for other := range draft.Volumes() {
+	for other := range draft.NamedVolumes(r.Spec.Plugin, r.Spec.Name) {
 		made := other.Exists() && other.Gone() == nil && (other.Storage == nil || other.Storage.Made)
-		if made && other.Key != r.Key && other.Spec.Plugin == r.Spec.Plugin && other.Spec.Name == r.Spec.Name {
+		if made && other.Key != r.Key {
 			where := fmt.Sprintf("as volume %q", other.Key.ID)
 			if draft.Access().Enforced && other.Key.Namespace != r.Key.Namespace {
 				where = "in another namespace"

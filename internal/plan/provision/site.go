@@ -31,7 +31,7 @@ func Creator(s model.State, spec model.VolumeSpec) (*model.PluginInstance, *prob
 		node *model.Node
 	}
 	var inside []candidate
-	for n, instance := range s.Instances(spec.Plugin) {
+	for n, instance := range s.ControllerHosts(spec.Plugin) {
 		if instance.Bound() && (len(request.Required) == 0 || instance.Info.Topology.Within(request.Required...)) {
 			inside = append(inside, candidate{instance, n})
 		}
