@@ -21,7 +21,7 @@ const (
 	fewFiles, requestShare = 3200, 100
 	// The crowd is more than that, and than the streams that HTTP/2 usually allows.
 	crowdJobs, volumesOfAJob = 7, 16
-	crowd                    = crowdJobs * volumesOfAJob
+	crowdSize                = crowdJobs * volumesOfAJob
 	// crowdPace spaces out retries, and readings of the plugin's long record.
 	crowdPace = 250 * time.Millisecond
 )
@@ -59,7 +59,7 @@ func TestAHungPluginDelaysNoOther(t *testing.T) {
 		c.Submit(crowdJob(job))
 	}
 	for _, rpc := range []strict.RPC{strict.Attach, strict.Stage, strict.Publish} {
-		o.endure(rpc, crowd)
+		o.endure(rpc, crowdSize)
 	}
 	for job := range crowdJobs {
 		c.Running(crowdJob(job).ID)
@@ -71,7 +71,7 @@ func TestAHungPluginDelaysNoOther(t *testing.T) {
 		c.Berth("job", "stop", "-detach", crowdJob(job).ID)
 	}
 	for _, rpc := range []strict.RPC{strict.Unpublish, strict.Unstage, strict.Detach} {
-		o.endure(rpc, crowd)
+		o.endure(rpc, crowdSize)
 	}
 	for job := range crowdJobs {
 		c.Settled(crowdJob(job).ID)
@@ -99,7 +99,7 @@ func crowdJob(number int) rig.Job {
 // askForEach makes a request for each volume of the crowd at once, and again while it is told to try later.
 func (o *ordeal) askForEach(request func(volume string) error) *sync.WaitGroup {
 	var asking sync.WaitGroup
-	for i := range crowd {
+	for i := range crowdSize {
 		asking.Go(func() {
 			err := request(crowdVolume(i))
 			for ; rig.Passing(err) && o.T.Context().Err() == nil; err = request(crowdVolume(i)) {

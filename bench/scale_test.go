@@ -1,0 +1,101 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-project/berth/test/crowd"
+	"github.com/berth-project/berth/test/rig"
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+func TestScale100Nodes(t *testing.T)  { scale(t, 100) }
+func TestScale1000Nodes(t *testing.T) { scale(t, 1000) }
+
+// scale gives each node ten jobs with a volume each, and then takes a tenth of the nodes away.
+func scale(t *testing.T, nodes int) {
+	if !sandbox.Enter(t) {
+		return
+	}
+	jobs, began := 10*nodes, time.Now()
+	c := crowd.Start(t, nodes)
+	fmt.Printf("FIGURE %d nodes: all joined, and their plugin healthy, in %.1f s\n", nodes, time.Since(began).Seconds())
+	step := func(what, aim string, work func()) {
+		began, used := time.Now(), busyTime(t, c.PID())
+		work()
+		fmt.Printf("FIGURE %d nodes: %-46s %5.1f s, the server's processor %5.1f s  %s\n",
+			nodes, what, time.Since(began).Seconds(), (busyTime(t, c.PID()) - used).Seconds(), aim)
+	}
+	step(fmt.Sprintf("create %d volumes", jobs), "", func() { c.CreateVolumes(jobs) })
+	reads := startReading(c, jobs)
+	step(fmt.Sprintf("%d jobs, from the first submit to all running", jobs), "(aim: 60 s)", func() {
+		c.SubmitJobs(jobs)
+		patiently(t, func() bool { return c.Running() == jobs })
+	})
+	reads.stop(fmt.Sprintf("%d nodes", nodes))
+	require.Equal(t, jobs, c.Attached())
+	step("until all deployments have succeeded", "", func() {
+		for running := true; running; time.Sleep(time.Second) {
+			running = slices.ContainsFunc(rig.Get[[]*api.Deployment](c.Agent, "/v1/deployments?per_page=100&reverse=true"),
+				func(d *api.Deployment) bool { return d.Status != api.DeploymentStatusSuccessful })
+		}
+	})
+	step("nothing to do", "", func() { time.Sleep(5 * time.Second) })
+	for _, path := range []string{"/v1/allocations", "/v1/volumes", "/v1/jobs", "/v1/troubles", "/v1/metrics"} {
+		step("read all of "+path, "", func() { require.NoError(t, fetch(path)) })
+	}
+
+	lost := c.Nodes[nodes-nodes/10:]
+	step(fmt.Sprintf("lose %d nodes, until all runs elsewhere", len(lost)), "(15 s of it are the grace)", func() {
+		for _, n := range lost {
+			n.PowerOff()
+		}
+		patiently(t, func() bool { return c.Running() == jobs })
+	})
+	down := strings.Count(c.Log(), "a node is down")
+	fmt.Printf("FIGURE %d nodes: %d were called down (aim: %d), and %d other links broke\n", nodes, down, len(lost), c.Breaks())
+	assert.Equal(t, len(lost), down)
+	step(fmt.Sprintf("purge %d jobs, until all is detached", jobs), "", func() {
+		c.PurgeJobs(jobs)
+		patiently(t, func() bool { return c.Attached() == 0 })
+	})
+	fmt.Printf("FIGURE %d nodes: the server's peak memory %d MiB  (aim: 1024 MiB)\n", nodes, peakKiB(t, c.PID())/1024)
+}
+
+func patiently(t *testing.T, done func() bool) {
+	require.Eventually(t, done, 10*time.Minute, 50*time.Millisecond)
+}
+
+// busyTime is the process's own, in user and kernel mode.
+func busyTime(t *testing.T, pid int) (total time.Duration) {
+	const tick = 10 * time.Millisecond
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	require.NoError(t, err)
+	_, rest, _ := strings.Cut(string(stat), ") ")
+	for _, field := range strings.Fields(rest)[11:13] {
+		ticks, err := strconv.Atoi(field)
+		require.NoError(t, err)
+		total += time.Duration(ticks) * tick
+	}
+	return total
+}
+
+func peakKiB(t *testing.T, pid int) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	kib, err := strconv.Atoi(strings.Fields(rest)[0])
+	require.NoError(t, err)
+	return kib
+}
