@@ -186,6 +186,20 @@ func TestConfigLocatesMistakes(t *testing.T) {
 	}
 }
 
+func TestALastKeyWithoutAValueDrawsAWarning(t *testing.T) {
+	for _, ending := range []string{"name =", "name = # soon\r\n\r\n"} {
+		c, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, "datacenter = \"east\"\n"+ending)
+		require.NoError(t, err)
+		require.Equal(t, "east", c.Datacenter)
+		require.Len(t, warnings, 1)
+		require.Contains(t, warnings[0], "ends before name has a value")
+	}
+	c, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, "name = # here\n\"a\"\n# datacenter =")
+	require.NoError(t, err)
+	require.Empty(t, warnings)
+	require.Equal(t, "a", c.Name)
+}
+
 func TestConfigRefusesAgentsThatCannotRun(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                          "nothing to do",
