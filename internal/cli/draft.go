@@ -56,10 +56,7 @@ func (d *draftFile) commit() error {
 			return err
 		}
 	}
-	if err := os.Rename(d.file.Name(), d.path); err != nil {
-		return err
-	}
-	return durable.SyncDir(filepath.Dir(d.path))
+	return durable.Rename(d.file.Name(), d.path)
 }
 
 func (d *draftFile) discard() {
