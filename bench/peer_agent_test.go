@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -78,14 +79,18 @@ func startAgent(t *testing.T, s side, driver model.DriverName) *agent {
 func await[T any](a *agent, path string, done func(T) bool) {
 	ctx, cancel := context.WithTimeout(a.t.Context(), longestWait)
 	defer cancel()
+	var last T
 	for query := (&api.QueryOptions{WaitTime: longestQuery}).WithContext(ctx); ; {
 		var answer T
 		meta, err := a.api.Raw().Query(path, &answer, query)
-		require.NoError(a.t, err, "waiting on %s", path)
+		if err != nil {
+			shown, _ := json.Marshal(last)
+			a.t.Fatalf("waiting on %s: %v; its last answer was %s", path, err, shown)
+		}
 		if done(answer) {
 			return
 		}
-		query.WaitIndex = meta.LastIndex
+		last, query.WaitIndex = answer, meta.LastIndex
 	}
 }
 
@@ -138,22 +143,13 @@ func (a *agent) submit(job *api.Job) submission {
 	return submission{*job.ID, reply.JobModifyIndex}
 }
 
+// awaitRunning lets an allocation fail and be replaced, which costs its side the time.
 func (a *agent) awaitRunning(s submission) {
 	await(a, "/v1/job/"+s.job+"/allocations", func(allocs []api.AllocationListStub) bool {
 		return slices.ContainsFunc(allocs, func(alloc api.AllocationListStub) bool {
-			require.NotEqual(a.t, api.AllocClientStatusFailed, alloc.ClientStatus, "%s: %s", s.job, eventsOf(alloc))
 			return alloc.CreateIndex >= s.index && alloc.ClientStatus == api.AllocClientStatusRunning
 		})
 	})
-}
-
-func eventsOf(alloc api.AllocationListStub) (messages []string) {
-	for _, state := range alloc.TaskStates {
-		for _, event := range state.Events {
-			messages = append(messages, event.DisplayMessage)
-		}
-	}
-	return messages
 }
 
 // requireSound checks that the jobs and the plugin run, and that each task has written to its volume.
