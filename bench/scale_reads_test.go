@@ -30,12 +30,12 @@ type reading struct {
 	times   map[string][]time.Duration
 }
 
-func startReading(c *crowd.Crowd, volumes int) *reading {
+func startReading(c *crowd.Crowd, work crowd.Work) *reading {
 	node := func() string { return string(c.Nodes[rand.IntN(len(c.Nodes))].ID) }
 	page := func(path string) func() string { return func() string { return path + "?per_page=100" } }
 	plugin := c.Allocs("controller")[0]
 	paths := map[string]func() string{
-		"a volume":              func() string { return "/v1/volume/csi/" + crowd.Name(rand.IntN(volumes)) },
+		"a volume":              func() string { return "/v1/volume/csi/" + work.Volume(rand.IntN(work.Allocs())) },
 		"a node":                func() string { return "/v1/node/" + node() },
 		"a node's allocations":  func() string { return "/v1/node/" + node() + "/allocations" },
 		"a job":                 func() string { return "/v1/job/controller" },

@@ -20,31 +20,37 @@ import (
 	"github.com/berth-project/berth/test/sandbox"
 )
 
-func TestScale100Nodes(t *testing.T)  { scale(t, 100) }
-func TestScale1000Nodes(t *testing.T) { scale(t, 1000) }
+func TestScale(t *testing.T) {
+	for _, nodes := range []int{100, 1000} {
+		for _, count := range []int{10, 1} {
+			work := crowd.Work{Jobs: 10 * nodes / count, Count: count}
+			t.Run(fmt.Sprintf("%dnodes-%djobs", nodes, work.Jobs), func(t *testing.T) { scale(t, nodes, work) })
+		}
+	}
+}
 
-// scale gives each node ten jobs with a volume each, and then takes a tenth of the nodes away.
-func scale(t *testing.T, nodes int) {
+// scale gives each node ten allocations with a volume each, and then takes a tenth of the nodes away.
+func scale(t *testing.T, nodes int, work crowd.Work) {
 	if !sandbox.Enter(t) {
 		return
 	}
-	jobs, began := 10*nodes, time.Now()
+	allocs, began := work.Allocs(), time.Now()
 	c := crowd.Start(t, nodes)
 	fmt.Printf("FIGURE %d nodes: all joined, and their plugin healthy, in %.1f s\n", nodes, time.Since(began).Seconds())
-	step := func(what, aim string, work func()) {
+	step := func(what, aim string, do func()) {
 		began, used := time.Now(), busyTime(t, c.PID())
-		work()
+		do()
 		fmt.Printf("FIGURE %d nodes: %-46s %5.1f s, the server's processor %5.1f s  %s\n",
 			nodes, what, time.Since(began).Seconds(), (busyTime(t, c.PID()) - used).Seconds(), aim)
 	}
-	step(fmt.Sprintf("create %d volumes", jobs), "", func() { c.CreateVolumes(jobs) })
-	reads := startReading(c, jobs)
-	step(fmt.Sprintf("%d jobs, from the first submit to all running", jobs), "(aim: 60 s)", func() {
-		c.SubmitJobs(jobs)
-		patiently(t, func() bool { return c.Running() == jobs })
+	step(fmt.Sprintf("create %d volumes", allocs), "", func() { c.CreateVolumes(work) })
+	reads := startReading(c, work)
+	step(fmt.Sprintf("%d allocations, first submit to all running", allocs), "(aim: 60 s)", func() {
+		c.SubmitJobs(work)
+		patiently(t, func() bool { return c.Running() == allocs })
 	})
 	reads.stop(fmt.Sprintf("%d nodes", nodes))
-	require.Equal(t, jobs, c.Attached())
+	require.Equal(t, allocs, c.Attached())
 	step("until all deployments have succeeded", "", func() {
 		for running := true; running; time.Sleep(time.Second) {
 			running = slices.ContainsFunc(rig.Get[[]*api.Deployment](c.Agent, "/v1/deployments?per_page=100&reverse=true"),
@@ -61,13 +67,13 @@ func scale(t *testing.T, nodes int) {
 		for _, n := range lost {
 			n.PowerOff()
 		}
-		patiently(t, func() bool { return c.Running() == jobs })
+		patiently(t, func() bool { return c.Running() == allocs })
 	})
 	down := strings.Count(c.Log(), "a node is down")
 	fmt.Printf("FIGURE %d nodes: %d were called down (aim: %d), and %d other links broke\n", nodes, down, len(lost), c.Breaks())
 	assert.Equal(t, len(lost), down)
-	step(fmt.Sprintf("purge %d jobs, until all is detached", jobs), "", func() {
-		c.PurgeJobs(jobs)
+	step(fmt.Sprintf("purge %d jobs, until all is detached", work.Jobs), "", func() {
+		c.PurgeJobs(work)
 		patiently(t, func() bool { return c.Attached() == 0 })
 	})
 	fmt.Printf("FIGURE %d nodes: the server's peak memory %d MiB  (aim: 1024 MiB)\n", nodes, peakKiB(t, c.PID())/1024)

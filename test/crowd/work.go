@@ -14,23 +14,31 @@ import (
 // clients is how many requests are under way at a time.
 const clients = 16
 
-// Name is the ID of a job, and of its volume.
-func Name(i int) string { return fmt.Sprint("db", i) }
+// Work is so many services, whose allocations have a volume each.
+type Work struct{ Jobs, Count int }
 
-func (c *Crowd) each(count int, request func(id string) error) {
+// Allocs is the number of allocations, and of volumes.
+func (w Work) Allocs() int { return w.Jobs * w.Count }
+
+// Volume is the ID of one of them.
+func (w Work) Volume(i int) string { return fmt.Sprintf("%s[%d]", job(i/w.Count), i%w.Count) }
+
+func job(i int) string { return fmt.Sprint("db", i) }
+
+func (c *Crowd) each(count int, name func(int) string, request func(id string) error) {
 	c.T.Helper()
 	var requests errgroup.Group
 	requests.SetLimit(clients)
 	for i := range count {
-		requests.Go(func() error { return request(Name(i)) })
+		requests.Go(func() error { return request(name(i)) })
 	}
 	require.NoError(c.T, requests.Wait())
 }
 
-// CreateVolumes returns once so many are made.
-func (c *Crowd) CreateVolumes(count int) {
+// CreateVolumes returns once they are made.
+func (c *Crowd) CreateVolumes(w Work) {
 	c.T.Helper()
-	c.each(count, func(id string) error {
+	c.each(w.Allocs(), w.Volume, func(id string) error {
 		_, _, err := c.API.CSIVolumes().Create(&api.CSIVolume{
 			ID: id, Name: id, PluginID: Plugin,
 			RequestedCapabilities: []*api.CSIVolumeCapability{{AccessMode: "single-node-writer", AttachmentMode: "file-system"}},
@@ -39,12 +47,13 @@ func (c *Crowd) CreateVolumes(count int) {
 	})
 }
 
-// SubmitJobs submits a service for each of so many volumes.
-func (c *Crowd) SubmitJobs(count int) {
+// SubmitJobs returns once they are accepted.
+func (c *Crowd) SubmitJobs(w Work) {
 	c.T.Helper()
-	file, err := jobspec.Parse(jobspec.Input{Name: "job", Source: []byte(rig.Job{ID: "db", Volume: "db"}.String())})
+	source := rig.Job{ID: "db", Count: w.Count, Volume: "db", InVolume: "per_alloc = true"}.String()
+	file, err := jobspec.Parse(jobspec.Input{Name: "job", Source: []byte(source)})
 	require.NoError(c.T, err)
-	c.each(count, func(id string) error {
+	c.each(w.Jobs, job, func(id string) error {
 		job, group, volume := *file.Job, *file.Job.TaskGroups[0], *file.Job.TaskGroups[0].Volumes["data"]
 		job.ID, job.Name, volume.Source = &id, &id, id
 		job.TaskGroups, group.Volumes = []*api.TaskGroup{&group}, map[string]*api.VolumeRequest{"data": &volume}
@@ -54,9 +63,9 @@ func (c *Crowd) SubmitJobs(count int) {
 }
 
 // PurgeJobs undoes [Crowd.SubmitJobs].
-func (c *Crowd) PurgeJobs(count int) {
+func (c *Crowd) PurgeJobs(w Work) {
 	c.T.Helper()
-	c.each(count, func(id string) error {
+	c.each(w.Jobs, job, func(id string) error {
 		_, _, err := c.API.Jobs().Deregister(id, true, nil)
 		return err
 	})

@@ -17,12 +17,13 @@ func TestACrowdOfNodesGetsItsWorkAndGivesItBack(t *testing.T) {
 	if !sandbox.Enter(t) {
 		return
 	}
-	const nodes, jobs, lost = 40, 200, 4
+	const nodes, allocs, lost = 40, 200, 4
+	work := crowd.Work{Jobs: allocs / 2, Count: 2}
 	c := crowd.Start(t, nodes)
-	c.CreateVolumes(jobs)
-	c.SubmitJobs(jobs)
-	rig.Eventually(t, "all jobs run", func() bool { return c.Running() == jobs })
-	require.Equal(t, jobs, c.Attached())
+	c.CreateVolumes(work)
+	c.SubmitJobs(work)
+	rig.Eventually(t, "all jobs run", func() bool { return c.Running() == allocs })
+	require.Equal(t, allocs, c.Attached())
 	perNode := map[string]int{}
 	for _, a := range rig.Get[[]rig.Alloc](c.Agent, "/v1/allocations") {
 		require.Equal(t, api.AllocClientStatusRunning, a.ClientStatus)
@@ -35,8 +36,8 @@ func TestACrowdOfNodesGetsItsWorkAndGivesItBack(t *testing.T) {
 	for _, n := range c.Nodes[nodes-lost:] {
 		n.PowerOff()
 	}
-	require.Less(t, c.Running(), jobs)
-	rig.Eventually(t, "all jobs run again", func() bool { return c.Running() == jobs })
+	require.Less(t, c.Running(), allocs)
+	rig.Eventually(t, "all jobs run again", func() bool { return c.Running() == allocs })
 	var down []string
 	for _, n := range rig.Get[[]api.NodeListStub](c.Agent, "/v1/nodes") {
 		if n.Status == api.NodeStatusDown {
@@ -45,6 +46,6 @@ func TestACrowdOfNodesGetsItsWorkAndGivesItBack(t *testing.T) {
 	}
 	require.ElementsMatch(t, []string{"n36", "n37", "n38", "n39"}, down)
 
-	c.PurgeJobs(jobs)
+	c.PurgeJobs(work)
 	rig.Eventually(t, "all volumes are detached", func() bool { return c.Attached() == 0 })
 }
