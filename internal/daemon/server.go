@@ -20,6 +20,7 @@ var errNoQuorum = problem.New(problem.NoQuorum, "this server is starting, and wa
 
 // openServer returns once the server has the state, and answers on its rpc port.
 func (a *agent) openServer(ctx context.Context) error {
+	spreadOverThreads()
 	self, err := a.self()
 	if err != nil {
 		return err
