@@ -24,7 +24,15 @@ import (
 // rounds is how often each time is taken.
 const rounds = 30
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	if os.Getenv(readerVar) == "" {
+		os.Exit(rig.Main(m))
+	}
+	if err := read(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
 
 func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]

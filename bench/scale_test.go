@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,8 @@ func scale(t *testing.T, nodes int, work crowd.Work) {
 	if !sandbox.Enter(t) {
 		return
 	}
+	// Real nodes would not collect their garbage on the server's cores.
+	debug.SetGCPercent(800)
 	allocs, began := work.Allocs(), time.Now()
 	c := crowd.Start(t, nodes)
 	fmt.Printf("FIGURE %d nodes: all joined, and their plugin healthy, in %.1f s\n", nodes, time.Since(began).Seconds())
@@ -44,20 +47,23 @@ func scale(t *testing.T, nodes int, work crowd.Work) {
 			nodes, what, time.Since(began).Seconds(), (busyTime(t, c.PID()) - used).Seconds(), aim)
 	}
 	step(fmt.Sprintf("create %d volumes", allocs), "", func() { c.CreateVolumes(work) })
-	reads := startReading(c, work)
+	stopReading := startReading(c, work)
 	step(fmt.Sprintf("%d allocations, first submit to all running", allocs), "(aim: 60 s)", func() {
 		c.SubmitJobs(work)
 		patiently(t, func() bool { return c.Running() == allocs })
 	})
-	reads.stop(fmt.Sprintf("%d nodes", nodes))
+	stopReading()
 	require.Equal(t, allocs, c.Attached())
-	step("until all deployments have succeeded", "", func() {
+	step("until the last deployments have succeeded", "", func() {
 		for running := true; running; time.Sleep(time.Second) {
 			running = slices.ContainsFunc(rig.Get[[]*api.Deployment](c.Agent, "/v1/deployments?per_page=100&reverse=true"),
 				func(d *api.Deployment) bool { return d.Status != api.DeploymentStatusSuccessful })
 		}
 	})
 	step("nothing to do", "", func() { time.Sleep(5 * time.Second) })
+	stopReading = startReading(c, work)
+	step("nothing to do but answer reads", "", func() { time.Sleep(10 * time.Second) })
+	stopReading()
 	for _, path := range []string{"/v1/allocations", "/v1/volumes", "/v1/jobs", "/v1/troubles", "/v1/metrics"} {
 		step("read all of "+path, "", func() { require.NoError(t, fetch(path)) })
 	}
