@@ -95,8 +95,8 @@ func (p *Port) grpcServer(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
 		grpc.Creds(shaken{insecure.NewCredentials()}), grpc.ForceServerCodecV2(codec{}), grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(pingTimeout), grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
-		// TLS has a buffer for reading, and a thousand idle links need none for writing.
-		grpc.ReadBufferSize(0), grpc.SharedWriteBuffer(true),
+		// TLS has a buffer for reading already.
+		grpc.ReadBufferSize(0),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter}),
 	)...)
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: p.methods()}, nil)
