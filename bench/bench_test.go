@@ -1,7 +1,7 @@
 //go:build bench
 
 // Package bench measures the real binary against Berth's aims. It prints figures and
-// judges none: run it with `make bench` on an idle machine.
+// fails on none: run it with `make bench` on an idle machine.
 package bench
 
 import (

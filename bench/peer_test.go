@@ -17,37 +17,37 @@ const (
 	// breather comes before each timed start, so that none meets the tail of the last.
 	breather = 300 * time.Millisecond
 	// settling is how long an agent is left alone before its memory or its idleness is taken.
-	settling = 3 * time.Second
+	settling = 2 * time.Second
 	idleness = 10 * time.Second
 	// startsPerTrial jobs are submitted, and then updated, one after the other.
-	startsPerTrial = 6
+	startsPerTrial = 5
 	manyVolumes    = 1000
 )
 
 // TestSideBySide has Berth and, if there is one on PATH, Nomad do the same work through the same
-// HTTP calls. Choose parts as in -run SideBySide/exec/start.
+// HTTP calls. Choose parts as in -run SideBySide/exec/start. The longer a part takes, the fewer its trials.
 func TestSideBySide(t *testing.T) {
 	compare(t, []part{
 		agentPart(),
-		startPart(model.Exec, 3, aim{times: 5, ofFloor: 2}, aim{times: 10}),
+		startPart(model.Exec, 2, aim{times: 5, ofFloor: 2}, aim{times: 10}),
 		burstPart(model.Exec, 50, 3, aim{times: 4}, aim{times: 10}),
-		startPart(model.Docker, 2, aim{times: 1}, aim{times: 1}),
-		burstPart(model.Docker, 50, 2, aim{times: 1}, aim{times: 1}),
+		startPart(model.Docker, 1, aim{times: 1}, aim{times: 1}),
+		burstPart(model.Docker, 50, 1, aim{times: 1}, aim{times: 1}),
 		burstPart(model.Docker, 200, 1, aim{times: 1}, aim{times: 1}),
 	})
 }
 
+// pluginHealthy gets a sample from every trial, since each begins with it.
+var pluginHealthy = row{"plugin submit to healthy", milliseconds, aim{times: 20}}
+
 // agentPart is what needs no task but the plugin.
 func agentPart() part {
-	healthy := row{"plugin submit to healthy", milliseconds, aim{times: 20}}
 	resident := row{"idle agent, resident memory", mebibytes, aim{times: 1}}
 	busy := row{"idle agent, share of a core", percent, aim{under: 1}}
 	creates := row{fmt.Sprint(manyVolumes, " volumes, created one by one"), milliseconds, aim{times: 1}}
 	return part{
-		driver: model.Exec, name: "agent", trials: 3, rows: []row{healthy, resident, busy, creates},
+		driver: model.Exec, name: "agent", trials: 2, rows: []row{pluginHealthy, resident, busy, creates},
 		agent: func(a *agent, note noter) {
-			note.time(healthy, a.untilHealthy)
-
 			time.Sleep(settling)
 			before, began := cpuTime(a.t, []int{a.pid}), time.Now()
 			time.Sleep(idleness)

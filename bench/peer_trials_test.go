@@ -102,13 +102,15 @@ func (p part) try(t *testing.T, s side) {
 	require.NoError(t, err)
 	defer file.Close()
 	var samples bytes.Buffer
-	note := func(r row, value float64) {
+	var note noter = func(r row, value float64) {
 		require.NoError(t, json.NewEncoder(&samples).Encode(sample{p.driver, r.name, s, value}))
 	}
 	if s == floorSide {
 		p.floor(startFloor(t, docker), note)
 	} else {
-		p.agent(startAgent(t, s, p.driver), note)
+		a := startAgent(t, s, p.driver)
+		note.time(pluginHealthy, a.untilHealthy)
+		p.agent(a, note)
 	}
 	// Only a trial that has passed its checks gets here.
 	_, err = samples.WriteTo(file)
