@@ -11,6 +11,9 @@ import (
 // read everything. Those are the costly ones, and must not hold up the rest.
 const vagueTurns = 16
 
+// clockStep is by how much the wall clock must have been set for the alarms to be worked out anew.
+const clockStep = time.Second
+
 // Agenda spares a loop from deciding about every record of a kind at every change. It remembers
 // what each decision read and when it wants to be made again, so the work follows what has
 // changed. It is never stored. With the zero value, every record is due.
@@ -20,13 +23,17 @@ type Agenda[R Record] struct {
 	// due and vague are queues. An entry counts in the one that its turn names.
 	due, vague []*entry
 	alarms     *btree.BTreeG[*entry]
+	// epoch is a moment since which the wall clock has not been set.
+	epoch time.Time
 }
 
 type entry struct {
 	path   string
 	reader *Reader[*entry]
 	turn   turn
-	wake   time.Time
+	// lined is set while the vague queue has it, whether or not it counts there.
+	lined bool
+	wake  time.Time
 }
 
 type turn int
@@ -51,7 +58,9 @@ func (a *Agenda[R]) Notice(t Touch) {
 		if direct {
 			a.enqueue(e)
 		} else if e.turn == notDue {
-			e.turn, a.vague = vaguelyDue, append(a.vague, e)
+			if e.turn = vaguelyDue; !e.lined {
+				e.lined, a.vague = true, append(a.vague, e)
+			}
 		}
 	})
 }
@@ -61,18 +70,21 @@ func (a *Agenda[R]) Notice(t Touch) {
 // returns when that will matter. Whether or not the draft is committed, nothing is missed.
 func (a *Agenda[R]) Work(draft *Draft, all iter.Seq[R], now time.Time, decide func(R) (wake time.Time)) (wake time.Time) {
 	if a.entries == nil {
-		a.begin(all)
+		a.begin(all, now)
 	}
 	a.Notice(draft.Touch())
-	for e, ok := a.alarms.Min(); ok && !now.Before(e.wake); e, ok = a.alarms.Min() {
-		a.setAlarm(e, time.Time{})
-		a.enqueue(e)
-	}
+	a.ring(now)
 	var again []*entry
 	decided := false
 	for e := range a.turns(draft) {
 		if decided = true; !a.settle(draft, e, now, decide) {
 			again = append(again, e)
+		}
+	}
+	// However much else keeps coming, the vague ones move on.
+	if draft.Full() {
+		if e := a.nextVague(); e != nil {
+			a.enqueue(e)
 		}
 	}
 	for _, e := range again {
@@ -91,8 +103,8 @@ func (a *Agenda[R]) Work(draft *Draft, all iter.Seq[R], now time.Time, decide fu
 	return wake
 }
 
-func (a *Agenda[R]) begin(all iter.Seq[R]) {
-	a.entries = map[string]*entry{}
+func (a *Agenda[R]) begin(all iter.Seq[R], now time.Time) {
+	a.entries, a.epoch = map[string]*entry{}, now
 	a.alarms = btree.NewBTreeGOptions(func(x, y *entry) bool {
 		return x.wake.Before(y.wake) || x.wake.Equal(y.wake) && x.reader.order < y.reader.order
 	}, btree.Options{NoLocks: true})
@@ -101,27 +113,48 @@ func (a *Agenda[R]) begin(all iter.Seq[R]) {
 	}
 }
 
+// ring makes those due whose time has come. The alarms go by the monotonic clock, but most
+// stand for a stored time, so all ring once the wall clock has been set.
+func (a *Agenda[R]) ring(now time.Time) {
+	set := (now.Round(0).Sub(a.epoch) - now.Sub(a.epoch)).Abs() > clockStep
+	if set {
+		a.epoch = now
+	}
+	for e, ok := a.alarms.Min(); ok && (set || !now.Before(e.wake)); e, ok = a.alarms.Min() {
+		a.setAlarm(e, time.Time{})
+		a.enqueue(e)
+	}
+}
+
 // turns takes the entries out of the queues, for as long as the draft has room.
 func (a *Agenda[R]) turns(draft *Draft) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for left := vagueTurns; !draft.Full(); {
 			var e *entry
-			switch {
-			case len(a.due) > 0:
+			if len(a.due) > 0 {
 				e, a.due = a.due[0], a.due[1:]
-			case len(a.vague) == 0 || left == 0:
+			} else if left > 0 {
+				e, left = a.nextVague(), left-1
+			}
+			if e == nil {
 				return
-			default:
-				if e, a.vague = a.vague[0], a.vague[1:]; e.turn != vaguelyDue {
-					continue
-				}
-				left--
 			}
 			if e.turn = notDue; !yield(e) {
 				return
 			}
 		}
 	}
+}
+
+// nextVague takes the first entry that counts out of the vague queue, or returns nil.
+func (a *Agenda[R]) nextVague() (e *entry) {
+	for len(a.vague) > 0 {
+		e, a.vague = a.vague[0], a.vague[1:]
+		if e.lined = false; e.turn == vaguelyDue {
+			return e
+		}
+	}
+	return nil
 }
 
 // settle decides about one record, and reports whether that is sure to have left nothing to do.

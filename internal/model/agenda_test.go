@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -131,4 +132,50 @@ func TestThoseThatReadEverythingDoNotHoldUpTheRest(t *testing.T) {
 	require.Equal(t, o.now, wake)
 	o.settle()
 	require.Len(t, o.decided, 101)
+}
+
+func TestThoseThatReadEverythingGetTheirTurnWhileEveryDraftIsFull(t *testing.T) {
+	o := newOffice(3, "curious")
+	o.settle()
+	o.decided = nil
+	for round := range 10 {
+		next := o.state
+		for i := range 50 {
+			// Its second is long past, so it needs an order.
+			next = next.With(&model.Node{ID: model.NodeID(fmt.Sprint("new", round, "-", i)), Cores: -1})
+		}
+		o.move(next)
+		draft, _ := o.plan()
+		require.True(t, draft.Full())
+		o.move(draft.State)
+	}
+	for i := range 3 {
+		require.True(t, slices.Contains(o.decided, numbered(i).ID), "node %d", i)
+	}
+}
+
+// withClockSet returns the same moment by the monotonic clock, after the wall clock has been set
+// forward. No function of package time makes one.
+func withClockSet(t *testing.T, moment time.Time, forward time.Duration) time.Time {
+	const nanosecondBits = 30
+	set := moment
+	*(*uint64)(unsafe.Pointer(&set)) += uint64(forward/time.Second) << nanosecondBits
+	require.Zero(t, set.Sub(moment))
+	require.Equal(t, forward, set.Round(0).Sub(moment))
+	return set
+}
+
+func TestAnAlarmRingsWhenTheClockIsSetPastIt(t *testing.T) {
+	o := newOffice(0, "")
+	o.now = time.Now()
+	n := &model.Node{ID: "n", Cores: int(o.now.Add(time.Hour).Unix())}
+	o.move(o.state.With(n))
+	o.settle()
+	o.decided, o.now = nil, o.now.Add(time.Minute)
+	o.settle()
+	require.Empty(t, o.decided)
+
+	o.now = withClockSet(t, o.now, 2*time.Hour)
+	o.settle()
+	require.True(t, o.state.Order(n.ID).Ineligible)
 }
