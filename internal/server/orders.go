@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/berth-project/berth/internal/model"
@@ -73,9 +74,17 @@ func (s *Server) PurgeNode(ctx context.Context, id model.NodeID) error {
 	if err := s.onNode(ctx, id, presence.Purge); err != nil {
 		return err
 	}
+	return s.awaitPurge(ctx, id)
+}
+
+func (s *Server) awaitPurge(ctx context.Context, id model.NodeID) error {
 	ctx, cancel := context.WithTimeout(ctx, detachPatience)
 	defer cancel()
 	switch state, err := s.store.Until(ctx, func(state model.State) bool { return !state.Down(id) }); {
+	case err != nil && state.Recovery() != nil:
+		why := state.Recovering()
+		why.Message = fmt.Sprintf("node %s is not forgotten yet: %s", state.NodeName(id), why.Message)
+		return why
 	case err != nil:
 		return problem.New(problem.Unavailable, "node %s is not forgotten yet", state.NodeName(id)).
 			Fix("`berth node status` shows what holds it; Berth keeps trying.")
