@@ -104,13 +104,13 @@ func stillKnown(c caller) error {
 // keepReviewing looks on behalf of all sessions, so that a thousand idle ones need not wake.
 func (p *Port) keepReviewing(ctx context.Context) {
 	for ; ctx.Err() == nil; pause(ctx, reviewEvery) {
-		backend := p.backend.Load()
 		p.mu.Lock()
 		sessions := slices.Collect(maps.Values(p.sessions))
 		p.mu.Unlock()
 		if len(sessions) == 0 {
 			continue
 		}
+		backend := p.backend.Load() // Only a session shows that there is one.
 		servers := backend.Servers()
 		for _, s := range sessions {
 			if told := s.servers.Load(); told == nil || !slices.Equal(*told, servers) || stillKnown(caller{Backend: backend, who: s.who}) != nil {
