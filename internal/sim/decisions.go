@@ -31,6 +31,8 @@ type decisions struct {
 	succeed        func(*model.Draft, model.Call, model.Reply, time.Time)
 	volumeCalls    func(model.State, model.Calls, time.Time) ([]model.Call, time.Time)
 	judge          func(*mounts.Vigil, mounts.Round, time.Time) mounts.Verdict
+	// touch is what the planners are told of a change.
+	touch func(model.Transition) model.Touch
 	// lease is what a beat is granted by a leader that last made sure of its term so long ago.
 	lease func(doubt time.Duration) time.Duration
 	// verify is the kernel's word on a publication, which is nil if nothing is mounted.
@@ -44,6 +46,7 @@ func realDecisions() decisions {
 		changes: (*model.Draft).Changes, verify: (*publication).live, judge: (*mounts.Vigil).Judge,
 		presence: presence.Plan, admit: presence.Admit, compare: audit.Compare,
 		schedule: snapshot.Plan, finishSnapshot: snapshot.Finish, succeed: provision.Succeed, volumeCalls: provision.Calls,
+		touch: model.Transition.Touch,
 		lease: func(doubt time.Duration) time.Duration { return max(model.LeaseTime-doubt, 0) },
 	}
 }

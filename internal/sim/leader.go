@@ -39,6 +39,8 @@ type leader struct {
 	schedule, control loop
 	placer            place.Planner
 	attacher          attach.Planner
+	// latest is the furthest that placement has seen the clock go.
+	latest time.Time
 }
 
 // elect begins a term, unless one is running.
@@ -115,7 +117,7 @@ func (l *leader) resume() {
 
 // stateChanged is given the paths of the records that did.
 func (l *leader) stateChanged(paths []string) {
-	touch := model.Transition{Before: l.state, After: l.store.state, Paths: paths}.Touch()
+	touch := l.decide.touch(model.Transition{Before: l.state, After: l.store.state, Paths: paths})
 	l.placer.Notice(touch)
 	l.attacher.Notice(touch)
 	l.state, l.anyAbsent = l.store.state, false
@@ -153,7 +155,9 @@ func (l *leader) place() {
 	if l.over {
 		return
 	}
-	draft, wake := l.placer.Plan(place.Input{State: l.state, Connected: l.linked(), Now: l.clock.read(), NewID: l.newID})
+	in := place.Input{State: l.state, Connected: l.linked(), Now: l.clock.read(), NewID: l.newID}
+	draft, wake := l.placer.Plan(in)
+	l.checkPlacer(in, draft, wake)
 	l.commit(draft, func() { l.schedule.rest(wake) })
 }
 
@@ -172,6 +176,7 @@ func (l *leader) attach() {
 	}
 	draft := model.NewDraft(state)
 	l.decide.attach(&l.attacher, draft, l.newID)
+	l.checkAttacher(draft)
 	wake := model.Earliest(provision.Collect(draft, now), model.Earliest(attachRetry, volumeRetry))
 	wake = model.Earliest(wake, model.Earliest(l.decide.schedule(draft, now, l.newID), snapshotRetry))
 	l.commit(draft, func() { l.control.rest(wake) })

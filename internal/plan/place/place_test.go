@@ -2,7 +2,6 @@ package place
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -59,9 +58,9 @@ func (w *world) plan() time.Time {
 		draft, wake := w.planner.Plan(w.Input)
 		require.Less(w.t, len(draft.Changes()), 128, "etcd's limit on a transaction")
 		if w.State = draft.State; draft.Empty() && !wake.Equal(w.Now) {
-			fresh := Planner{timers: maps.Clone(w.planner.timers)}
-			missed, _ := fresh.Plan(w.Input)
+			missed, due := w.planner.Afresh().Plan(w.Input)
 			require.True(w.t, missed.Empty(), "a planner that looks at everything finds more to do")
+			require.True(w.t, model.Earliest(wake, due).Equal(wake), "it wakes at %v, and not at %v", wake, due)
 			return wake
 		}
 	}

@@ -39,6 +39,16 @@ func (p *pass) lasted(t timer, period time.Duration) bool {
 	return true
 }
 
+// Afresh returns a planner that has the timers and nothing else, and so looks at everything. Where
+// this one has come to rest, that one must find nothing to do.
+func (m *Planner) Afresh() *Planner {
+	fresh := &Planner{timers: map[model.JobKey]timers{}}
+	for job, running := range m.timers {
+		fresh.timers[job] = maps.Clone(running)
+	}
+	return fresh
+}
+
 func (m *Planner) keepTimers(job model.JobKey, p *pass) {
 	kept := p.timed
 	if p.draft.Full() && p.timers != nil {
