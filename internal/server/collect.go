@@ -48,7 +48,7 @@ func (s *Server) Collect(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sweepPatience)
 	defer cancel()
-	if _, err := s.store.Until(ctx, func(state model.State) bool { return state.Sweep() == nil }); err != nil {
+	if _, err := s.store.Follow(ctx, func(state model.State) bool { return state.Sweep() == nil }); err != nil {
 		return problem.New(problem.Unavailable, "the collection has not finished").Fix("It goes on by itself.")
 	}
 	return nil

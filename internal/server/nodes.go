@@ -34,6 +34,18 @@ func (s *Server) node(id model.NodeID) (wire.Node, error) {
 	return node, err
 }
 
+// Control has the node restart or signal an allocation's tasks, and returns their names.
+func (s *Server) Control(ctx context.Context, id model.NodeID, request wire.Control) ([]string, error) {
+	node, err := s.node(id)
+	if err != nil {
+		return nil, err
+	}
+	return node.Control(ctx, request)
+}
+
+// Operable reaches a node from any server, for an operator who looks into it.
+func (s *Server) Operable(id model.NodeID) (wire.Operable, error) { return s.node(id) }
+
 // Load measures an allocation's running tasks, by name.
 func (s *Server) Load(ctx context.Context, a *model.Alloc) (map[string]model.Load, error) {
 	node, err := s.node(a.Node)

@@ -80,7 +80,7 @@ func (s *Server) PurgeNode(ctx context.Context, id model.NodeID) error {
 func (s *Server) awaitPurge(ctx context.Context, id model.NodeID) error {
 	ctx, cancel := context.WithTimeout(ctx, detachPatience)
 	defer cancel()
-	switch state, err := s.store.Until(ctx, func(state model.State) bool { return !state.Down(id) }); {
+	switch state, err := s.store.Follow(ctx, func(state model.State) bool { return !state.Down(id) }); {
 	case err != nil && state.Recovery() != nil:
 		why := state.Recovering()
 		why.Message = fmt.Sprintf("node %s is not forgotten yet: %s", state.NodeName(id), why.Message)

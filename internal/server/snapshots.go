@@ -102,7 +102,7 @@ func (s *Server) findForeign(ctx context.Context, deletion snapshot.Deletion) (*
 func (s *Server) awaitSnapshot(ctx context.Context, asked *model.Snapshot, done func(*model.Snapshot) bool) (snap *model.Snapshot, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, workPatience)
 	defer cancel()
-	state, err := s.store.Until(ctx, func(state model.State) bool {
+	state, err := s.store.Follow(ctx, func(state model.State) bool {
 		if snap = state.Snapshot(asked.Key); snap == nil || snap.Life != asked.Life {
 			snap = nil
 			return true
