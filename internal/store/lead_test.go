@@ -27,6 +27,15 @@ func split(hosts []*host, s *Store) (*host, []*host) {
 	return hosts[at], slices.Delete(slices.Clone(hosts), at, at+1)
 }
 
+// elected returns three servers that all stand for leader, their terms to come, and the first.
+func elected(t *testing.T) (hosts []*host, terms chan office, first office) {
+	hosts, terms = newCluster(t, 3), make(chan office, 100)
+	for _, h := range hosts {
+		stand(t, h.Store, terms)
+	}
+	return hosts, terms, receive(t, terms)
+}
+
 // leadEtcd moves etcd's own leadership to the host.
 func (h *host) leadEtcd() {
 	server := h.member().server
@@ -41,11 +50,7 @@ func TestTheSurvivorsOfALeaderCountEveryWriteOnce(t *testing.T) {
 	if !enter(t) {
 		return
 	}
-	hosts, terms := newCluster(t, 3), make(chan office, 100)
-	for _, h := range hosts {
-		stand(t, h.Store, terms)
-	}
-	first := receive(t, terms)
+	hosts, terms, first := elected(t)
 	leader, rest := split(hosts, first.store)
 	leader.leadEtcd()
 
@@ -83,11 +88,7 @@ func TestALeaderThatIsCutOffLosesItsTermAndSaysWhyItCannotWrite(t *testing.T) {
 	if !enter(t) {
 		return
 	}
-	hosts, terms := newCluster(t, 3), make(chan office, 100)
-	for _, h := range hosts {
-		stand(t, h.Store, terms)
-	}
-	first := receive(t, terms)
+	hosts, terms, first := elected(t)
 	leader, rest := split(hosts, first.store)
 
 	// An election in etcd alone ends no term.

@@ -67,7 +67,7 @@ func (s *Store) begin(ctx context.Context) error {
 	}
 	own := s.keys.marksSince(s.self.Name, s.current().revision)
 	s.marks.begin(own)
-	s.workers.Go(func() { s.follow(s.life) })
+	s.workers.Go(func() { s.keepUp(s.life) })
 	s.workers.Go(func() { s.serveSyncs(s.life) })
 	s.workers.Go(func() {
 		// If this fails, the next start removes the marks of earlier processes.
