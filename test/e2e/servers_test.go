@@ -20,12 +20,12 @@ func (n *neighbour) joiner(number int) *neighbour {
 	return newNeighbour(n.T, number, asServer(n.token(), n))
 }
 
-func (n *neighbour) startNode(others ...*neighbour) {
+func (n *neighbour) startNode(others ...*neighbour) *neighbour {
 	servers := fmt.Sprintf("%q", n.rpc())
 	for _, other := range others {
 		servers += fmt.Sprintf(", %q", other.rpc())
 	}
-	newNeighbour(n.T, 9, fmt.Sprintf("client { enabled = true, cpu_total_compute = 100000, join_token_file = %q, servers = [%s] }", n.token(), servers)).start()
+	return newNeighbour(n.T, 9, fmt.Sprintf("client { enabled = true, cpu_total_compute = 100000, join_token_file = %q, servers = [%s] }", n.token(), servers)).start()
 }
 
 func (n *neighbour) hasMembers(want ...string) {

@@ -237,6 +237,26 @@ func TestReplacingTheBinaryLeavesTasksRunning(t *testing.T) {
 	p.Clean()
 }
 
+func TestANodeIsUpgradedBeforeItsServer(t *testing.T) {
+	if !enter(t) {
+		return
+	}
+	binaries := install(t, sandbox.Dir(t))
+	s := newNeighbour(t, 1, founding).start()
+	node := s.startNode()
+	before := s.Run(rig.Job{ID: "runs"})
+	binaries.upgrade()
+	for i, agent := range []*neighbour{node, s} {
+		agent.Stop()
+		agent.Start()
+		id := fmt.Sprint("then-", i)
+		s.places(id)
+		s.Berth("job", "stop", id)
+		s.Settled(id)
+		requireSameRun(t, s.Agent, before)
+	}
+}
+
 func TestServersAreUpgradedOneByOne(t *testing.T) {
 	if !enter(t) {
 		return
@@ -247,9 +267,12 @@ func TestServersAreUpgradedOneByOne(t *testing.T) {
 	s1.Berth("var", "put", "login", "password="+oldVariable)
 	before, index := s1.Run(rig.Job{ID: "runs"}), rig.Get[api.Variable](s1.Agent, "/v1/var/login").ModifyIndex
 	servers := []*neighbour{s1, s2, s3}
+	// A release from before encryption has no keyring.
+	_, err := os.Stat(s1.keyring())
+	plain := errors.Is(err, os.ErrNotExist)
 	binaries.upgrade()
 	for i, s := range servers {
-		if binaries.older != "" && i > 0 {
+		if plain && i > 0 {
 			require.Empty(t, s1.keys())
 			require.Contains(t, s1.Refused("", "operator", "root", "keyring", "rotate"), "runs an earlier version")
 		}
@@ -263,7 +286,7 @@ func TestServersAreUpgradedOneByOne(t *testing.T) {
 	rig.Eventually(t, "the state is encrypted", func() bool { return fmt.Sprint(s3.keys()) == "[active]" })
 	for _, s := range servers {
 		require.Equal(t, index, rig.Get[api.Variable](s.Agent, "/v1/var/login").ModifyIndex)
-		if binaries.older != "" {
+		if plain {
 			rig.Eventually(t, "the database is cleared", func() bool { return strings.Contains(s.Log(), "cleared etcd's database") })
 			s.Stop()
 			s.Start()
