@@ -12,9 +12,6 @@ import (
 	"github.com/berth-project/berth/internal/problem"
 )
 
-// clockCheck bounds a wait for a time of day, since the clock may be set meanwhile.
-const clockCheck = time.Minute
-
 func launcher() periodic.Launcher {
 	return periodic.Launcher{Now: time.Now(), NewID: uuid.NewString, Document: nomadcompat.ChildDocument}
 }
@@ -29,9 +26,6 @@ func (o *office) launch(ctx context.Context) {
 		wake, leading := o.commit(ctx, draft, launcher().Plan(draft))
 		if !leading {
 			return
-		}
-		if !wake.IsZero() {
-			wake = model.Earliest(wake, time.Now().Add(clockCheck))
 		}
 		select {
 		case <-changed:

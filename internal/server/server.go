@@ -114,10 +114,13 @@ func (s *Server) Until(ctx context.Context, done func(model.State) bool) (model.
 	return s.store.Until(ctx, done)
 }
 
-// alarm fires at the time, or never if that is zero.
+// clockCheck bounds a loop's wait for a time of day, since the clock may be set meanwhile.
+const clockCheck = time.Minute
+
+// alarm fires at the time or after [clockCheck], or never if the time is zero.
 func alarm(at time.Time) <-chan time.Time {
 	if at.IsZero() {
 		return nil
 	}
-	return time.After(time.Until(at))
+	return time.After(min(time.Until(at), clockCheck))
 }
