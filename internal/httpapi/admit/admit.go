@@ -88,8 +88,8 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			refuse(w, refusal)
 			return
 		}
-		taken := &place{tally: count, holder: client, reply: w.Header()}
-		defer func() { count.leave(taken.holder) }()
+		taken := &place{tally: count, client: client, holder: client, reply: w.Header()}
+		defer taken.leave()
 		r = r.WithContext(context.WithValue(r.Context(), placeKey{}, taken))
 	}
 	d.next.ServeHTTP(w, r)
@@ -98,14 +98,18 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // place is a request's entry in a tally.
 type place struct {
 	*tally
-	holder string
-	reply  http.Header
+	// holder is the client, or else the plugin that the request waits for.
+	client, holder string
+	reply          http.Header
 }
 
 type placeKey struct{}
 
+const pluginsOfAClient = 2
+
 // Charge counts a request that is about to wait for a plugin in that plugin's share, and no longer
 // in its client's. So a plugin that hangs can keep out only further requests for itself.
+// One client may fill the shares of pluginsOfAClient, which leaves room for other clients.
 func Charge(ctx context.Context, plugin model.PluginID) error {
 	taken, ok := ctx.Value(placeKey{}).(*place)
 	if !ok {
@@ -119,10 +123,32 @@ func Charge(ctx context.Context, plugin model.PluginID) error {
 		return problem.New(problem.Unavailable, "%s has the limit of %d open %s waiting for it", holder, taken.Each, taken.what).
 			Fix("Try again later; `berth plugin status` shows how it is.")
 	}
-	taken.drop(taken.holder)
+	if most := pluginsOfAClient * taken.Each; taken.held[taken.charges()] >= most {
+		taken.reply.Set("Retry-After", "1")
+		return problem.New(problem.Unavailable, "%s has the limit of %d open %s that wait for plugins", taken.client, most, taken.what).
+			Fix("Try again later; `berth plugin status` shows how they are.")
+	}
+	taken.release()
 	taken.held[holder]++
+	taken.held[taken.charges()]++
 	taken.holder = holder
 	return nil
+}
+
+// charges is the entry that counts what the client has put in plugins' shares.
+func (p *place) charges() string { return "charges of " + p.client }
+
+func (p *place) release() {
+	if p.drop(p.holder); p.holder != p.client {
+		p.drop(p.charges())
+	}
+}
+
+func (p *place) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.total--
+	p.release()
 }
 
 // tallyOf returns nil for a health check, which is always answered.
@@ -187,13 +213,6 @@ func (t *tally) enter(client string) *problem.Problem {
 	t.held[client]++
 	t.total++
 	return nil
-}
-
-func (t *tally) leave(holder string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.total--
-	t.drop(holder)
 }
 
 func (t *tally) drop(holder string) {

@@ -126,6 +126,21 @@ func TestThoseWhoWaitForAPluginKeepOutOnlyEachOther(t *testing.T) {
 	require.Eventually(t, func() bool { return p.ask(4, "PUT /v1/volume?plugin=hung") == "" }, time.Minute, time.Millisecond)
 }
 
+func TestOneClientCannotTakeEveryPlaceByWayOfPlugins(t *testing.T) {
+	limits := admit.Usual()
+	limits.Requests = admit.Share{Each: 1, All: 4}
+	p := open(t, limits)
+	first := p.dial(1, head("PUT /v1/volume?plugin=a&hold"))
+	require.Empty(t, p.refusal(first))
+	require.Empty(t, p.ask(1, "PUT /v1/volume?plugin=b&hold"))
+	require.Contains(t, p.ask(1, "PUT /v1/volume?plugin=c&hold"), "503 127.0.0.1 has the limit of 2 open requests that wait for plugins")
+
+	require.NoError(t, first.Close())
+	require.Eventually(t, func() bool { return p.ask(1, "PUT /v1/volume?plugin=c&hold") == "" }, time.Minute, time.Millisecond)
+	assert.Empty(t, p.ask(1, "PUT /v1/jobs?hold"))
+	assert.Empty(t, p.ask(2, "PUT /v1/volume?plugin=d"))
+}
+
 func TestAPlaceIsFreeOnceItsClientHasGone(t *testing.T) {
 	limits := admit.Usual()
 	limits.Waits.Each = 1
