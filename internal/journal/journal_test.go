@@ -78,3 +78,21 @@ func TestWritesThatWaitShareACommitButNotAFailure(t *testing.T) {
 	require.Equal(t, []Mount{b, c}, mounts)
 	require.NoError(t, j.Close())
 }
+
+// bbolt panics at a damaged page, and other goroutines run on while the process is ending.
+func TestNoWriteSucceedsWhoseCommitPanicked(t *testing.T) {
+	j, err := Open(filepath.Join(t.TempDir(), "journal.db"))
+	require.NoError(t, err)
+	defer j.Close()
+	j.group.waiting = []*change{{bucket: []byte("missing"), key: []byte("k")}}
+	j.group.committing.Lock()
+	result := make(chan error)
+	go func() { result <- j.PutMount(Mount{Attachment: "a", Staging: "/a"}) }()
+	var taken []*change
+	for ; len(taken) < 2; runtime.Gosched() {
+		taken = append(taken, j.group.take()...)
+	}
+	require.Panics(t, func() { j.commit(taken) })
+	j.group.committing.Unlock()
+	require.Error(t, <-result)
+}

@@ -1,11 +1,15 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	bolt "go.etcd.io/bbolt"
 )
+
+// errAbandoned stands until a commit says otherwise, so one that panics is no success for those who shared it.
+var errAbandoned = errors.New("the commit did not finish")
 
 // group lets the writes that arrive during one commit share the next, and its syncs.
 // Unlike bbolt's own Batch, it never holds a lone write back.
@@ -14,6 +18,13 @@ type group struct {
 	committing sync.Mutex
 	mu         sync.Mutex
 	waiting    []*change
+}
+
+func (g *group) take() (changes []*change) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	changes, g.waiting = g.waiting, nil
+	return changes
 }
 
 type change struct {
@@ -25,7 +36,7 @@ type change struct {
 
 // write leaves the journal as it was if it fails, as on a full disk, and may be repeated.
 func (j *Journal) write(bucket []byte, key string, value []byte) error {
-	g, own := &j.group, &change{bucket: bucket, key: []byte(key), value: value}
+	g, own := &j.group, &change{bucket: bucket, key: []byte(key), value: value, err: errAbandoned}
 	g.mu.Lock()
 	g.waiting = append(g.waiting, own)
 	g.mu.Unlock()
@@ -33,11 +44,7 @@ func (j *Journal) write(bucket []byte, key string, value []byte) error {
 	g.committing.Lock()
 	defer g.committing.Unlock()
 	if !own.done {
-		g.mu.Lock()
-		changes := g.waiting
-		g.waiting = nil
-		g.mu.Unlock()
-		j.commit(changes)
+		j.commit(g.take())
 	}
 	if own.err != nil {
 		return fmt.Errorf("write the journal: %w", own.err)
