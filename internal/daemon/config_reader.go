@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,23 +50,19 @@ func (r *configReader) readPath(path string) {
 	}
 }
 
-// unfinished is a last key without a value. Agents run with such files, so it must not stop one.
-var unfinished = regexp.MustCompile(`(?m)^[ \t]*("?[\w.-]+"?)\s*=(?:\s|#.*|//.*)*\z`)
-
 func (r *configReader) readFile(path string) {
 	source, err := os.ReadFile(path)
 	if err != nil {
 		r.errors = append(r.errors, fmt.Errorf("read the configuration: %w", err))
 		return
 	}
-	if match := unfinished.FindSubmatch(source); match != nil {
-		r.warnings = append(r.warnings, fmt.Sprintf("%s: the file ends before %s has a value, so that key has no effect", path, match[1]))
-		source = source[:len(source)-len(match[0])]
-	}
-	root, err := syntax.Parse(path, source)
+	root, unfinished, err := syntax.ParseUnfinished(path, source)
 	if err != nil {
 		r.errors = append(r.errors, err)
 		return
+	}
+	if unfinished != "" { // Agents run with such files, so it must not stop one.
+		r.warnings = append(r.warnings, fmt.Sprintf("%s: the file ends before %s has a value, so that key has no effect", path, unfinished))
 	}
 	r.agentKeys()(settingOf(setting{}, root))
 }

@@ -187,7 +187,7 @@ func TestConfigLocatesMistakes(t *testing.T) {
 }
 
 func TestALastKeyWithoutAValueDrawsAWarning(t *testing.T) {
-	for _, ending := range []string{"name =", "name = # soon\r\n\r\n"} {
+	for _, ending := range []string{"name =", "name = # soon\r\n\r\n", "name = /* soon */", "name = # soon\n/* a =\n*/", `log_level = "info" name =`} {
 		c, warnings, err := loadConfigText(t, ConfigFlags{Dev: true}, "datacenter = \"east\"\n"+ending)
 		require.NoError(t, err)
 		require.Equal(t, "east", c.Datacenter)
@@ -198,6 +198,16 @@ func TestALastKeyWithoutAValueDrawsAWarning(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, warnings)
 	require.Equal(t, "a", c.Name)
+	_, warnings, err = loadConfigText(t, ConfigFlags{Dev: true}, "/*\nname = # not yet */")
+	require.NoError(t, err)
+	require.Empty(t, warnings)
+}
+
+func TestAJSONStringMayEndInAnyCharacter(t *testing.T) {
+	const joinsTheNext = "\u0D4E"
+	c, _, err := loadConfigText(t, ConfigFlags{Dev: true}, `{"client": {"meta": {"a": "`+joinsTheNext+`", "b": 1.0}}}`)
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"a": joinsTheNext, "b": "1.0"}, c.Client.Meta)
 }
 
 func TestConfigRefusesAgentsThatCannotRun(t *testing.T) {
