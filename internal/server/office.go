@@ -25,6 +25,7 @@ type office struct {
 	*Server
 	term *store.Term
 	life context.Context //nolint:containedctx // It ends with the term.
+	turns
 
 	mu      sync.Mutex
 	contact *presence.Contact
@@ -35,8 +36,6 @@ type office struct {
 	linkedNow map[model.NodeID]bool
 	// relinked is closed and replaced whenever links changes.
 	relinked chan struct{}
-	// turns keeps each node's writes in order, over all its links.
-	turns map[model.NodeID]*sync.Mutex
 }
 
 func (s *Server) lead(ctx context.Context, term *store.Term) {
@@ -44,7 +43,7 @@ func (s *Server) lead(ctx context.Context, term *store.Term) {
 	defer cancel()
 	o := &office{
 		Server: s, term: term, life: ctx, contact: presence.NewContact(s.config.DownAfter, time.Now()),
-		links: map[model.NodeID]*link{}, relinked: make(chan struct{}), turns: map[model.NodeID]*sync.Mutex{},
+		links: map[model.NodeID]*link{}, relinked: make(chan struct{}), turns: turns{queues: map[model.NodeID]*turnQueue{}},
 	}
 	if err := o.confirm(ctx); err != nil {
 		s.trouble(ctx, "cannot take office", err)
@@ -162,17 +161,4 @@ func (o *office) relink(id model.NodeID, was, is *link) {
 	}
 	close(o.relinked)
 	o.linkedNow, o.relinked = nil, make(chan struct{})
-}
-
-// turn waits until no other write of the node's is under way.
-func (o *office) turn(id model.NodeID) (done func()) {
-	o.mu.Lock()
-	turn := o.turns[id]
-	if turn == nil {
-		turn = new(sync.Mutex)
-		o.turns[id] = turn
-	}
-	o.mu.Unlock()
-	turn.Lock()
-	return turn.Unlock
 }

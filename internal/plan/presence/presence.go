@@ -4,6 +4,7 @@
 package presence
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // DefaultPeriod is how long a node may be silent before it is down.
 const DefaultPeriod = 15 * time.Second
+
+// remembered is how long a node without a record stays heard. One is heard before its record is stored.
+const remembered = time.Hour
 
 // Contact is what one leader has heard, by its own clock. No stored time is ever compared
 // with it, so the servers' clocks need not agree.
@@ -41,6 +45,7 @@ func (c *Contact) Silence(id model.NodeID, now time.Time) time.Duration {
 // Plan puts into the draft what follows from the nodes' silence, and says when more
 // will. The contact must have been read after the draft's state.
 func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
+	maps.DeleteFunc(c.Heard, func(id model.NodeID, heard time.Time) bool { return now.Sub(heard) > remembered && draft.Node(id) == nil })
 	if c.mostAreSilent(draft.State, now) {
 		c.crowded = now
 	}

@@ -62,6 +62,17 @@ func (w *world) use(node model.NodeID, alloc model.AllocID) {
 	w.Put(&model.Attachment{ID: model.AttachmentID(alloc), Handle: handle, Node: node, Phase: model.Attached, Users: []model.AllocID{alloc}})
 }
 
+func TestALeaderForgetsOnlyNodesThatAreLongGone(t *testing.T) {
+	w := newWorld()
+	w.pass(time.Second, "a", "b", "c", "purged")
+	w.now = w.now.Add(2 * time.Hour)
+	w.contact.Heard["arriving"] = w.now
+	w.pass(time.Second, "b", "c")
+	require.NotContains(t, w.contact.Heard, model.NodeID("purged"))
+	require.Contains(t, w.contact.Heard, model.NodeID("arriving"))
+	require.Contains(t, w.contact.Heard, model.NodeID("a"))
+}
+
 func TestANewLeaderGivesEveryNodeAFullPeriodAndLease(t *testing.T) {
 	w := newWorld()
 	w.pass(period-time.Second, "b", "c")
