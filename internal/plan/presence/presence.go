@@ -45,7 +45,9 @@ func (c *Contact) Silence(id model.NodeID, now time.Time) time.Duration {
 // Plan puts into the draft what follows from the nodes' silence, and says when more
 // will. The contact must have been read after the draft's state.
 func Plan(draft *model.Draft, c *Contact, now time.Time) (wake time.Time) {
-	maps.DeleteFunc(c.Heard, func(id model.NodeID, heard time.Time) bool { return now.Sub(heard) > remembered && draft.Node(id) == nil })
+	maps.DeleteFunc(c.Heard, func(id model.NodeID, heard time.Time) bool {
+		return now.Sub(heard) > remembered && draft.Node(id) == nil
+	})
 	if c.mostAreSilent(draft.State, now) {
 		c.crowded = now
 	}
