@@ -230,11 +230,15 @@ func (r *allocRunner) save(ctx context.Context) error {
 func (r *allocRunner) trySave() error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
+	return r.node.journal.PutAlloc(r.record())
+}
+
+func (r *allocRunner) record() journal.Alloc {
 	r.mu.Lock()
 	record := journal.Alloc{Alloc: *r.alloc, JobName: r.jobName, JobType: r.jobType, Group: *r.group, Tasks: maps.Clone(r.records)}
 	r.mu.Unlock()
 	record.Offers, record.Boot = r.services.set.Offers(), r.node.self.Home.Boot
-	return r.node.journal.PutAlloc(record)
+	return record
 }
 
 func (r *allocRunner) status() model.AllocStatus {

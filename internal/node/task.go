@@ -114,9 +114,25 @@ func (t *taskRunner) recover(ctx context.Context) error {
 func (t *taskRunner) adopt(process driver.Process, hold volumes.Hold, recovered bool) {
 	t.process, t.hold, t.recovered = process, hold, recovered
 	if started := process.Started(); !t.record().Status.Started.Equal(started) {
-		t.update(func(r *journal.Task) { r.Status.State, r.Status.Started, r.Begun = model.TaskRunning, started, true },
-			event(model.EventStarted, "Task started"))
+		began := event(model.EventStarted, "Task started")
+		t.updateDurably(func(r *journal.Task) {
+			r.Status.State, r.Status.Started, r.Begun = model.TaskRunning, started, true
+			r.Status.Events = withEvents(r.Status.Events, began)
+		})
 	}
+}
+
+// updateDurably has the change in the journal before anybody hears of it. Otherwise the next agent
+// would take it back for as long as it cannot ask the driver. If the write fails, the next save repeats it.
+func (t *taskRunner) updateDurably(change func(*journal.Task)) {
+	t.alloc.saving.Lock()
+	defer t.alloc.saving.Unlock()
+	next := t.alloc.record()
+	own := next.Tasks[t.spec.Name]
+	change(&own)
+	next.Tasks[t.spec.Name] = own
+	_ = t.node.journal.PutAlloc(next)
+	t.update(change)
 }
 
 // run returns when the task has ended for good, or when ctx ends. An exit is in the

@@ -35,7 +35,7 @@ func (t *taskRunner) watch(ctx context.Context) {
 	defer t.hold.AfterLapse(func() { _ = process.Signal(syscall.SIGKILL) })()
 
 	var watchers sync.WaitGroup
-	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until then, the driver's record tells the next agent.
+	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until that has succeeded, the driver's record tells the next agent.
 	watchers.Go(func() { t.watchRestarts(doomed, doom) })
 	watchers.Go(func() { t.followTemplates(doomed, process) })
 	if t.plugin != nil {
