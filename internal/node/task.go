@@ -114,6 +114,7 @@ func (t *taskRunner) recover(ctx context.Context) error {
 func (t *taskRunner) adopt(process driver.Process, hold volumes.Hold, recovered bool) {
 	t.process, t.hold, t.recovered = process, hold, recovered
 	if started := process.Started(); !t.record().Status.Started.Equal(started) {
+		defer t.killOnLapse()() // The disk may hang for longer than the lease lasts.
 		began := event(model.EventStarted, "Task started")
 		t.updateDurably(func(r *journal.Task) {
 			r.Status.State, r.Status.Started, r.Begun = model.TaskRunning, started, true

@@ -20,6 +20,12 @@ import (
 // stalePatience is how long a task gets to end if it was replaced while its node was down.
 const stalePatience = 2 * time.Second
 
+// killOnLapse doubles the watchdog, since the driver also knows a task that has no cgroup.
+func (t *taskRunner) killOnLapse() (stop func()) {
+	process := t.process
+	return t.hold.AfterLapse(func() { _ = process.Signal(syscall.SIGKILL) })
+}
+
 // watch follows the process until it ends, and settles its exit. If ctx ends first,
 // the process is left to run.
 func (t *taskRunner) watch(ctx context.Context) {
@@ -30,9 +36,8 @@ func (t *taskRunner) watch(ctx context.Context) {
 	doomed, doom := context.WithCancelCause(alive)
 	defer doom(nil)
 	defer context.AfterFunc(t.halted, func() { doom(context.Cause(t.halted)) })()
-	// The watchdog kills too, but the driver also knows a task that has no cgroup.
 	process := t.process
-	defer t.hold.AfterLapse(func() { _ = process.Signal(syscall.SIGKILL) })()
+	defer t.killOnLapse()()
 
 	var watchers sync.WaitGroup
 	watchers.Go(func() { _ = t.alloc.save(ctx) }) // Until that has succeeded, the driver's record tells the next agent.
