@@ -62,13 +62,15 @@ func (s *soak) measure(m *rig.Machine) map[gauge]float64 {
 	metrics := s.scrape(m)
 	found := map[gauge]float64{
 		goroutines: metrics["go_goroutines"], descriptors: metrics["process_open_fds"], metricSeries: float64(len(metrics)),
-		heapGoal: metrics["go_memstats_next_gc_bytes"] / mebibyte, anonymous: float64(status.RssAnon) / mebibyte,
 		mounts: float64(len(table)), processes: float64(len(neighbours)), files: countFiles(m.DataDir),
 	}
-	require.Positive(s.T, min(found[goroutines], found[descriptors], found[heapGoal]), "%s lacks a metric", m.Name)
+	goal, resident := metrics["go_memstats_next_gc_bytes"]/mebibyte, float64(status.RssAnon)/mebibyte
+	require.Positive(s.T, min(found[goroutines], found[descriptors], goal), "%s lacks a metric", m.Name)
 	if size, isServer := metrics["etcd_mvcc_db_total_size_in_bytes"]; isServer {
+		found[heapGoal], found[anonymous] = goal, resident
 		found[etcdFile], found[etcdInUse] = size/mebibyte, metrics["etcd_mvcc_db_total_size_in_use_in_bytes"]/mebibyte
 	} else {
+		found[nodeHeapGoal], found[nodeMemory] = goal, resident
 		found[loops], found[journalFile], found[traceFile] = loopDevices(m), s.sizeOf(m, "journal.db"), s.sizeOf(m, "trace.jsonl")
 	}
 	return found

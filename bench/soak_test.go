@@ -34,7 +34,7 @@ const (
 )
 
 // soak is a cluster under churn and faults. Its first server and first node are never
-// restarted, since a restart would hide a leak.
+// restarted in a round, since a restart would hide a leak.
 type soak struct {
 	*rig.Cluster
 	steadyServer, steadyNode *rig.Machine
@@ -94,6 +94,7 @@ func startSoak(t *testing.T) *soak {
 	s.scribe.Job.InJob = fmt.Sprintf("constraint {\nattribute = \"${node.unique.name}\"\noperator = \"!=\"\nvalue = %q\n}", s.steadyNode.Name)
 	c.Run(s.scribe.Job)
 	s.startResidents()
+	s.fillTrace()
 	return s
 }
 

@@ -46,6 +46,9 @@ var (
 	metricSeries = gauge{name: "series", share: 0.1, slow: true}
 	heapGoal     = gauge{name: "heap-goal-MiB", slack: 1, share: 0.1, slow: true}
 	anonymous    = gauge{name: "memory-MiB", slack: 2, share: 0.1, slow: true}
+	// A node has no etcd, whose memory swings widely, so it gets no share.
+	nodeHeapGoal = gauge{name: heapGoal.name, slack: 0.5, slow: true}
+	nodeMemory   = gauge{name: anonymous.name, slack: 1, slow: true}
 	etcdFile     = gauge{name: "etcd-MiB", share: 0.15, slow: true}
 	etcdInUse    = gauge{name: "in-use-MiB", share: 0.1, slow: true}
 	journalFile  = gauge{name: "journal-MiB", share: 1, slow: true} // It grows by doubling.
@@ -55,7 +58,8 @@ var (
 	doubts = gauge{name: "doubt", ceiling: math.Inf(1)}
 
 	columns = []gauge{
-		goroutines, descriptors, processes, mounts, loops, files, metricSeries, heapGoal, anonymous, etcdFile, etcdInUse, journalFile, traceFile, allRecords,
+		goroutines, descriptors, processes, mounts, loops, files, metricSeries, heapGoal, anonymous, nodeHeapGoal, nodeMemory,
+		etcdFile, etcdInUse, journalFile, traceFile, allRecords,
 	}
 )
 
@@ -172,6 +176,11 @@ func TestSoakTellsALeakFromALevel(t *testing.T) {
 		"one in four rounds": {goroutines, func(round int) int { return 100 + round/4 }, true},
 		"one in ten rounds":  {loops, func(round int) int { return round / 10 }, true},
 		"no compaction":      {etcdInUse, func(round int) int { return 10 + round }, true},
+		"5 MiB in a run":     {nodeMemory, func(round int) int { return 16 + round/12 }, true},
+		"a node's heap":      {nodeHeapGoal, func(round int) int { return 11 + round/40 }, true},
+		"a node's saw-tooth": {nodeHeapGoal, func(round int) int { return 20 + round%22/11 }, false},
+		"a leak under noise": {goroutines, func(round int) int { return 100 + round/4 + round%3*20 }, true},
+		"one in five rounds": {descriptors, func(round int) int { return 40 + min(round, leadsFrom)/5 }, true},
 		"past its ceiling":   {traceFile, func(round int) int { return round / 5 }, true},
 		"below its ceiling":  {traceFile, func(round int) int { return round / 10 }, false},
 		"a saw-tooth":        {etcdInUse, func(round int) int { return 10 + round%12 }, false},
