@@ -99,6 +99,10 @@ func (c Transition) Touch() Touch {
 			continue
 		}
 		t.Records, t.spots = append(t.Records, cmp.Or(after, before)), appendSpots(t.spots, path)
+		if at, ok := cmp.Or(after, before).(*Attachment); ok && (before == nil || after == nil) &&
+			c.Before.Attached(at.Handle.Plugin) != c.After.Attached(at.Handle.Plugin) {
+			t.spots = append(t.spots, spotOf(anyAttached(at.Handle.Plugin)))
+		}
 		for _, r := range [...]Record{before, after} {
 			if r != nil {
 				for _, index := range r.indexes() {

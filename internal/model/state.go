@@ -101,16 +101,6 @@ func (s State) walk(prefix string, more func(Record) bool) {
 	s.tree.Ascend(prefix, func(key string, r Record) bool { return strings.HasPrefix(key, prefix) && more(r) })
 }
 
-// exists reports whether the listing has a record. If so, the answer depends on that one alone.
-func exists[R Record](s State, prefix string) bool {
-	for r := range list[R](State{tree: s.tree}, prefix) {
-		s.reads.note(r.Path())
-		return true
-	}
-	s.reads.note(prefix)
-	return false
-}
-
 // Job returns a job, even a purged one.
 func (s State) Job(key JobKey) *Job { return get[*Job](s, (&Job{Key: key}).Path()) }
 

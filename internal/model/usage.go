@@ -83,7 +83,15 @@ func (s State) NodeName(id NodeID) string {
 	return string(id)
 }
 
-// Attached reports whether any storage of the plugin has an attachment.
+// Attached reports whether any storage of the plugin has an attachment. Every node with the plugin
+// asks, so a reader is concerned only when the answer changes, and not with each attachment.
 func (s State) Attached(id PluginID) bool {
-	return exists[*Attachment](s, "attachment/"+join(string(id)))
+	s.reads.note(anyAttached(id))
+	for range list[*Attachment](State{tree: s.tree}, "attachment/"+join(string(id))) {
+		return true
+	}
+	return false
 }
+
+// anyAttached stands for the answer of [State.Attached] among the keys that are read and touched.
+func anyAttached(id PluginID) string { return "any-attached/" + join(string(id)) }

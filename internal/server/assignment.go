@@ -32,9 +32,7 @@ func assignment(state model.State, node model.NodeID) wire.Assignment {
 	}
 	for _, a := range all.Allocs {
 		for _, plugin := range a.Group.Plugins() {
-			// The node's own come first, so that it does not follow those of all others.
-			own := func(at wire.AssignedAttachment) bool { return at.Attachment.Handle.Plugin == plugin.ID }
-			if !a.Released && (slices.ContainsFunc(all.Attachments, own) || state.Attached(plugin.ID)) {
+			if !a.Released && state.Attached(plugin.ID) {
 				all.Needed = append(all.Needed, plugin.ID)
 			}
 		}
