@@ -4,10 +4,8 @@ package bench
 
 import (
 	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -41,10 +39,10 @@ func scale(t *testing.T, nodes int, work crowd.Work) {
 	c := crowd.Start(t, nodes)
 	fmt.Printf("FIGURE %d nodes: all joined, and their plugin healthy, in %.1f s\n", nodes, time.Since(began).Seconds())
 	step := func(what, aim string, do func()) {
-		began, used := time.Now(), busyTime(t, c.PID())
+		began, used := time.Now(), cpuTime(t, []int{c.PID()})
 		do()
 		fmt.Printf("FIGURE %d nodes: %-46s %5.1f s, the server's processor %5.1f s  %s\n",
-			nodes, what, time.Since(began).Seconds(), (busyTime(t, c.PID()) - used).Seconds(), aim)
+			nodes, what, time.Since(began).Seconds(), (cpuTime(t, []int{c.PID()}) - used).Seconds(), aim)
 	}
 	step(fmt.Sprintf("create %d volumes", allocs), "", func() { c.CreateVolumes(work) })
 	stopReading := startReading(c, work)
@@ -82,32 +80,11 @@ func scale(t *testing.T, nodes int, work crowd.Work) {
 		c.PurgeJobs(work)
 		patiently(t, func() bool { return c.Attached() == 0 })
 	})
-	fmt.Printf("FIGURE %d nodes: the server's peak memory %d MiB  (aim: 1024 MiB)\n", nodes, peakKiB(t, c.PID())/1024)
+	peak := peakMiB(c.PID())
+	require.Positive(t, peak, "the server has ended")
+	fmt.Printf("FIGURE %d nodes: the server's peak memory %d MiB  (aim: 1024 MiB)\n", nodes, int(peak))
 }
 
 func patiently(t *testing.T, done func() bool) {
 	require.Eventually(t, done, 10*time.Minute, 50*time.Millisecond)
-}
-
-// busyTime is the process's own, in user and kernel mode.
-func busyTime(t *testing.T, pid int) (total time.Duration) {
-	const tick = 10 * time.Millisecond
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	require.NoError(t, err)
-	_, rest, _ := strings.Cut(string(stat), ") ")
-	for _, field := range strings.Fields(rest)[11:13] {
-		ticks, err := strconv.Atoi(field)
-		require.NoError(t, err)
-		total += time.Duration(ticks) * tick
-	}
-	return total
-}
-
-func peakKiB(t *testing.T, pid int) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	require.NoError(t, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	kib, err := strconv.Atoi(strings.Fields(rest)[0])
-	require.NoError(t, err)
-	return kib
 }
